@@ -1,0 +1,87 @@
+// Package batchtest builds and reads record batches for tests. It uses
+// franz-go's encoders, so it shares no code with the package it checks.
+package batchtest
+
+import (
+	"bytes"
+	"encoding/binary"
+	"hash/crc32"
+
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/examples/broker/internal/batch"
+)
+
+// Codecs maps every codec to franz-go's name for it.
+var Codecs = map[batch.Codec]kgo.CompressionCodec{
+	batch.None:   kgo.NoCompression(),
+	batch.Gzip:   kgo.GzipCompression(),
+	batch.Snappy: kgo.SnappyCompression(),
+	batch.LZ4:    kgo.Lz4Compression(),
+	batch.Zstd:   kgo.ZstdCompression(),
+}
+
+// Records returns a record for each value, a millisecond apart from timestamp on.
+func Records(timestamp int64, values ...string) []kmsg.Record {
+	records := make([]kmsg.Record, len(values))
+	for i, value := range values {
+		records[i] = kmsg.Record{OffsetDelta: int32(i), TimestampDelta64: timestamp + int64(i), Value: []byte(value)}
+	}
+	return records
+}
+
+// Plain returns an uncompressed batch of Records(timestamp, values...).
+func Plain(t require.TestingT, timestamp int64, values ...string) batch.Batch {
+	return Encode(New(t, batch.None, Records(timestamp, values...)))
+}
+
+// New returns a batch as a producer would send it. Its base timestamp is 0, so
+// a record's delta is its timestamp.
+func New(t require.TestingT, codec batch.Codec, records []kmsg.Record) kmsg.RecordBatch {
+	b := kmsg.RecordBatch{
+		PartitionLeaderEpoch: -1, Magic: 2, Attributes: int16(codec),
+		LastOffsetDelta: int32(len(records) - 1), NumRecords: int32(len(records)),
+		MaxTimestamp: batch.NoTimestamp, ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1,
+	}
+	for _, r := range records {
+		r.Length = 0 // encodes as one byte
+		r.Length = int32(len(r.AppendTo(nil)) - 1)
+		b.Records = r.AppendTo(b.Records)
+		b.MaxTimestamp = max(b.MaxTimestamp, r.TimestampDelta64)
+	}
+	if codec != batch.None {
+		compressor, err := kgo.DefaultCompressor(Codecs[codec])
+		require.NoError(t, err)
+		compressed, used := compressor.Compress(new(bytes.Buffer), b.Records)
+		require.EqualValues(t, codec, used)
+		b.Records = compressed
+	}
+	return b
+}
+
+// Encode serializes b with a correct length and checksum.
+func Encode(b kmsg.RecordBatch) batch.Batch {
+	b.Length = int32(49 + len(b.Records))
+	raw := b.AppendTo(nil)
+	binary.BigEndian.PutUint32(raw[17:], crc32.Checksum(raw[21:], crc32.MakeTable(crc32.Castagnoli)))
+	return raw
+}
+
+// Decode returns the records that a consumer would find in a run of batches.
+func Decode(t require.TestingT, batches []byte) []*kgo.Record {
+	fetched, _ := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{},
+		&kmsg.FetchResponseTopicPartition{RecordBatches: batches}, kgo.DefaultDecompressor(), nil)
+	require.NoError(t, fetched.Err)
+	return fetched.Records
+}
+
+// Values returns the values of Decode(t, batches).
+func Values(t require.TestingT, batches []byte) []string {
+	var values []string
+	for _, r := range Decode(t, batches) {
+		values = append(values, string(r.Value))
+	}
+	return values
+}

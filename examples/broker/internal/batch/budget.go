@@ -1,0 +1,12 @@
+package batch
+
+// A Budget is the number of bytes of records that one request may still make
+// the broker decompress or search. A batch that has been started is finished,
+// so a request can overshoot by one batch.
+type Budget int64
+
+// Spend takes n bytes from the budget.
+func (b *Budget) Spend(n int64) { *b -= Budget(n) }
+
+// Exhausted reports whether nothing is left.
+func (b *Budget) Exhausted() bool { return *b <= 0 }

@@ -1,0 +1,172 @@
+package batch
+
+import (
+	"encoding/binary"
+	"errors"
+	"io"
+	"math"
+)
+
+var (
+	errTruncated    = errors.New("the records end early")
+	errVarint       = errors.New("a varint is too long")
+	errLength       = errors.New("a length or count is out of range")
+	errRecordLength = errors.New("a record's fields do not add up to its length")
+	errTrailing     = errors.New("bytes follow the last record")
+)
+
+// A record is what the broker needs to know of one. Keys, values and headers
+// are checked for shape and skipped.
+type record struct {
+	timestampDelta int64
+	offsetDelta    int32
+	hasKey         bool
+}
+
+// A scanner walks a batch's records without copying them. The first error
+// sticks, and later reads return zero.
+type scanner struct {
+	window   []byte    // the current chunk; for a plain batch, all the records
+	at       int       // the next byte of window
+	passed   int64     // bytes in earlier windows
+	inflater *inflater // nil for a plain batch
+	err      error
+}
+
+// scan starts at b's first record. The caller must close the scanner.
+func (b Batch) scan() scanner {
+	if b.Codec() == None {
+		return scanner{window: b[HeaderSize:]}
+	}
+	f := inflaters.Get().(*inflater)
+	return scanner{inflater: f, err: f.start(b.Codec(), b[HeaderSize:])}
+}
+
+// close charges what was decompressed to budget.
+func (s *scanner) close(budget *Budget) {
+	if s.inflater != nil {
+		budget.Spend(s.inflater.inflated)
+		s.inflater.release()
+	}
+}
+
+func (s *scanner) record() record {
+	length := s.varint()
+	end := s.position() + int64(length)
+	s.skip(1) // attributes, of which none is defined
+	var r record
+	r.timestampDelta = s.varlong()
+	r.offsetDelta = s.varint()
+	r.hasKey = s.skipNullable()
+	s.skipNullable()
+	headers := s.varint()
+	if headers < 0 {
+		s.fail(errLength)
+	}
+	for ; headers > 0 && s.err == nil; headers-- {
+		s.skip(s.varint())
+		s.skipNullable()
+	}
+	if s.position() != end {
+		s.fail(errRecordLength)
+	}
+	return r
+}
+
+// expectEnd also makes a decoder read, and so check, its stream's trailer.
+func (s *scanner) expectEnd() {
+	if s.at < len(s.window) || s.refill() {
+		s.fail(errTrailing)
+	}
+}
+
+func (s *scanner) position() int64 { return s.passed + int64(s.at) }
+
+// skipNullable skips a length-prefixed field and reports whether it was present.
+func (s *scanner) skipNullable() bool {
+	length := s.varint()
+	if length < 0 {
+		return false
+	}
+	s.skip(length)
+	return true
+}
+
+func (s *scanner) skip(length int32) {
+	if length < 0 {
+		s.fail(errLength)
+		return
+	}
+	n := int(length)
+	for n > len(s.window)-s.at {
+		n -= len(s.window) - s.at
+		if !s.refill() {
+			s.fail(errTruncated)
+			return
+		}
+	}
+	s.at += n
+}
+
+func (s *scanner) varint() int32 {
+	if s.at < len(s.window) && s.window[s.at] < 0x80 { // most are one byte
+		c := int32(s.window[s.at])
+		s.at++
+		return c>>1 ^ -(c & 1)
+	}
+	u := s.uvarint(binary.MaxVarintLen32)
+	if u > math.MaxUint32 {
+		s.fail(errVarint)
+		return 0
+	}
+	return int32(u>>1) ^ -int32(u&1)
+}
+
+func (s *scanner) varlong() int64 {
+	u := s.uvarint(binary.MaxVarintLen64)
+	return int64(u>>1) ^ -int64(u&1)
+}
+
+func (s *scanner) uvarint(maxBytes int) (u uint64) {
+	for i := range maxBytes {
+		if s.at == len(s.window) && !s.refill() {
+			s.fail(errTruncated)
+			return 0
+		}
+		c := s.window[s.at]
+		s.at++
+		u |= uint64(c&0x7f) << (7 * i)
+		if c < 0x80 {
+			if i == binary.MaxVarintLen64-1 && c > 1 {
+				break // more than 64 bits
+			}
+			return u
+		}
+	}
+	s.fail(errVarint)
+	return 0
+}
+
+// refill moves to the next chunk, and reports whether there is one.
+func (s *scanner) refill() bool {
+	if s.inflater == nil || s.err != nil {
+		return false
+	}
+	chunk, err := s.inflater.next()
+	if err != nil {
+		if !errors.Is(err, io.EOF) {
+			s.fail(err)
+		}
+		return false
+	}
+	s.passed += int64(len(s.window))
+	s.window, s.at = chunk, 0
+	return true
+}
+
+func (s *scanner) fail(err error) {
+	if s.err == nil {
+		s.err = err
+	}
+	s.window, s.at = nil, 0
+}

@@ -1,0 +1,262 @@
+package batch_test
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/klauspost/compress/snappy"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"pgregory.net/rapid"
+
+	"github.com/sluice/sluice/examples/broker/internal/batch"
+	"github.com/sluice/sluice/examples/broker/internal/batch/batchtest"
+	"github.com/sluice/sluice/examples/broker/internal/reject"
+	"github.com/sluice/sluice/examples/broker/internal/seeded"
+)
+
+func TestMain(m *testing.M) { seeded.Main(m) }
+
+const now = 1_000_000
+
+var lenient = batch.Rules{MaxBytes: 8 << 20, AllowZstd: true, Now: now, MaxBefore: math.MaxInt64, MaxAfter: math.MaxInt64}
+
+func ample() *batch.Budget { return new(batch.Budget(1 << 30)) }
+
+func anyRecord() *rapid.Generator[kmsg.Record] {
+	field := rapid.OneOf(
+		rapid.Just[[]byte](nil),
+		rapid.SliceOfN(rapid.Byte(), 0, 20),
+		// Long enough for fields to straddle the decoder's chunks.
+		rapid.Map(rapid.IntRange(65_500, 65_540), func(n int) []byte { return make([]byte, n) }),
+	)
+	return rapid.Custom(func(t *rapid.T) kmsg.Record {
+		r := kmsg.Record{
+			TimestampDelta64: rapid.Int64Range(0, 1<<40).Draw(t, "timestamp"),
+			Key:              field.Draw(t, "key"),
+			Value:            field.Draw(t, "value"),
+		}
+		for range rapid.IntRange(0, 2).Draw(t, "headers") {
+			r.Headers = append(r.Headers, kmsg.Header{Key: "h", Value: field.Draw(t, "header")})
+		}
+		return r
+	})
+}
+
+func TestValidBatchesKeepTheirRecords(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		codec := batch.Codec(rapid.IntRange(0, 4).Draw(t, "codec"))
+		records := rapid.SliceOfN(anyRecord(), 1, 8).Draw(t, "records")
+		numbered := rapid.Bool().Draw(t, "numbered")
+		for i := range records {
+			records[i].OffsetDelta = 1000
+			if numbered {
+				records[i].OffsetDelta = int32(i)
+			}
+		}
+		sent := batchtest.New(t, codec, records)
+		wantMax := sent.MaxTimestamp
+		sent.MaxTimestamp = rapid.SampledFrom([]int64{wantMax, -1, 1 << 50}).Draw(t, "claimed")
+
+		b, err := batch.Validate(batchtest.Encode(sent), lenient, ample())
+		require.NoError(t, err)
+		require.Equal(t, codec, b.Codec())
+		require.Equal(t, wantMax, b.MaxTimestamp())
+		b.Assign(50, 3)
+		got := batchtest.Decode(t, b)
+		require.Len(t, got, len(records))
+		for i, want := range records {
+			require.EqualValues(t, 50+i, got[i].Offset)
+			require.Equal(t, want.Key, got[i].Key)
+			require.Equal(t, want.Value, got[i].Value)
+			require.Len(t, got[i].Headers, len(want.Headers))
+		}
+
+		target := rapid.Int64Range(0, wantMax).Draw(t, "target")
+		first := slices.IndexFunc(records, func(r kmsg.Record) bool { return r.TimestampDelta64 >= target })
+		offset, timestamp, err := b.FirstAtOrAfter(target, ample())
+		require.NoError(t, err)
+		require.EqualValues(t, 50+first, offset)
+		require.Equal(t, records[first].TimestampDelta64, timestamp)
+	})
+}
+
+func TestRefusals(t *testing.T) {
+	type fields = kmsg.RecordBatch
+	good := func() batch.Batch { return batchtest.Plain(t, now, "a", "b") }
+	edited := func(edit func(*fields)) []byte {
+		b := batchtest.New(t, batch.None, batchtest.Records(now, "a", "b"))
+		edit(&b)
+		return batchtest.Encode(b)
+	}
+	withByte := func(at int, value byte) []byte { b := good(); b[at] = value; return b }
+	oneRecord := func(codec batch.Codec, raw ...byte) []byte {
+		return edited(func(b *fields) { b.Attributes, b.NumRecords, b.LastOffsetDelta, b.Records = int16(codec), 1, 0, raw })
+	}
+	// A good record, but its second copy has offset 0, which only S2 allows.
+	onlyS2 := []byte{16, 6 << 2, 30, 0, 0, 0, 1, 18, 'a', 1, 1, 1, 0, 0, 0}
+	strict := batch.Rules{MaxBytes: 200, Now: now, MaxBefore: now, MaxAfter: 10}
+
+	for name, tc := range map[string]struct {
+		raw    []byte
+		code   *kerr.Error
+		reason string
+	}{
+		"empty":            {nil, kerr.InvalidRecord, "no record batch"},
+		"cut short":        {good()[:40], kerr.InvalidRecord, "exactly one batch"},
+		"two batches":      {append(good(), good()...), kerr.InvalidRecord, "exactly one batch"},
+		"tiny length":      {withByte(11, 5), kerr.CorruptMessage, "less than its header"},
+		"negative length":  {withByte(8, 0xff), kerr.CorruptMessage, "less than its header"},
+		"magic 1":          {withByte(16, 1), kerr.InvalidRecord, "format 1"},
+		"magic 3":          {withByte(16, 3), kerr.CorruptMessage, "magic"},
+		"flipped bit":      {withByte(65, 0x55), kerr.CorruptMessage, "CRC"},
+		"too large":        {batchtest.Plain(t, now, strings.Repeat("x", 200)), kerr.MessageTooLarge, "max.message.bytes"},
+		"early zstd":       {oneRecord(batch.Zstd), kerr.UnsupportedCompressionType, "v7"},
+		"codec 5":          {oneRecord(5), kerr.UnsupportedCompressionType, "codec 5"},
+		"base offset":      {edited(func(b *fields) { b.FirstOffset = 1 }), kerr.InvalidRecord, "base offset"},
+		"no records":       {edited(func(b *fields) { b.NumRecords, b.LastOffsetDelta = 0, -1 }), kerr.InvalidRecord, "count of 0"},
+		"last delta":       {edited(func(b *fields) { b.LastOffsetDelta = 5 }), kerr.InvalidRecord, "delta of 5"},
+		"control":          {edited(func(b *fields) { b.Attributes = 1 << 5 }), kerr.InvalidRecord, "control"},
+		"transactional":    {edited(func(b *fields) { b.Attributes = 1 << 4 }), kerr.InvalidRecord, "transactions"},
+		"sequence":         {edited(func(b *fields) { b.ProducerID = 7 }), kerr.InvalidRecord, "sequence"},
+		"log-append time":  {edited(func(b *fields) { b.Attributes = 1 << 3 }), kerr.InvalidTimestamp, "log-append"},
+		"future":           {batchtest.Plain(t, now+10, "ok", "late"), kerr.InvalidTimestamp, "record 1"},
+		"past":             {batchtest.Plain(t, -2, "early"), kerr.InvalidTimestamp, "record 0"},
+		"count too high":   {edited(func(b *fields) { b.NumRecords, b.LastOffsetDelta = math.MaxInt32, math.MaxInt32-1 }), kerr.InvalidRecord, "end early"},
+		"count too low":    {edited(func(b *fields) { b.NumRecords, b.LastOffsetDelta = 1, 0 }), kerr.InvalidRecord, "follow the last"},
+		"record length":    {oneRecord(batch.None, 10, 0, 0, 0, 1, 1, 0), kerr.InvalidRecord, "add up"},
+		"negative headers": {oneRecord(batch.None, 12, 0, 0, 0, 1, 1, 1), kerr.InvalidRecord, "out of range"},
+		"null header key":  {oneRecord(batch.None, 16, 0, 0, 0, 1, 1, 2, 1, 1), kerr.InvalidRecord, "out of range"},
+		"long varint":      {oneRecord(batch.None, 0x80, 0x80, 0x80, 0x80, 0x80, 0), kerr.InvalidRecord, "varint"},
+		"not gzip":         {oneRecord(batch.Gzip, []byte("not gzip at all")...), kerr.InvalidRecord, "gzip"},
+		"not lz4":          {oneRecord(batch.LZ4, []byte("not lz4 at all")...), kerr.InvalidRecord, "lz4"},
+		"snappy overclaim": {oneRecord(batch.Snappy, 0xff, 0xff, 0xff, 0x07, 0), kerr.InvalidRecord, "impossible length"},
+		"s2 as snappy":     {oneRecord(batch.Snappy, onlyS2...), kerr.InvalidRecord, "snappy"},
+		"xerial cut short": {oneRecord(batch.Snappy, xerial([]byte("abcdef"), 6)[:22]...), kerr.InvalidRecord, "impossible length"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, err := batch.Validate(tc.raw, strict, ample())
+			require.ErrorIs(t, err, tc.code)
+			assert.ErrorContains(t, err, tc.reason)
+		})
+	}
+}
+
+func xerial(plain []byte, blockBytes int) []byte {
+	out := []byte("\x82SNAPPY\x00\x00\x00\x00\x01\x00\x00\x00\x01")
+	for block := range slices.Chunk(plain, blockBytes) {
+		encoded := snappy.Encode(nil, block)
+		out = append(binary.BigEndian.AppendUint32(out, uint32(len(encoded))), encoded...)
+	}
+	return out
+}
+
+func xerialBatch(t require.TestingT, blockBytes int, values ...string) batch.Batch {
+	b := batchtest.New(t, batch.None, batchtest.Records(now, values...))
+	b.Attributes, b.Records = int16(batch.Snappy), xerial(b.Records, blockBytes)
+	return batchtest.Encode(b)
+}
+
+func TestXerialBlocksMaySplitARecordAnywhere(t *testing.T) {
+	values := []string{"one", strings.Repeat("two", 100), "three"}
+	for blockBytes := 1; blockBytes < 20; blockBytes++ {
+		b, err := batch.Validate(xerialBatch(t, blockBytes, values...), lenient, ample())
+		require.NoError(t, err)
+		assert.Equal(t, values, batchtest.Values(t, b))
+	}
+}
+
+func TestRequireKeys(t *testing.T) {
+	rules := lenient
+	rules.RequireKeys = true
+	records := batchtest.Records(now, "a", "b")
+	records[0].Key = []byte{}
+	_, err := batch.Validate(batchtest.Encode(batchtest.New(t, batch.None, records)), rules, ample())
+	assert.ErrorContains(t, err, "record 1 has no key")
+}
+
+func TestLogAppendTimeReplacesTheProducersTimestamps(t *testing.T) {
+	rules := batch.Rules{MaxBytes: 1000, LogAppendTime: true, Now: now}
+	b, err := batch.Validate(batchtest.Plain(t, 5, "a", "b"), rules, ample())
+	require.NoError(t, err)
+	assert.EqualValues(t, now, batchtest.Decode(t, b)[1].Timestamp.UnixMilli())
+	offset, timestamp, err := b.FirstAtOrAfter(6, ample())
+	require.NoError(t, err)
+	assert.Equal(t, []int64{0, now}, []int64{offset, timestamp})
+}
+
+func TestDecompressionIsCapped(t *testing.T) {
+	records := []kmsg.Record{{Value: make([]byte, batch.MaxInflatedBytes)}}
+	for codec := batch.Gzip; codec <= batch.Zstd; codec++ {
+		_, err := batch.Validate(batchtest.Encode(batchtest.New(t, codec, records)), lenient, ample())
+		require.ErrorIs(t, err, kerr.MessageTooLarge, codec)
+		assert.ErrorContains(t, err, "decompress", codec)
+	}
+}
+
+func TestBudgetStopsOnlyCompressedBatches(t *testing.T) {
+	raw := batchtest.Encode(batchtest.New(t, batch.LZ4, batchtest.Records(now, strings.Repeat("x", 1000))))
+	budget := batch.Budget(1000)
+	_, err := batch.Validate(raw, lenient, &budget)
+	require.NoError(t, err)
+	_, err = batch.Validate(raw, lenient, &budget)
+	require.ErrorIs(t, err, kerr.RequestTimedOut)
+	_, err = batch.Validate(batchtest.Plain(t, now, "x"), lenient, &budget)
+	assert.NoError(t, err)
+}
+
+func TestPlainBatchesAllocateNothing(t *testing.T) {
+	raw, budget := batchtest.Plain(t, now, "a", "b", "c"), ample()
+	var err error
+	assert.Zero(t, testing.AllocsPerRun(100, func() { _, err = batch.Validate(raw, lenient, budget) }))
+	assert.NoError(t, err)
+}
+
+// FuzzValidate repairs the checksum so that mutations reach the records.
+// Whatever is accepted must be readable by a consumer.
+func FuzzValidate(f *testing.F) {
+	for codec := range batch.Zstd + 1 {
+		records := batchtest.Records(now, "first", "second")
+		records[1].Headers = []kmsg.Header{{Key: "k", Value: []byte("v")}}
+		f.Add(uint8(codec), int32(2), batchtest.New(f, codec, records).Records)
+	}
+	f.Add(uint8(batch.Snappy), int32(1), []byte(xerialBatch(f, 4, "value")[batch.HeaderSize:]))
+	f.Fuzz(func(t *testing.T, attributes uint8, count int32, records []byte) {
+		if _, err := batch.Validate(bytes.Clone(records), lenient, ample()); err != nil {
+			require.NotNil(t, reject.From(err))
+		}
+		b, err := batch.Validate(batchtest.Encode(kmsg.RecordBatch{
+			Magic: 2, Attributes: int16(attributes), ProducerID: -1,
+			NumRecords: count, LastOffsetDelta: count - 1, Records: records,
+		}), lenient, ample())
+		if err != nil {
+			require.NotNil(t, reject.From(err))
+			return
+		}
+		got := batchtest.Decode(t, b)
+		require.Len(t, got, int(count))
+		require.EqualValues(t, count-1, got[count-1].Offset)
+	})
+}
+
+func BenchmarkValidate(b *testing.B) {
+	values := slices.Repeat([]string{strings.Repeat("0123456789", 10)}, 1000)
+	for codec := range batch.Zstd + 1 {
+		b.Run(codec.String(), func(b *testing.B) {
+			raw := batchtest.Encode(batchtest.New(b, codec, batchtest.Records(now, values...)))
+			b.SetBytes(100 * 1000)
+			b.ReportAllocs()
+			for b.Loop() {
+				if _, err := batch.Validate(raw, lenient, ample()); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}
