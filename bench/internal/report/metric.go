@@ -1,0 +1,75 @@
+package report
+
+import (
+	"math"
+	"strconv"
+)
+
+// Metric names a measured quantity and its unit. It is the key in JSON.
+type Metric string
+
+// The metrics. Latencies without a prefix are those of the loaded connections.
+const (
+	Rate                Metric = "requests_per_second"
+	P50                 Metric = "p50_us"
+	P99                 Metric = "p99_us"
+	P999                Metric = "p99.9_us"
+	ControlP50          Metric = "control_p50_us"
+	ControlP99          Metric = "control_p99_us"
+	ControlP999         Metric = "control_p99.9_us"
+	ServerCPU           Metric = "server_cpu_us_per_request"
+	GeneratorCPU        Metric = "generator_cpu_us_per_request"
+	Allocations         Metric = "allocations_per_request"
+	Memory              Metric = "resident_bytes"
+	MemoryPerConnection Metric = "resident_bytes_per_connection"
+)
+
+// column is how a metric appears in text.
+type column struct {
+	metric  Metric
+	heading string
+	format  func(float64) string
+}
+
+var columns = []column{
+	{Rate, "requests/s", formatCount},
+	{P50, "p50", formatMicros},
+	{P99, "p99", formatMicros},
+	{P999, "p99.9", formatMicros},
+	{ControlP50, "control p50", formatMicros},
+	{ControlP99, "control p99", formatMicros},
+	{ControlP999, "control p99.9", formatMicros},
+	{ServerCPU, "CPU/req", formatMicros},
+	{GeneratorCPU, "client CPU/req", formatMicros},
+	{Allocations, "allocs/req", formatNumber},
+	{Memory, "memory", formatBytes},
+	{MemoryPerConnection, "memory/conn", formatBytes},
+}
+
+func (m Metric) format(v float64) string {
+	for _, c := range columns {
+		if c.metric == m {
+			return c.format(v)
+		}
+	}
+	return formatNumber(v)
+}
+
+func formatCount(v float64) string  { return formatScaled(v, 1000, "", "k", "M") }
+func formatMicros(v float64) string { return formatScaled(v, 1000, "µs", "ms", "s") }
+func formatBytes(v float64) string  { return formatScaled(v, 1024, "B", "KiB", "MiB", "GiB") }
+
+func formatScaled(v, step float64, units ...string) string {
+	for math.Abs(v) >= step && len(units) > 1 {
+		v, units = v/step, units[1:]
+	}
+	return formatNumber(v) + units[0]
+}
+
+// formatNumber keeps three significant digits and never uses an exponent.
+func formatNumber(v float64) string {
+	if math.Abs(v) >= 100 {
+		return strconv.FormatFloat(v, 'f', 0, 64)
+	}
+	return strconv.FormatFloat(math.Round(v*1000)/1000, 'g', 3, 64)
+}

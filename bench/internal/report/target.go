@@ -1,0 +1,82 @@
+package report
+
+// Figure is one metric of one server.
+type Figure struct {
+	Server string `json:"server"`
+	Metric Metric `json:"metric"`
+}
+
+// Relation is the side of its bound that a figure must be on.
+type Relation string
+
+// The relations. A figure equal to its bound satisfies either.
+const (
+	AtLeast Relation = "at least"
+	AtMost  Relation = "at most"
+)
+
+// Target is a bound on a figure, or on the ratio of two.
+type Target struct {
+	Name     string   `json:"name"`
+	Of       Figure   `json:"of"`
+	Over     Figure   `json:"over,omitzero"` // the divisor, if this is a ratio
+	Relation Relation `json:"relation"`
+	Bound    float64  `json:"bound"`
+}
+
+func (t Target) isRatio() bool { return t.Over != Figure{} }
+
+// Verdict is a target and how it fared.
+type Verdict struct {
+	Target
+	Measured Summary `json:"measured"`
+	Met      bool    `json:"met"`
+}
+
+// Judge returns a verdict on each target whose servers are among series.
+func Judge(targets []Target, series []Series) []Verdict {
+	verdicts := []Verdict{}
+	for _, t := range targets {
+		values, ok := t.measure(series)
+		if !ok {
+			continue
+		}
+		measured := summarise(values)
+		met := measured.Median >= t.Bound
+		if t.Relation == AtMost {
+			met = measured.Median <= t.Bound
+		}
+		verdicts = append(verdicts, Verdict{Target: t, Measured: measured, Met: met})
+	}
+	return verdicts
+}
+
+// measure returns the target's value in each round. Dividing within a round
+// cancels whatever else the machine was doing at the time.
+func (t Target) measure(series []Series) ([]float64, bool) {
+	values, ok := t.Of.values(series)
+	if !ok || !t.isRatio() {
+		return values, ok
+	}
+	divisors, ok := t.Over.values(series)
+	for i, divisor := range divisors {
+		values[i] /= divisor
+	}
+	return values, ok
+}
+
+// values takes the figure from the server's configuration with the highest
+// median rate, so that a peer is always compared at its best.
+func (f Figure) values(series []Series) ([]float64, bool) {
+	var best *Series
+	for i, s := range series {
+		if s.Server == f.Server && (best == nil || s.Summary[Rate].Median > best.Summary[Rate].Median) {
+			best = &series[i]
+		}
+	}
+	if best == nil {
+		return nil, false
+	}
+	_, measured := best.Summary[f.Metric]
+	return best.values(f.Metric), measured
+}
