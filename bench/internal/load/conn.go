@@ -20,6 +20,7 @@ var ErrWrongReply = errors.New("wrong reply")
 // conn sends rounds: depth requests in one write, then all of their replies.
 type conn struct {
 	net.Conn
+	sender   *sender
 	exchange Exchange
 	depth    int
 	lastID   uint32
@@ -34,16 +35,23 @@ func dial(ctx context.Context, addr string, exchange Exchange, depth int) (*conn
 	if err != nil {
 		return nil, err
 	}
+	tcp := socket.(*net.TCPConn)
 	// Close with a reset: in TIME_WAIT, a few runs of 10,000 connections would
 	// use up the local ports.
-	if err := socket.(*net.TCPConn).SetLinger(0); err != nil {
-		return nil, errors.Join(err, socket.Close())
+	if err := tcp.SetLinger(0); err != nil {
+		return nil, errors.Join(err, tcp.Close())
 	}
+	raw, err := tcp.SyscallConn()
+	if err != nil {
+		return nil, errors.Join(err, tcp.Close())
+	}
+	requests := bytes.Repeat(exchange.request, depth)
 	return &conn{
-		Conn:     socket,
+		Conn:     tcp,
+		sender:   newSender(raw, tcp, requests),
 		exchange: exchange,
 		depth:    depth,
-		requests: bytes.Repeat(exchange.request, depth),
+		requests: requests,
 		want:     bytes.Repeat(exchange.reply, depth),
 		got:      make([]byte, depth*len(exchange.reply)+1), // the spare byte catches a surplus
 	}, nil
@@ -55,7 +63,7 @@ func (c *conn) round() error {
 		binary.BigEndian.PutUint32(c.requests[i*len(c.exchange.request)+requestCorrelationID:], c.lastID)
 		binary.BigEndian.PutUint32(c.want[i*len(c.exchange.reply)+replyCorrelationID:], c.lastID)
 	}
-	if _, err := c.Write(c.requests); err != nil {
+	if err := c.sender.sendAndWait(); err != nil {
 		return err
 	}
 	// Compare after each read, or a reply that is too short would look like a stall.
