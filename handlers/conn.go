@@ -1,0 +1,77 @@
+package handlers
+
+import (
+	"context"
+	"net"
+
+	"github.com/sluice/sluice/internal/clock"
+	"github.com/sluice/sluice/internal/fifo"
+	"github.com/sluice/sluice/requestchannel"
+)
+
+// Conn is a client's connection as handlers see it. Only its handlers, their delayed functions and
+// its close hooks may use it. They never run at the same time, so what they keep here needs no lock.
+// The pointer may be kept anywhere as the connection's identity.
+type Conn struct {
+	pipe *requestchannel.Conn
+	pool *Pool
+	ctx  context.Context
+
+	pending fifo.Queue[*Call] // parked, or answered behind one that is; in request order
+	alarm   clock.Alarm
+	graceBy clock.Instant // when to give up on parked calls, once the client has closed; else 0
+
+	backlogged bool // the socket has not taken all that was sent
+	mute       bool // no more replies can be delivered
+	cutOff     bool // and the reason is that the client is gone
+
+	clientID                      string // of the last request, to save making the string again
+	softwareName, softwareVersion string
+	values                        []connValue
+	closeHooks                    []func()
+}
+
+// session is how a Conn is stored in its pipe, which keeps Pipe out of Conn's methods.
+type session Conn
+
+func (s *session) Pipe() *requestchannel.Conn { return s.pipe }
+
+// Listener returns the name of the listener that accepted the connection.
+func (c *Conn) Listener() string { return c.pipe.Peer.Listener }
+
+// LocalAddr returns the address that the client connected to.
+func (c *Conn) LocalAddr() net.Addr { return c.pipe.Peer.Local }
+
+// RemoteAddr returns the client's address.
+func (c *Conn) RemoteAddr() net.Addr { return c.pipe.Peer.Remote }
+
+// Software returns the client's name and version from ApiVersions v3 or later, or empty strings.
+func (c *Conn) Software() (name, version string) { return c.softwareName, c.softwareVersion }
+
+// OnClose adds a hook that runs once, on a worker, after the connection has closed and its last
+// handler has returned. Hooks run in the reverse of the order added, like deferred calls.
+func (c *Conn) OnClose(hook func()) { c.closeHooks = append(c.closeHooks, hook) }
+
+// Local is a variable of type T that each connection has its own copy of. Declare one and use it
+// by its address:
+//
+//	var requests handlers.Local[int]
+//	...
+//	*requests.Of(call.Conn())++
+type Local[T any] struct {
+	_ byte // distinct variables need distinct addresses
+}
+
+type connValue struct{ local, value any }
+
+// Of returns the connection's copy, which starts as T's zero value.
+func (l *Local[T]) Of(c *Conn) *T {
+	for _, v := range c.values {
+		if v.local == l {
+			return v.value.(*T)
+		}
+	}
+	value := new(T)
+	c.values = append(c.values, connValue{l, value})
+	return value
+}

@@ -1,0 +1,175 @@
+package handlers
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"sync/atomic"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/protocol"
+)
+
+// Mux is a plane's routes and middleware. It answers ApiVersions by itself, from its routes. A
+// typed ApiVersions route of your own receives that answer already filled in, to add to.
+//
+// planes.Listen checks and copies a Mux, so later changes do not affect that server. The zero
+// value has no routes. A Mux is not safe for concurrent use.
+type Mux struct {
+	routes     []Route
+	middleware []Middleware
+	narrow     func(protocol.API) (protocol.API, bool)
+}
+
+// NewMux returns a Mux with the given routes.
+func NewMux(routes ...Route) *Mux { return &Mux{routes: slices.Clone(routes)} }
+
+// Handle adds routes. Each key may have one.
+func (m *Mux) Handle(routes ...Route) { m.routes = append(m.routes, routes...) }
+
+// Use adds middleware. The first added is the outermost.
+func (m *Mux) Use(middleware ...Middleware) { m.middleware = append(m.middleware, middleware...) }
+
+// Advertise has each ApiVersions answer pass the routes' APIs through narrow, which returns the
+// versions to list, or false to leave the API out. A proxy uses it to follow its upstream. It
+// changes nothing about what is served. Narrow is called concurrently, and must not block.
+func (m *Mux) Advertise(narrow func(protocol.API) (protocol.API, bool)) { m.narrow = narrow }
+
+// route is a Route in service.
+type route struct {
+	Route
+	name      string
+	replyHint atomic.Int32 // the size of a recent reply, to choose the next one's buffer
+}
+
+// table is a frozen Mux. It drives dispatch, header versions and the ApiVersions answer.
+type table struct {
+	kafka          [128]*route // by key
+	others         map[int16]*route
+	fallback       *route
+	versionsTooNew *route
+	advertised     []protocol.API // in key order
+	narrow         func(protocol.API) (protocol.API, bool)
+}
+
+func (m *Mux) freeze() (*table, error) {
+	t := &table{others: make(map[int16]*route), narrow: m.narrow}
+	routes := slices.Clone(m.routes)
+	if !slices.ContainsFunc(routes, Route.isAPIVersions) {
+		routes = append(routes, defaultAPIVersions())
+	}
+	advertised := make(map[int16]protocol.API)
+	for _, r := range routes {
+		if err := r.check(); err != nil {
+			return nil, err
+		}
+		if r.isAPIVersions() && r.newRequest != nil {
+			r.handler = t.listVersions(r.handler)
+		}
+		for _, wrap := range slices.Backward(m.middleware) {
+			r.handler = wrap(r.handler)
+		}
+		if err := t.add(r, advertised); err != nil {
+			return nil, err
+		}
+	}
+	if t.fallback != nil {
+		for _, api := range t.fallback.advertised {
+			if t.byKey(api.Key) == nil {
+				forwarded := t.fallback.Route
+				forwarded.api = protocol.API{Key: api.Key, MaxVersion: math.MaxInt16, Flexible: api.Flexible}
+				t.put(&route{Route: forwarded, name: api.Name()})
+				advertised[api.Key] = api
+			}
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(advertised)) {
+		t.advertised = append(t.advertised, advertised[key])
+	}
+	t.versionsTooNew = t.refuseVersion()
+	return t, nil
+}
+
+func (t *table) add(r Route, advertised map[int16]protocol.API) error {
+	switch {
+	case r.fallback && t.fallback != nil:
+		return errors.New("there are two fallback routes")
+	case r.fallback:
+		t.fallback = &route{Route: r, name: "Fallback"}
+	case t.byKey(r.api.Key) != nil:
+		return fmt.Errorf("%s has two routes", r.api.Name())
+	default:
+		t.put(&route{Route: r, name: r.api.Name()})
+		advertised[r.api.Key] = r.api
+	}
+	return nil
+}
+
+func (r Route) isAPIVersions() bool { return r.api.Key == int16(kmsg.ApiVersions) }
+
+func (r Route) check() error {
+	name := r.api.Name()
+	if r.fallback {
+		name = "the fallback"
+	}
+	if r.handler == nil {
+		return fmt.Errorf("the route for %s has no handler", name)
+	}
+	if r.maxBytes <= 0 {
+		return fmt.Errorf("the route for %s has MaxRequestBytes %d; it must be positive", name, r.maxBytes)
+	}
+	for _, api := range append([]protocol.API{r.api}, r.advertised...) {
+		if api.Key < 0 || api.MinVersion < 0 || api.MinVersion > api.MaxVersion {
+			return fmt.Errorf("the route for %s has key %d and versions %d to %d; none may be negative, and the lower version comes first",
+				name, api.Key, api.MinVersion, api.MaxVersion)
+		}
+	}
+	if r.newRequest != nil && r.api.MaxVersion > r.newRequest().MaxVersion() {
+		return fmt.Errorf("the route for %s goes up to version %d, but kmsg can decode only up to %d", name, r.api.MaxVersion, r.newRequest().MaxVersion())
+	}
+	return nil
+}
+
+func (t *table) put(r *route) {
+	if int(r.api.Key) < len(t.kafka) {
+		t.kafka[r.api.Key] = r
+	} else {
+		t.others[r.api.Key] = r
+	}
+}
+
+func (t *table) byKey(key int16) *route {
+	if key >= 0 && int(key) < len(t.kafka) {
+		return t.kafka[key]
+	}
+	return t.others[key]
+}
+
+// match finds the route for a frame of the given length that starts with head, and says whether
+// its header is flexible.
+func (t *table) match(head []byte, length int) (r *route, flexible bool, err error) {
+	key, version, err := protocol.PeekAPI(head)
+	if err != nil {
+		return nil, false, err
+	}
+	api := protocol.API{Key: key}
+	switch r = t.byKey(key); {
+	case r == nil && (t.fallback == nil || key < 0 || version < 0):
+		return nil, false, fmt.Errorf("API key %d (%s) is not served here", key, api.Name())
+	case r == nil:
+		r = t.fallback
+	case version >= r.api.MinVersion && version <= r.api.MaxVersion:
+		api = r.api
+	case r.isAPIVersions():
+		r = t.versionsTooNew
+	default:
+		return nil, false, fmt.Errorf("%s v%d is not served; use v%d to v%d", r.name, version, r.api.MinVersion, r.api.MaxVersion)
+	}
+	if length > r.maxBytes {
+		return nil, false, fmt.Errorf("a %s request of %d bytes is above its route's limit of %d", api.Name(), length, r.maxBytes)
+	}
+	return r, api.IsFlexible(version), nil
+}

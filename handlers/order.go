@@ -1,0 +1,220 @@
+package handlers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/internal/clock"
+	"github.com/sluice/sluice/requestchannel"
+)
+
+// This file keeps a connection's calls in order: what may start, and what happens when one returns.
+
+// admits reports whether a request on route r may start now. With r nil, whether any could.
+func (c *Conn) admits(r *route) bool {
+	n := c.pending.Len()
+	return n == 0 || (n < c.pool.channel.Limits().MaxOverlappingRequests && c.pending.At(0).route.overlaps && (r == nil || r.overlaps))
+}
+
+// settle acts on the return of a call's handler or delayed function.
+func (c *Conn) settle(call *Call, err error, now clock.Instant) {
+	delayed := call.delay != nil && call.delay.fn != nil
+	gone := c.mute || c.pipe.Flags()&requestchannel.Disconnected != 0
+	switch {
+	case gone && errors.Is(err, context.Canceled), err == nil && c.mute && (delayed || !call.noReply):
+		c.drop(call, Abandoned, nil, now)
+	case err != nil:
+		c.fail(call, requestchannel.HandlerFailed, err, now)
+	case delayed:
+		c.hold(call, parked)
+	case call.noReply:
+		if err := silentFailure(call.response); err != nil {
+			c.fail(call, requestchannel.ProduceFailed, err, now)
+		} else {
+			c.drop(call, NotReplied, nil, now)
+		}
+	default:
+		c.answer(call, now)
+	}
+	for c.pending.Len() > 0 && c.pending.At(0).state == answered {
+		c.send(c.pending.Pop())
+	}
+}
+
+// silentFailure finds a failed partition in the response to an acks=0 Produce. Closing the
+// connection is the only way to tell that client to refresh its metadata.
+func silentFailure(resp kmsg.Response) error {
+	if produced, ok := resp.(*kmsg.ProduceResponse); ok {
+		for _, topic := range produced.Topics {
+			for _, p := range topic.Partitions {
+				if p.ErrorCode != 0 {
+					return fmt.Errorf("acks=0 write to partition %d of topic %.255q: %w", p.Partition, topic.Topic, kerr.ErrorForCode(p.ErrorCode))
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (c *Conn) hold(call *Call, state callState) {
+	if call.state == running {
+		c.pending.Push(call)
+	}
+	call.state = state
+	call.chargeWhileWaiting()
+}
+
+func (c *Conn) answer(call *Call, now clock.Instant) {
+	if err := call.encode(); err != nil {
+		c.fail(call, requestchannel.HandlerFailed, fmt.Errorf("encoding the reply: %w", err), now)
+		return
+	}
+	call.endLoans(now)
+	if c.pending.Len() == 0 {
+		c.send(call)
+	} else {
+		c.hold(call, answered)
+	}
+}
+
+func (c *Call) encode() error {
+	if !c.reply.Begun() {
+		c.reply.Begin(c.key, c.correlationID, c.flexible, int(c.route.replyHint.Load()))
+	}
+	if c.response != nil {
+		if err := c.reply.Encode(c.response); err != nil {
+			return err
+		}
+		// Whole KiB keep the shared word from being written by every reply.
+		const granule, largest = 1 << 10, 1 << 20
+		hint := int32(min(c.reply.Len(), largest))
+		if hint = (hint + granule - 200) / granule * granule; hint != c.route.replyHint.Load() {
+			c.route.replyHint.Store(hint)
+		}
+	}
+	size, err := c.reply.Seal()
+	c.replyBytes = int32(size)
+	return err
+}
+
+// endLoans takes back what the call lent to user code, none of which will run for it again.
+func (c *Call) endLoans(now clock.Instant) {
+	c.ReleaseFrame()
+	c.response = nil
+	if c.delay != nil {
+		c.delay.end()
+		c.recharge(&c.delay.watchCost, 0)
+		c.conn.graceBy = 0
+	}
+	if c.watch != nil {
+		c.watch.record(c, now)
+	}
+}
+
+func (c *Conn) send(call *Call) {
+	var receipt *requestchannel.Receipt
+	if call.watch != nil {
+		receipt = &call.watch.receipt
+	}
+	call.state = ended
+	c.backlogged = c.pipe.Send(&call.reply, receipt) || c.backlogged
+	call.recharge(&call.restCost, 0)
+}
+
+// drop is the one exit for a call that sends nothing.
+func (c *Conn) drop(call *Call, result Result, err error, now clock.Instant) {
+	if call.state != answered {
+		call.endLoans(now)
+	}
+	if call.state != running {
+		c.pending.Remove(call)
+	}
+	call.state = ended
+	c.pipe.Discard(&call.reply)
+	call.recharge(&call.restCost, 0)
+	if call.watch != nil {
+		call.watch.finish(result, err, now)
+	}
+}
+
+// fail ends the connection at this call: earlier replies are still sent, and later ones dropped.
+func (c *Conn) fail(call *Call, reason requestchannel.Reason, err error, now clock.Instant) {
+	c.pipe.Refuse(reason, fmt.Errorf("%s v%d: %w", call.route.name, call.version, err))
+	for call.state != running && c.pending.At(c.pending.Len()-1) != call {
+		c.drop(c.pending.At(c.pending.Len()-1), Abandoned, nil, now)
+	}
+	c.drop(call, Failed, err, now)
+}
+
+// abandonPending gives up on replying. Requests that were already received still run, because an
+// acks=0 producer counts on that.
+func (c *Conn) abandonPending(now clock.Instant) {
+	c.mute = true
+	c.ctx = c.pipe.NewContext()
+	for c.pending.Len() > 0 {
+		c.drop(c.pending.At(0), Abandoned, nil, now)
+	}
+}
+
+// noticeDeparture abandons the pending calls if the client is gone, or has closed and had its grace.
+func (c *Conn) noticeDeparture(flags requestchannel.Flag, now clock.Instant) {
+	switch {
+	case flags&requestchannel.Disconnected != 0 && !c.cutOff:
+		c.cutOff = true
+		c.abandonPending(now)
+	case c.graceBy != 0 && now >= c.graceBy:
+		c.abandonPending(now)
+	}
+}
+
+// nextDue returns the first parked call whose function should run now, or nil.
+func (c *Conn) nextDue(draining bool, now clock.Instant) *Call {
+	for i := range c.pending.Len() {
+		if call := c.pending.At(i); call.state == parked && call.delay.dueAt(draining) <= now {
+			return call
+		}
+	}
+	return nil
+}
+
+// setAlarm makes sure that the connection gets a worker when a parked call next needs one.
+func (c *Conn) setAlarm(flags requestchannel.Flag, now clock.Instant) {
+	if c.pending.Len() == 0 {
+		return
+	}
+	next := clock.Never
+	if flags&requestchannel.PeerClosed != 0 {
+		if c.graceBy == 0 {
+			c.graceBy = now.Add(c.pool.channel.Limits().CloseGrace)
+		}
+		next = c.graceBy
+	}
+	for i := range c.pending.Len() {
+		if call := c.pending.At(i); call.state == parked {
+			// A call that is overdue for want of memory is woken by the budget.
+			if due := call.delay.dueAt(flags&requestchannel.Draining != 0); due > now || c.pipe.MayRun() {
+				next = min(next, due)
+			}
+		}
+	}
+	if next <= now {
+		c.pipe.Wake()
+	} else {
+		c.alarm.Set(now, next, c.pipe)
+	}
+}
+
+func (c *Conn) close() {
+	c.alarm.Stop()
+	c.pipe.Flush()
+	for _, hook := range slices.Backward(c.closeHooks) {
+		c.pipe.RunHook("OnClose", hook)
+	}
+	c.closeHooks, c.values = nil, nil
+	c.pipe.Retire()
+}

@@ -1,0 +1,102 @@
+// Package handlers is where a server's own code meets Sluice: routes, middleware, delayed replies
+// and the IO workers that run them.
+//
+// On one connection, handlers start in request order, one at a time, and replies leave in request
+// order. Handlers for different connections run concurrently, on a fixed pool of workers. A handler
+// that waits holds its worker, so anything slower than a disk write belongs in [Call.Delay] or
+// [Waitlist.Await].
+package handlers
+
+import (
+	"context"
+	"math"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/protocol"
+)
+
+// Handler answers one request. Returning nil sends the reply, unless the handler called
+// [Call.Delay] or [Call.NoReply]. Returning an error, or panicking, closes the connection once the
+// earlier replies have been sent, and costs nothing else. Kafka error codes go in the reply.
+//
+// The context ends when the reply can no longer be delivered.
+type Handler func(ctx context.Context, c *Call) error
+
+// Middleware wraps every route of a [Mux]. It runs after a typed request has been decoded, and may
+// answer by filling in the reply and not calling next. It does not wrap delayed functions; use
+// [Call.OnDone] to see how a call ended.
+type Middleware func(next Handler) Handler
+
+// Route ties an API to its handler. Make one with [Typed], [Raw] or [Fallback].
+type Route struct {
+	api        protocol.API
+	handler    Handler
+	newRequest func() kmsg.Request // nil unless typed
+	maxBytes   int
+	overlaps   bool
+	fallback   bool
+	advertised []protocol.API // by a fallback
+}
+
+// defaultTypedBytes caps a body that kmsg decodes, as that can allocate a hundred times its size.
+const defaultTypedBytes = 1 << 20
+
+// Typed routes the Kafka request that fn takes, in versions minVersion to maxVersion. The request
+// arrives decoded, and the response with its version and defaults set; fn fills it in.
+//
+// Byte fields of the request, such as produced records, point into a buffer that is reused once fn
+// and its delayed functions have returned: copy them, or call [Call.Keep].
+//
+// Requests may be 1 MiB long, except that Produce may be as long as the plane allows and have
+// 100,000 topics, partitions and tagged fields. Produce with acks=0 sends no reply, and closes the
+// connection if the response holds an error, as Kafka does.
+func Typed[T any, Req interface {
+	*T
+	kmsg.Request
+	RequestWith(context.Context, kmsg.Requestor) (Resp, error)
+}, Resp kmsg.Response](minVersion, maxVersion int16, fn func(context.Context, *Call, Req, Resp) error) Route {
+	r := Route{
+		api:        protocol.API{Key: Req(new(T)).Key(), MinVersion: minVersion, MaxVersion: maxVersion},
+		newRequest: func() kmsg.Request { return Req(new(T)) },
+		maxBytes:   defaultTypedBytes,
+	}
+	if r.api.Key == int16(kmsg.Produce) {
+		r.maxBytes = math.MaxInt32
+	}
+	if fn != nil {
+		r.handler = func(ctx context.Context, c *Call) error { return fn(ctx, c, c.request.(Req), c.response.(Resp)) }
+	}
+	return r
+}
+
+// Raw routes an API whose bodies the handler reads with [Call.Body] and writes with [Call.Append].
+// Sluice deals with both headers. Requests may be as long as the plane allows.
+func Raw(api protocol.API, h Handler) Route {
+	return Route{api: api, handler: h, maxBytes: math.MaxInt32}
+}
+
+// Fallback routes every key that has no route of its own, in any version, as [Raw] does. It is for
+// proxies. ApiVersions lists the given APIs for it. A key that neither they nor Kafka describe is
+// taken to have headers without tagged fields.
+func Fallback(h Handler, advertised ...protocol.API) Route {
+	r := Raw(protocol.API{}, h)
+	r.fallback, r.advertised = true, advertised
+	return r
+}
+
+// Overlapping returns the route marked so that its delayed replies do not hold back later requests
+// on overlapping routes. Five acks=all writes can then wait for replication together. Handlers
+// still start in order and one at a time, and replies still leave in order.
+func (r Route) Overlapping() Route {
+	r.overlaps = true
+	return r
+}
+
+// MaxRequestBytes returns the route with another cap on its frames, header included. A larger
+// request closes its connection. Decoding a typed request other than Produce can allocate 128
+// times its size, so raise that cap with care.
+func (r Route) MaxRequestBytes(n int) Route {
+	r.maxBytes = n
+	return r
+}

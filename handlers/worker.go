@@ -1,0 +1,215 @@
+package handlers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluice/sluice/internal/clock"
+	"github.com/sluice/sluice/protocol"
+	"github.com/sluice/sluice/requestchannel"
+)
+
+// A run is one turn of a connection on a worker. It ends at either bound, so that one busy
+// connection cannot starve the others.
+const (
+	runCalls = 64
+	runTime  = time.Millisecond
+)
+
+// A body that could decode to more than this takes its turn at the decode gate and is charged
+// straight away. Smaller ones are bounded by the number of workers, and charged if they park.
+const gatedDecodeBytes = 1 << 20
+
+type worker struct {
+	pool  *Pool
+	taker *requestchannel.Taker
+
+	// holding is the connection whose replies wait, unwritten, while more of its code runs.
+	holding atomic.Pointer[requestchannel.Conn]
+
+	now       clock.Instant // read after each call
+	yieldedAt clock.Instant
+	runEnd    clock.Instant
+	calls     int   // in this run
+	active    *Call // whose code is running
+}
+
+var errGoexit = errors.New("the handler called runtime.Goexit")
+
+func (w *worker) work() {
+	defer func() {
+		if call := w.active; call != nil { // as t.FailNow does in a handler
+			w.active = nil
+			call.conn.settle(call, errGoexit, clock.Now())
+			w.endRun(call.conn, true)
+			w.pool.goroutines.Go(w.work)
+		}
+	}()
+	for {
+		pipe, waited := w.taker.Take()
+		if pipe == nil {
+			return
+		}
+		if w.now = clock.Now(); waited {
+			w.yieldedAt = w.now
+		}
+		w.run(w.pool.connOf(pipe))
+		w.yieldIfDue()
+	}
+}
+
+func (w *worker) run(c *Conn) {
+	flags := c.pipe.Flags()
+	c.noticeDeparture(flags, w.now)
+	if flags&requestchannel.Aborted != 0 {
+		c.close()
+		return
+	}
+	w.calls, w.runEnd = 0, w.now.Add(runTime)
+	for w.calls < runCalls && w.now < w.runEnd {
+		if !w.step(c) {
+			return
+		}
+	}
+	w.endRun(c, true)
+}
+
+// step runs one delayed function or handler. If none can run, it ends the run and returns false.
+func (w *worker) step(c *Conn) bool {
+	if c.backlogged {
+		c.backlogged = !c.pipe.Flush()
+	}
+	flags := c.pipe.Flags()
+	c.noticeDeparture(flags, w.now)
+	draining := flags&requestchannel.Draining != 0
+	if call := c.nextDue(draining, w.now); call != nil && c.pipe.MayRun() {
+		fn, reason := call.delay.take(draining)
+		w.invoke(call, func(ctx context.Context, _ *Call) error { return fn(ctx, reason) })
+		return true
+	}
+	if flags&requestchannel.Refusing != 0 || c.backlogged || !c.admits(nil) {
+		w.endRun(c, false)
+		return false
+	}
+	frame, ok := c.pipe.Peek()
+	if ok && w.start(c, frame) {
+		return true
+	}
+	w.endRun(c, !ok)
+	return false
+}
+
+func (w *worker) endRun(c *Conn, hungry bool) {
+	if w.calls > 1 {
+		w.holding.Store(nil)
+	}
+	c.backlogged = !c.pipe.Flush()
+	c.setAlarm(c.pipe.Flags(), w.now)
+	c.pipe.Return(hungry && !c.backlogged, c.pending.Len() > 0, w.now)
+}
+
+// start runs or refuses the request in frame. It returns false if the request has to wait, in
+// which case whatever it waits for wakes the connection.
+func (w *worker) start(c *Conn, frame []byte) bool {
+	r, flexible, err := w.pool.table.match(frame, len(frame))
+	if err != nil {
+		c.pipe.Refuse(requestchannel.BadRequest, err)
+		return true
+	}
+	if !c.admits(r) || !c.pipe.MayRun() {
+		return false
+	}
+	header, body, err := protocol.ParseRequestHeader(frame, flexible)
+	if err != nil {
+		c.pipe.Refuse(requestchannel.BadRequest, fmt.Errorf("%s: %w", r.name, err))
+		return true
+	}
+	cost := 0
+	if r.newRequest != nil {
+		cost, err = protocol.DecodeCost(header.Key, header.Version, body)
+	}
+	gated := cost > gatedDecodeBytes
+	if gated && !c.pipe.BeginDecode(cost) {
+		return false
+	}
+
+	call := c.newCall(r, header, flexible, len(body), w.now)
+	if r.newRequest != nil && err == nil {
+		err = call.decode(gated)
+	}
+	if gated {
+		c.pipe.EndDecode()
+	}
+	if err != nil {
+		c.fail(call, requestchannel.BadRequest, err, w.now)
+	} else {
+		w.invoke(call, r.handler)
+	}
+	return true
+}
+
+// newCall uses up the connection's next frame.
+func (c *Conn) newCall(r *route, h protocol.RequestHeader, flexible bool, bodyBytes int, now clock.Instant) *Call {
+	if c.clientID != string(h.ClientID) {
+		c.clientID = string(h.ClientID)
+	}
+	call := &Call{
+		conn: c, route: r, frame: c.pipe.Next(), started: now,
+		key: h.Key, version: h.Version, correlationID: h.CorrelationID, clientID: c.clientID, flexible: flexible,
+	}
+	call.received = min(call.frame.Received(), now)
+	call.bodyAt = int32(len(call.frame.Bytes) - bodyBytes)
+	call.requestBytes = int32(protocol.PrefixBytes + len(call.frame.Bytes))
+	call.noReply = !protocol.ExpectsReply(h.Key, h.Version, call.Body())
+	return call
+}
+
+func (c *Call) decode(charge bool) error {
+	req := c.route.newRequest()
+	req.SetVersion(c.version)
+	if err := protocol.DecodeRequest(req, c.Body()); err != nil {
+		return err
+	}
+	c.request, c.response = req, req.ResponseKind()
+	if charge {
+		c.recharge(&c.requestCost, protocol.Footprint(req))
+	}
+	return nil
+}
+
+// invoke runs a call's code and acts on what it returns.
+func (w *worker) invoke(call *Call, h Handler) {
+	if w.calls++; w.calls > 1 {
+		w.pool.flusher.watch(w, call.conn.pipe)
+	}
+	began := w.now
+	w.active = call
+	err := protect(h, call)
+	w.active = nil
+	w.now = clock.Now()
+	call.local += w.now.Sub(began)
+	call.conn.settle(call, err, w.now)
+}
+
+func protect(h Handler, call *Call) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("panic: %v\n%s", p, debug.Stack())
+		}
+	}()
+	return h(call.conn.ctx, call)
+}
+
+// yieldIfDue lets other goroutines run. A worker with a backlog never blocks, and the scheduler
+// would otherwise leave the control plane waiting 10 ms behind each of them.
+func (w *worker) yieldIfDue() {
+	if after := w.pool.channel.Limits().YieldAfter; after >= 0 && w.now.Sub(w.yieldedAt) >= after {
+		runtime.Gosched()
+		w.yieldedAt = clock.Now()
+	}
+}

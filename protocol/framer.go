@@ -1,0 +1,154 @@
+package protocol
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/sluice/sluice/internal/buffer"
+)
+
+// PrefixBytes is the size of the length that starts every frame.
+const PrefixBytes = 4
+
+// MinScratchBytes is the smallest scratch space that [Framer.Read] accepts.
+const MinScratchBytes = 4 << 10
+
+// The rest of a frame larger than this is read straight into the frame's own buffer.
+const directReadBytes = MinScratchBytes / 2
+
+// ErrBadFrame marks a length prefix that cannot be accepted. The stream is unreadable after it.
+var ErrBadFrame = errors.New("bad frame")
+
+// Framer cuts a byte stream into frames. It holds memory only while a frame is incomplete, and in
+// proportion to the bytes that have arrived, whatever the prefix declares. The zero value is ready.
+type Framer struct {
+	partial *buffer.Buffer // the incomplete frame, prefix included
+	size    int            // its full size with the prefix, once the prefix has arrived
+}
+
+// Read reads from src once and returns the frames that this completed, end to end with their
+// prefixes, or nil. The caller owns the buffer. Frames that precede an error are returned with it.
+//
+// A frame may be maxBytes long without its prefix. An incomplete one gets room for growth times
+// the bytes that have arrived; growth must be at least 2.
+func (f *Framer) Read(src io.Reader, scratch []byte, maxBytes, growth int) (*buffer.Buffer, error) {
+	if f.size > directReadBytes {
+		return f.readDirect(src, growth)
+	}
+	kept := 0
+	if f.partial != nil {
+		kept = copy(scratch, f.partial.B)
+	}
+	n, err := src.Read(scratch[kept:])
+	if n <= 0 {
+		return nil, err
+	}
+	f.Reset()
+	frames, frameErr := f.split(scratch[:kept+n], maxBytes, growth)
+	if frameErr != nil {
+		return frames, frameErr
+	}
+	return frames, err
+}
+
+func (f *Framer) split(data []byte, maxBytes, growth int) (frames *buffer.Buffer, err error) {
+	rest := data
+	for len(rest) >= PrefixBytes {
+		length := int(int32(binary.BigEndian.Uint32(rest)))
+		if length < 0 || length > maxBytes {
+			err = explainBadLength(rest, length, maxBytes)
+			break
+		}
+		if length > len(rest)-PrefixBytes {
+			f.size = PrefixBytes + length
+			break
+		}
+		rest = rest[PrefixBytes+length:]
+	}
+	if whole := len(data) - len(rest); whole > 0 {
+		frames = buffer.Get(whole)
+		frames.B = append(frames.B, data[:whole]...)
+	}
+	if err == nil && len(rest) > 0 {
+		f.partial = buffer.Get(max(len(rest), min(f.size, growth*len(rest))))
+		f.partial.B = append(f.partial.B, rest...)
+	}
+	return frames, err
+}
+
+func (f *Framer) readDirect(src io.Reader, growth int) (*buffer.Buffer, error) {
+	f.partial = buffer.Grow(f.partial, f.nextCapacity(growth))
+	b := f.partial
+	n, err := src.Read(b.B[len(b.B):min(cap(b.B), f.size)])
+	b.B = b.B[:len(b.B)+max(n, 0)]
+	if len(b.B) < f.size {
+		return nil, err
+	}
+	*f = Framer{}
+	return b, err
+}
+
+func (f *Framer) nextCapacity(growth int) int {
+	if b := f.partial.B; len(b) < cap(b) {
+		return cap(b)
+	}
+	return buffer.Capacity(min(f.size, growth*len(f.partial.B)))
+}
+
+// Cost returns how many more bytes the next Read may come to hold.
+func (f *Framer) Cost(scratchBytes, growth int) int {
+	if f.size > directReadBytes {
+		return f.nextCapacity(growth) - f.Held()
+	}
+	return scratchBytes
+}
+
+// Held returns the memory that the incomplete frame occupies.
+func (f *Framer) Held() int {
+	if f.partial == nil {
+		return 0
+	}
+	return cap(f.partial.B)
+}
+
+// Partial returns what has arrived of the incomplete frame and the length that it declares, both
+// without the prefix. They are nil and 0 until the prefix is whole.
+func (f *Framer) Partial() (arrived []byte, declared int) {
+	if f.size == 0 {
+		return nil, 0
+	}
+	return f.partial.B[PrefixBytes:], f.size - PrefixBytes
+}
+
+// Reset drops the incomplete frame.
+func (f *Framer) Reset() {
+	if f.partial != nil {
+		buffer.Put(f.partial)
+	}
+	*f = Framer{}
+}
+
+// FirstFrame returns the first of the whole frames that [Framer.Read] returned, without its prefix.
+func FirstFrame(frames []byte) []byte {
+	end := PrefixBytes + int(binary.BigEndian.Uint32(frames))
+	return frames[PrefixBytes:end:end]
+}
+
+// explainBadLength recognises the other protocols that people point at a Kafka port by mistake.
+func explainBadLength(data []byte, length, maxBytes int) error {
+	if data[0] == 0x16 && data[1] == 0x03 {
+		return fmt.Errorf("%w: this looks like a TLS handshake, but the listener expects none here", ErrBadFrame)
+	}
+	switch string(data[:PrefixBytes]) {
+	case "GET ", "POST", "PUT ", "HEAD", "DELE", "OPTI", "PATC", "CONN", "TRAC", "PRI ":
+		return fmt.Errorf("%w: this looks like HTTP, but the listener speaks the Kafka protocol", ErrBadFrame)
+	case "PROX", "\r\n\r\n":
+		return fmt.Errorf("%w: this looks like a PROXY protocol header, but the listener does not trust this address to send one", ErrBadFrame)
+	}
+	if length < 0 {
+		return fmt.Errorf("%w: negative length %d", ErrBadFrame, length)
+	}
+	return fmt.Errorf("%w: length %d is above the limit of %d bytes", ErrBadFrame, length, maxBytes)
+}

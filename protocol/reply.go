@@ -1,0 +1,143 @@
+package protocol
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/internal/buffer"
+)
+
+// Reply is a response frame under construction: bytes in a pooled buffer, and file regions to be
+// spliced in as it is sent. Whoever holds it last calls Take.
+type Reply struct {
+	buf     *buffer.Buffer
+	regions *regions
+}
+
+// Begun reports whether the reply has been given its first bytes.
+func (r *Reply) Begun() bool { return r.buf != nil }
+
+// Begin writes the response header and makes room for a body of about sizeHint bytes.
+func (r *Reply) Begin(key int16, correlationID int32, flexible bool, sizeHint int) {
+	const longestHeader = 5
+	r.BeginBare(longestHeader + sizeHint)
+	r.buf.B = appendResponseHeader(r.buf.B, key, correlationID, flexible)
+}
+
+// BeginBare starts a frame that has no header.
+func (r *Reply) BeginBare(sizeHint int) {
+	r.buf = buffer.Get(PrefixBytes + sizeHint)
+	r.buf.B = r.buf.B[:PrefixBytes]
+}
+
+// Append copies p to the end of the reply.
+func (r *Reply) Append(p []byte) {
+	if need := len(r.buf.B) + len(p); need > cap(r.buf.B) {
+		r.buf = buffer.Grow(r.buf, max(need, 2*len(r.buf.B)))
+	}
+	r.buf.B = append(r.buf.B, p...)
+}
+
+// AppendFile adds a region at the end of the reply.
+func (r *Reply) AppendFile(region FileRegion) {
+	rs := r.fileRegions()
+	rs.placed = append(rs.placed, Splice{FileRegion: region, At: len(r.buf.B)})
+}
+
+// Attach returns a placeholder that Encode swaps for the region.
+func (r *Reply) Attach(region FileRegion) []byte { return r.fileRegions().attach(region) }
+
+func (r *Reply) fileRegions() *regions {
+	if r.regions == nil {
+		r.regions = newRegions()
+	}
+	return r.regions
+}
+
+// Encode appends a typed response.
+func (r *Reply) Encode(resp kmsg.Response) error {
+	replaceNullRecords(resp)
+	r.buf.B = resp.AppendTo(r.buf.B)
+	// kmsg would wrap the length of such a string and so garble the rest of the reply.
+	if len(r.buf.B) > math.MaxInt16 && !resp.IsFlexible() && measure(resp).longestString > math.MaxInt16 {
+		return errLongString
+	}
+	if r.regions == nil {
+		return nil
+	}
+	encoded, err := r.regions.place(r.buf.B, resp.IsFlexible())
+	if err == nil {
+		r.buf.B = encoded
+	}
+	return err
+}
+
+// replaceNullRecords works around clients that cannot read null records, although the schema allows them.
+func replaceNullRecords(resp kmsg.Response) {
+	orEmpty := func(records *[]byte) {
+		if *records == nil {
+			*records = []byte{}
+		}
+	}
+	switch resp := resp.(type) {
+	case *kmsg.FetchResponse:
+		for _, topic := range resp.Topics {
+			for i := range topic.Partitions {
+				orEmpty(&topic.Partitions[i].RecordBatches)
+			}
+		}
+	case *kmsg.ShareFetchResponse:
+		for _, topic := range resp.Topics {
+			for i := range topic.Partitions {
+				orEmpty(&topic.Partitions[i].Records)
+			}
+		}
+	}
+}
+
+// Seal writes the length prefix and returns the size of the whole frame.
+func (r *Reply) Seal() (frameBytes int, err error) {
+	length := int64(len(r.buf.B) - PrefixBytes)
+	if r.regions != nil {
+		inFiles, err := r.regions.size()
+		if err != nil {
+			return 0, err
+		}
+		length += inFiles
+	}
+	if length > math.MaxInt32-PrefixBytes {
+		return 0, fmt.Errorf("a reply of %d bytes does not fit in a frame", length)
+	}
+	binary.BigEndian.PutUint32(r.buf.B, uint32(length))
+	return PrefixBytes + int(length), nil
+}
+
+// Len returns the bytes that the reply has in memory.
+func (r *Reply) Len() int {
+	if r.buf == nil {
+		return 0
+	}
+	return len(r.buf.B)
+}
+
+// Regions returns the number of file regions that the reply holds.
+func (r *Reply) Regions() int {
+	if r.regions == nil {
+		return 0
+	}
+	return len(r.regions.attached) + len(r.regions.placed)
+}
+
+// Take empties the reply and hands over its parts: the buffer, nil if it was never begun; the
+// regions to send; and the attached regions that no field came to hold. The caller must release them all.
+func (r *Reply) Take() (buf *buffer.Buffer, splices []Splice, unused []FileRegion) {
+	buf = r.buf
+	if r.regions != nil {
+		splices, unused = r.regions.placed, r.regions.attached
+	}
+	*r = Reply{}
+	return buf, splices, unused
+}

@@ -1,0 +1,74 @@
+package reactor
+
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/sluice/sluice/internal/clock"
+	"github.com/sluice/sluice/requestchannel"
+)
+
+// Closing a socket with unread input sends a reset, which can destroy replies that the client has
+// not read. So a gentle close shuts the write side, then discards input until the client closes
+// too, or has been sent everything and been given this long to read it.
+const lingerTime = 250 * time.Millisecond
+
+// attend moves a socket through its last states, and sets its alarm for the next deadline.
+func (p *processor) attend(s *socket, now clock.Instant) {
+	switch s.state {
+	case stateClosed:
+		return
+	case stateLingering:
+		p.linger(s, now)
+		return
+	}
+	switch phase, next := s.conn.Poll(now); phase {
+	case requestchannel.Reading:
+		s.alarm.Set(now, next, s)
+	case requestchannel.Finishing:
+		s.state = stateDiscarding
+		p.discard(s)
+		s.alarm.Set(now, next, s)
+	case requestchannel.Finished:
+		s.state = stateLingering
+		s.lingerBy, s.giveUpBy = now.Add(lingerTime), now.Add(p.reactor.channel.Limits().WriteTimeout)
+		_ = unix.Shutdown(s.fd, unix.SHUT_WR)
+		p.linger(s, now)
+	case requestchannel.Dead:
+		p.close(s)
+	}
+}
+
+func (p *processor) linger(s *socket, now clock.Instant) {
+	p.discard(s)
+	if now >= s.lingerBy && now < s.giveUpBy && undeliveredBytes(s.fd) > 0 {
+		s.lingerBy = now.Add(lingerTime)
+	}
+	if s.sawEOF || now >= s.lingerBy || s.conn.Flags()&requestchannel.Expelled != 0 {
+		p.close(s)
+	} else {
+		s.alarm.Set(now, s.lingerBy, s)
+	}
+}
+
+func (p *processor) discard(s *socket) {
+	s.quota = noQuota
+	for reads := 0; s.readable && !s.sawEOF; reads++ {
+		if reads == readsPerTurn {
+			s.conn.Notify()
+			return
+		}
+		_, _ = s.Read(p.scratch)
+	}
+}
+
+func (p *processor) close(s *socket) {
+	s.state = stateClosed
+	s.alarm.Stop()
+	delete(p.sockets, s.fd)
+	p.poller.remove(s.fd)
+	_ = unix.Close(s.fd)
+	s.conn.Detach()
+	p.reactor.sockets.Done()
+}

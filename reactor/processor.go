@@ -1,0 +1,158 @@
+package reactor
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"sync/atomic"
+
+	"github.com/sluice/sluice/internal/clock"
+	"github.com/sluice/sluice/requestchannel"
+)
+
+// A processor does a bounded amount for one socket, or for its response queue, before it turns to the rest.
+const (
+	scratchBytes    = 64 << 10
+	readsPerTurn    = 8
+	attendedPerTurn = 256
+)
+
+// processor is an event loop and the sockets that it owns.
+type processor struct {
+	reactor   *Reactor
+	poller    *poller
+	responses *requestchannel.ResponseQueue
+	stopping  atomic.Bool
+	stopped   chan struct{}
+
+	sockets  map[int]*socket // by descriptor
+	scratch  []byte
+	attended []*requestchannel.Conn
+}
+
+func startProcessor(r *Reactor) (*processor, error) {
+	poller, err := openPoller()
+	if err != nil {
+		return nil, fmt.Errorf("opening a poller: %w", err)
+	}
+	p := &processor{
+		reactor:   r,
+		poller:    poller,
+		responses: requestchannel.NewResponseQueue(poller.wake),
+		stopped:   make(chan struct{}),
+		sockets:   make(map[int]*socket),
+		scratch:   make([]byte, scratchBytes),
+		attended:  make([]*requestchannel.Conn, 0, attendedPerTurn),
+	}
+	go func() {
+		defer close(p.stopped)
+		if err := poller.run(p.onEvent, p.onWake); err != nil {
+			// Waiting fails only if the poller's descriptor has been closed under it.
+			panic(fmt.Sprintf("reactor: the poller is broken: %v", err))
+		}
+	}()
+	return p, nil
+}
+
+func (p *processor) stop() {
+	p.stopping.Store(true)
+	p.poller.wake()
+	<-p.stopped
+	p.responses.Close()
+	p.poller.close()
+}
+
+// onEvent never gets an earlier socket's event for a reused descriptor. A round of events holds
+// each descriptor and the wake-up once, and a socket closed while attending to that wake-up can be
+// replaced only in the next.
+func (p *processor) onEvent(fd int, ev event) {
+	s := p.sockets[fd]
+	if s == nil {
+		return
+	}
+	s.readable = s.readable || ev.readable
+	if ev.peerClosed && !s.peerClosed {
+		s.peerClosed = true
+		s.conn.PeerClosed()
+	}
+	if ev.failed {
+		s.conn.Disconnect(requestchannel.ClientReset)
+	}
+	if ev.writable {
+		s.conn.Writable()
+	}
+	if !s.readable {
+		return
+	}
+	if now := clock.Now(); s.state != stateOpen || !p.read(s, now) {
+		p.attend(s, now)
+	}
+}
+
+func (p *processor) onWake() bool {
+	conns := p.responses.Take(p.attended)
+	for _, c := range conns {
+		s, now := c.Transport().(*socket), clock.Now()
+		if s.state == stateNew {
+			p.adopt(s)
+		}
+		if s.state == stateOpen {
+			p.beginDrain(s)
+			p.read(s, now)
+		}
+		p.attend(s, now)
+	}
+	clear(conns)
+	return !p.stopping.Load()
+}
+
+func (p *processor) adopt(s *socket) {
+	s.state = stateOpen
+	p.sockets[s.fd] = s
+	if err := p.poller.add(s.fd); err != nil {
+		s.conn.Abort(requestchannel.SocketFailed, err)
+	}
+}
+
+// beginDrain limits a stopping server to the bytes that had arrived when it learnt of the stop.
+func (p *processor) beginDrain(s *socket) {
+	if s.quota == noQuota && s.conn.Flags()&requestchannel.Draining != 0 {
+		s.quota, s.readable = unreadBytes(s.fd), true
+	}
+}
+
+// read takes in what the socket has, as far as there is room. It returns false if the input has ended.
+func (p *processor) read(s *socket, now clock.Instant) bool {
+	for reads := 0; s.readable; reads++ {
+		if reads == readsPerTurn {
+			s.conn.Notify()
+			break
+		}
+		err := s.conn.Fill(s, p.scratch, now)
+		if errors.Is(err, requestchannel.ErrPaused) {
+			break
+		}
+		if err != nil && !errors.Is(err, requestchannel.ErrWouldBlock) {
+			endInput(s.conn, err)
+			return false
+		}
+	}
+	if s.conn.MidFrame() {
+		s.alarm.Set(now, now.Add(p.reactor.channel.Limits().ReadTimeout), s)
+	}
+	return true
+}
+
+func endInput(c *requestchannel.Conn, readErr error) {
+	switch {
+	case errors.Is(readErr, requestchannel.ErrInputEnded):
+	case errors.Is(readErr, errQuotaRead):
+		c.EndInput(requestchannel.Shutdown, nil)
+	case errors.Is(readErr, io.EOF):
+		c.PeerClosed()
+		c.EndInput(requestchannel.ClientClosed, nil)
+	default:
+		c.Disconnect(requestchannel.ClientReset)
+		c.EndInput(requestchannel.ClientReset, nil)
+	}
+}

@@ -1,0 +1,138 @@
+package reactor
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	gnetio "github.com/panjf2000/gnet/v2/pkg/io"
+	"golang.org/x/sys/unix"
+
+	"github.com/sluice/sluice/internal/clock"
+	"github.com/sluice/sluice/requestchannel"
+)
+
+// socket is a connection's descriptor. It belongs to one processor; whichever goroutine is the
+// connection's writer borrows only Write and SendFile.
+type socket struct {
+	fd    int
+	conn  *requestchannel.Conn
+	alarm clock.Alarm
+	state socketState
+
+	readable   bool // edges are not repeated, so this remembers one until a read uses it up
+	peerClosed bool
+	sawEOF     bool
+	quota      int // bytes still to be read before a shutdown, or noQuota
+
+	lingerBy, giveUpBy clock.Instant
+}
+
+type socketState uint8
+
+const (
+	stateNew socketState = iota
+	stateOpen
+	stateDiscarding // input is thrown away while the last replies go out
+	stateLingering  // and after they have
+	stateClosed
+)
+
+const noQuota = -1
+
+var errQuotaRead = errors.New("everything received before the shutdown has been read")
+
+// Ring has the processor check the socket's deadlines.
+func (s *socket) Ring() { s.conn.Notify() }
+
+// Read never waits: it returns requestchannel.ErrWouldBlock instead.
+func (s *socket) Read(p []byte) (int, error) {
+	if s.quota == 0 {
+		return 0, errQuotaRead
+	}
+	n, err := retry(func() (int, error) { return unix.Read(s.fd, p) })
+	switch {
+	case errors.Is(err, unix.EAGAIN):
+		s.readable = false
+		return 0, requestchannel.ErrWouldBlock
+	case err != nil:
+		s.readable, s.sawEOF = false, true
+		return 0, requestchannel.ErrPeerGone
+	case n == 0:
+		s.readable, s.sawEOF = false, true
+		return 0, io.EOF
+	}
+	if s.quota != noQuota {
+		s.quota = max(s.quota-n, 0)
+	} else if n < len(p) && !s.peerClosed {
+		s.readable = false // a short read empties the socket, so the next byte raises a new edge
+	}
+	return n, nil
+}
+
+// Write implements requestchannel.Transport.
+func (s *socket) Write(chunks [][]byte, more bool) (int, error) {
+	n, err := retry(func() (int, error) {
+		switch {
+		case more:
+			return unix.SendmsgBuffers(s.fd, chunks, nil, nil, sendMore)
+		case len(chunks) == 1:
+			return unix.Write(s.fd, chunks[0])
+		default:
+			return gnetio.Writev(s.fd, chunks)
+		}
+	})
+	switch {
+	case err == nil:
+		return n, nil
+	case errors.Is(err, unix.EAGAIN):
+		return 0, requestchannel.ErrWouldBlock
+	default:
+		return 0, requestchannel.ErrPeerGone
+	}
+}
+
+// SendFile implements requestchannel.Transport.
+func (s *socket) SendFile(file *os.File, offset int64, length int) (n int, err error) {
+	raw, err := file.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	closedErr := raw.Control(func(source uintptr) {
+		n, err = retry(func() (int, error) {
+			from := offset
+			sent, err := unix.Sendfile(s.fd, int(source), &from, length)
+			if sent > 0 { // the BSDs report a partial send together with an error
+				return sent, nil
+			}
+			return 0, err
+		})
+	})
+	switch {
+	case closedErr != nil:
+		return 0, fmt.Errorf("sending %s: %w", file.Name(), closedErr)
+	case n > 0:
+		return n, nil
+	case err == nil:
+		return 0, errFileEnded(file, offset)
+	case errors.Is(err, unix.EAGAIN):
+		return 0, requestchannel.ErrWouldBlock
+	case errors.Is(err, unix.EPIPE), errors.Is(err, unix.ECONNRESET), errors.Is(err, unix.ENOTCONN), errors.Is(err, unix.ETIMEDOUT):
+		return 0, requestchannel.ErrPeerGone
+	default:
+		return 0, fmt.Errorf("sending %s: %w", file.Name(), err)
+	}
+}
+
+func errFileEnded(file *os.File, offset int64) error {
+	return fmt.Errorf("%s ends at or before byte %d, inside a region being sent", file.Name(), offset)
+}
+
+func retry(call func() (int, error)) (int, error) {
+	for {
+		if n, err := call(); !errors.Is(err, unix.EINTR) {
+			return n, err
+		}
+	}
+}

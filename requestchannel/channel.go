@@ -1,0 +1,126 @@
+// Package requestchannel is the bounded hand-off between the processors, which own sockets, and
+// the IO workers, which run handlers. Requests go one way through a shared queue, replies come
+// back in order, and every byte in between is counted against a budget. Nothing here blocks a
+// processor or a worker that has work: when something is full, a connection waits, unread.
+//
+// Programs use it through package planes.
+package requestchannel
+
+import (
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/time/rate"
+)
+
+// Screen judges a frame by its first bytes and its declared length, so that a request which will
+// be refused is not read first. It runs on a processor and must not block.
+type Screen func(head []byte, length int) error
+
+// Channel joins the processors and the workers of one plane.
+type Channel struct {
+	limits  atomic.Pointer[Limits]
+	screen  Screen
+	logger  *slog.Logger
+	tallies [reasonCount]tally
+
+	queue   queue
+	budget  budget
+	decodes decodeGate
+
+	mu    sync.Mutex
+	conns map[*Conn]struct{}
+	live  sync.WaitGroup // the connections
+}
+
+// New returns a channel with the given limits, which must have their defaults filled in.
+func New(limits Limits, screen Screen, logger *slog.Logger) *Channel {
+	ch := &Channel{screen: screen, logger: logger, conns: make(map[*Conn]struct{})}
+	for i := range ch.tallies {
+		ch.tallies[i].limiter = rate.NewLimiter(logLinesPerSecond, logBurst)
+	}
+	ch.budget.pressure = make(chan struct{}, 1)
+	ch.SetLimits(limits)
+	return ch
+}
+
+// Limits returns the limits in force. The caller must not change them.
+func (ch *Channel) Limits() *Limits { return ch.limits.Load() }
+
+// SetLimits puts new limits in force, on open connections too.
+func (ch *Channel) SetLimits(limits Limits) {
+	ch.limits.Store(&limits)
+	ch.queue.resize(limits.QueuedRequests)
+	ch.budget.resize(limits.BudgetBytes)
+	for _, c := range ch.connections() {
+		c.Notify()
+	}
+}
+
+// Drain tells every connection that the server is stopping. No connection may be opened afterwards.
+func (ch *Channel) Drain() {
+	for _, c := range ch.connections() {
+		c.raise(Draining)
+		c.Notify()
+	}
+}
+
+// Abort closes every connection at once.
+func (ch *Channel) Abort() {
+	for _, c := range ch.connections() {
+		c.Abort(Shutdown, nil)
+		c.flags.Or(uint32(Expelled))
+		c.Notify()
+	}
+}
+
+// Wait returns once every connection has been closed and its handlers and hooks have returned.
+func (ch *Channel) Wait() { ch.live.Wait() }
+
+func (ch *Channel) connections() []*Conn {
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	return slices.Collect(maps.Keys(ch.conns))
+}
+
+// Stats is a channel's state at one moment.
+type Stats struct {
+	// Connections is the number of open connections, and PausedConnections those among them that
+	// are not being read because a queue or the budget is full.
+	Connections, PausedConnections int
+
+	// QueuedRequests is the number of entries in the request queue.
+	QueuedRequests int
+
+	// QueuedResponses is the number of connections with replies that their sockets have not accepted.
+	QueuedResponses int
+
+	// BudgetUsedBytes is the part of the byte budget in use.
+	BudgetUsedBytes int
+
+	// Closes counts closed connections by reason. Every reason is present.
+	Closes map[string]int64
+}
+
+// Stats takes time in proportion to the number of connections.
+func (ch *Channel) Stats() Stats {
+	stats := Stats{Closes: make(map[string]int64, reasonCount)}
+	for _, c := range ch.connections() {
+		stats.Connections++
+		if c.paused.Load() {
+			stats.PausedConnections++
+		}
+		if c.blocked.Load() {
+			stats.QueuedResponses++
+		}
+	}
+	stats.QueuedRequests = ch.queue.length()
+	stats.BudgetUsedBytes = int(ch.budget.used.Load())
+	for reason := range reasonCount {
+		stats.Closes[reason.String()] = ch.tallies[reason].closes.Load()
+	}
+	return stats
+}

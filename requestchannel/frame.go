@@ -1,0 +1,107 @@
+package requestchannel
+
+import (
+	"sync"
+
+	"github.com/sluice/sluice/internal/buffer"
+	"github.com/sluice/sluice/internal/clock"
+)
+
+// batch is the frames that one read completed. They share a buffer, which is freed with the last
+// of them. Once out of the inbox, a batch is touched only by the worker that holds the connection.
+type batch struct {
+	conn     *Conn
+	next     *batch
+	buf      *buffer.Buffer
+	unread   []byte
+	received clock.Instant
+	users    int  // the frames lent out, and one more while any is unread
+	kept     bool // a handler holds on to the buffer, so it must not be reused
+}
+
+// batchOverheadBytes keeps a flood of tiny reads from costing more than it is charged.
+const batchOverheadBytes = 128
+
+var batches = sync.Pool{New: func() any { return new(batch) }}
+
+func newBatch(c *Conn, frames *buffer.Buffer, now clock.Instant) *batch {
+	b := batches.Get().(*batch)
+	*b = batch{conn: c, buf: frames, unread: frames.B, received: now, users: 1}
+	return b
+}
+
+func (b *batch) cost() int { return cap(b.buf.B) + batchOverheadBytes }
+
+func (b *batch) release() {
+	if b.users--; b.users > 0 {
+		return
+	}
+	c, cost := b.conn, b.cost()
+	if !b.kept {
+		buffer.Put(b.buf)
+	}
+	*b = batch{}
+	batches.Put(b)
+	c.ch.budget.addFrames(c, -cost)
+}
+
+type batchList struct {
+	head, tail *batch
+	bytes      int
+}
+
+func (l *batchList) push(b *batch) {
+	if l.head == nil {
+		l.head = b
+	} else {
+		l.tail.next = b
+	}
+	l.tail = b
+	l.bytes += b.cost()
+}
+
+func (l *batchList) pop() *batch {
+	b := l.head
+	if b != nil {
+		if l.head, b.next = b.next, nil; l.head == nil {
+			l.tail = nil
+		}
+		l.bytes -= b.cost()
+	}
+	return b
+}
+
+func (l *batchList) release() {
+	for b := l.pop(); b != nil; b = l.pop() {
+		b.release()
+	}
+}
+
+// Frame is one request's bytes, without the length prefix, on loan until Release. Only the worker
+// that holds the connection may call its methods.
+type Frame struct {
+	Bytes []byte
+	batch *batch
+}
+
+// Received returns when the frame's last byte was read. The frame must still be on loan.
+func (f *Frame) Received() clock.Instant { return f.batch.received }
+
+// Keep leaves the bytes to the garbage collector, so that they stay valid after Release.
+func (f *Frame) Keep() {
+	if f.batch != nil {
+		f.batch.kept = true
+	}
+}
+
+// Release ends the loan. Further calls do nothing.
+func (f *Frame) Release() {
+	if f.batch == nil {
+		return
+	}
+	if !f.batch.kept {
+		buffer.Scrub(f.Bytes)
+	}
+	f.batch.release()
+	*f = Frame{}
+}

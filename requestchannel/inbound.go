@@ -1,0 +1,238 @@
+package requestchannel
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/sluice/sluice/internal/buffer"
+	"github.com/sluice/sluice/internal/clock"
+	"github.com/sluice/sluice/protocol"
+)
+
+const (
+	// readAheadBytes is how much input may wait behind the running request before reading pauses.
+	readAheadBytes = 64 << 10
+
+	// progressBytes is the least that counts as progress against a deadline, so that a trickle does not.
+	progressBytes = 64 << 10
+
+	// An incomplete frame's buffer is this many times what has arrived. The larger factor saves
+	// copying, and is used while the budget is mostly free.
+	thriftyGrowth, eagerGrowth = 2, 16
+)
+
+// The errors of Fill.
+var (
+	ErrPaused     = errors.New("reading is paused") // the processor is notified when that may have changed
+	ErrInputEnded = errors.New("the input has ended")
+)
+
+// Fill reads from src once, if there is room, and queues the requests that this completes. It
+// returns ErrPaused, ErrInputEnded or src's error.
+func (c *Conn) Fill(src io.Reader, scratch []byte, now clock.Instant) error {
+	q, b := &c.ch.queue, &c.ch.budget
+	if err := c.checkInbox(); err != nil {
+		q.leaveLine(c)
+		b.finished(c)
+		return err
+	}
+	if !q.takeSlot(c) {
+		return c.pause()
+	}
+	growth := thriftyGrowth
+	if b.roomy() {
+		growth = eagerGrowth
+	}
+	if !b.allows(c, c.framer.Cost(len(scratch), growth)) {
+		scratch, growth = scratch[:protocol.MinScratchBytes], thriftyGrowth
+		if cost := c.framer.Cost(len(scratch), growth); !b.allows(c, cost) {
+			_, declared := c.framer.Partial()
+			q.freeSlot()
+			b.waitToRead(c, cost, declared)
+			return c.pause()
+		}
+	}
+
+	heldBefore := c.framer.Held()
+	before, _ := c.framer.Partial()
+	frames, err := c.framer.Read(src, scratch, c.ch.Limits().MaxRequestBytes, growth)
+	after, _ := c.framer.Partial()
+	c.deliver(frames, c.framer.Held()-heldBefore, len(after)/progressBytes > len(before)/progressBytes, now)
+
+	if errors.Is(err, protocol.ErrBadFrame) {
+		c.EndInput(BadFrame, err)
+		return ErrInputEnded
+	}
+	if refusal := c.screenPartial(); refusal != nil {
+		c.EndInput(BadRequest, refusal)
+		return ErrInputEnded
+	}
+	return err
+}
+
+func (c *Conn) checkInbox() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.inputEnded {
+		return ErrInputEnded
+	}
+	if c.inbox.bytes >= readAheadBytes {
+		c.paused.Store(true)
+		c.readAt = clock.Never
+		return ErrPaused
+	}
+	return nil
+}
+
+// pause stops the frame's clock, since the wait is not the client's doing.
+func (c *Conn) pause() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.paused.Store(true)
+	c.readAt = clock.Never
+	return ErrPaused
+}
+
+// deliver accounts for one read and passes on its frames, which may be nil. It uses up the slot.
+func (c *Conn) deliver(frames *buffer.Buffer, partialDelta int, progressed bool, now clock.Instant) {
+	q, b := &c.ch.queue, &c.ch.budget
+	var fresh *batch
+	if frames != nil {
+		fresh, c.screened = newBatch(c, frames, now), false
+		partialDelta += fresh.cost()
+	}
+	b.addFrames(c, partialDelta)
+
+	schedule := false
+	c.mu.Lock()
+	if c.paused.Load() {
+		c.paused.Store(false)
+	}
+	switch {
+	case c.framer.Held() == 0:
+		c.readAt = clock.Never
+	case frames != nil || progressed || c.readAt == clock.Never:
+		c.readAt, c.activeAt = now, now
+	}
+	if fresh != nil && !c.inputEnded {
+		c.inbox.push(fresh)
+		fresh, c.activeAt = nil, now
+		if schedule = c.hungry && !c.scheduled; schedule {
+			c.scheduled, c.started = true, true
+		}
+	}
+	c.mu.Unlock()
+
+	if schedule {
+		q.push(&q.ready, c)
+	} else {
+		q.freeSlot()
+	}
+	if fresh != nil {
+		fresh.release()
+	}
+	if frames != nil || c.framer.Held() == 0 {
+		b.finished(c)
+	}
+}
+
+func (c *Conn) screenPartial() error {
+	head, declared := c.framer.Partial()
+	if c.screened || len(head) < 4 {
+		return nil
+	}
+	c.screened = true
+	return c.ch.screen(head, declared)
+}
+
+// MidFrame reports whether part of a frame has been read, which gives the client a deadline.
+func (c *Conn) MidFrame() bool { return c.framer.Held() > 0 }
+
+// PeerClosed records that the client has sent all that it will, though some may be unread.
+func (c *Conn) PeerClosed() { c.raise(PeerClosed) }
+
+// EndInput records that nothing more will be read. The requests already queued still run, and
+// then the connection closes for the given reason.
+func (c *Conn) EndInput(reason Reason, cause error) {
+	c.mu.Lock()
+	if !c.inputEnded && (c.reason == ClientClosed || cause != nil) {
+		c.reason, c.cause = reason, cause
+	}
+	c.inputEnded = true
+	c.mu.Unlock()
+	c.stopReading()
+}
+
+func (c *Conn) stopReading() {
+	_ = c.pause()
+	c.paused.Store(false)
+	held := c.framer.Held()
+	c.framer.Reset()
+	c.ch.queue.leaveLine(c)
+	c.ch.budget.stopReading(c)
+	c.ch.budget.addFrames(c, -held)
+}
+
+// Phase is what a processor should do with a connection's socket.
+type Phase uint8
+
+const (
+	// Reading is the ordinary state.
+	Reading Phase = iota
+	// Finishing means that input is to be discarded while the last replies are made and sent.
+	Finishing
+	// Finished means that every reply is in the socket, which may be closed gently.
+	Finished
+	// Dead means that the socket is to be closed at once.
+	Dead
+)
+
+// Poll enforces the connection's deadlines and returns its phase and the moment by which to poll
+// again. Once it has returned Finished or Dead, no writer will touch the socket again.
+func (c *Conn) Poll(now clock.Instant) (Phase, clock.Instant) {
+	limits := c.ch.Limits()
+	c.mu.Lock()
+	ended, writing, aborted := c.inputEnded, c.writing, c.Flags()&Aborted != 0
+	busy := c.scheduled || c.unfinished || c.inbox.head != nil || c.outbox.head != nil || writing || c.blocked.Load()
+	idleBy, readBy, writeBy := c.activeAt.Add(limits.IdleTimeout), c.readAt.Add(limits.ReadTimeout), clock.Never
+	if c.blocked.Load() {
+		writeBy = c.wroteAt.Add(limits.WriteTimeout)
+	}
+	c.mu.Unlock()
+	if busy || c.paused.Load() || c.MidFrame() {
+		idleBy = now.Add(limits.IdleTimeout)
+	}
+	if ended {
+		c.stopReading()
+	}
+
+	switch {
+	case aborted && writing:
+		return Finishing, clock.Never // the writer notifies the processor when it is done
+	case aborted:
+		return Dead, clock.Never
+	case ended && !busy:
+		c.mu.Lock()
+		reason, cause := c.reason, c.cause
+		c.mu.Unlock()
+		c.Abort(reason, cause)
+		return Finished, clock.Never
+	case now >= writeBy && !c.lastChance(now):
+		c.Abort(WriteTimeout, fmt.Errorf("the client did not read its replies for %v", limits.WriteTimeout))
+	case now >= writeBy:
+		return c.Poll(now)
+	case ended:
+		return Finishing, writeBy
+	case now >= readBy:
+		c.EndInput(ReadTimeout, fmt.Errorf("the client left a frame unfinished for %v", limits.ReadTimeout))
+	case now >= idleBy:
+		c.EndInput(IdleTimeout, nil)
+	default:
+		return Reading, min(idleBy, readBy, writeBy)
+	}
+	return c.Poll(now)
+}
+
+// Detach is the processor's last call, made after it has closed the socket.
+func (c *Conn) Detach() { c.disown() }

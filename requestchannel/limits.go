@@ -1,0 +1,48 @@
+package requestchannel
+
+import "time"
+
+// Limits sizes one plane. Zero in any field means its default, never "unlimited". Where two
+// defaults are given, the second is the control plane's.
+type Limits struct {
+	// Processors is the number of event loops that read the sockets: 3 or 1.
+	Processors int
+
+	// Workers is the number of goroutines that run handlers: 8 or 1.
+	Workers int
+
+	// QueuedRequests is the length of the request queue: 500 or 20. An entry is a connection with
+	// its ready requests. While the queue is full, connections wait their turn unread.
+	QueuedRequests int
+
+	// BudgetBytes bounds the memory in frames, decoded requests and unsent replies: 256 MiB or
+	// 64 MiB, and at least 1 MiB. As it fills, reading pauses and stalled holders are closed.
+	BudgetBytes int
+
+	// MaxRequestBytes is the largest frame, without its length prefix: 100 MiB, or half the budget
+	// if that is less. A larger one closes its connection. Routes have lower caps of their own.
+	MaxRequestBytes int
+
+	// MaxOverlappingRequests is how many calls on overlapping routes one connection may have
+	// unanswered: 16.
+	MaxOverlappingRequests int
+
+	// IdleTimeout closes a connection that has had nothing to do for this long: 10 minutes.
+	IdleTimeout time.Duration
+
+	// ReadTimeout closes a connection that takes longer than this to finish a frame it has begun,
+	// or to send the next 64 KiB of it: 30 seconds.
+	ReadTimeout time.Duration
+
+	// WriteTimeout closes a connection that takes longer than this to accept the replies waiting
+	// for it, or the next 64 KiB of them: 30 seconds.
+	WriteTimeout time.Duration
+
+	// CloseGrace is how long a delayed reply is waited for once the client has closed or
+	// half-closed its connection: 2 seconds.
+	CloseGrace time.Duration
+
+	// YieldAfter is how long a busy worker runs before it lets other goroutines, such as the
+	// control plane's, have its thread: 200 microseconds. Negative means never.
+	YieldAfter time.Duration
+}
