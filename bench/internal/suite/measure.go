@@ -1,0 +1,152 @@
+package suite
+
+import (
+	"context"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/sluice/sluice/bench/internal/child"
+	"github.com/sluice/sluice/bench/internal/load"
+	"github.com/sluice/sluice/bench/internal/report"
+	"github.com/sluice/sluice/bench/internal/servers"
+	"github.com/sluice/sluice/bench/internal/usage"
+)
+
+const (
+	// warmUpDivisor makes the warm-up a fifth of the measured time.
+	warmUpDivisor = 5
+	// controlStretch lengthens the control workload's turns, in which a single
+	// round of requests can outlast an ordinary turn.
+	controlStretch = 4
+)
+
+// measureFunc takes one sample from a newly started server, in about d.
+type measureFunc func(ctx context.Context, s *server, d time.Duration) (report.Sample, error)
+
+// throughput keeps every connection busy.
+func throughput(shape load.Shape, exchange func(servers.Kind) load.Exchange) measureFunc {
+	return func(ctx context.Context, s *server, d time.Duration) (report.Sample, error) {
+		fleet, err := load.Connect(ctx, s.addrs.Data, exchange(s.kind), shape)
+		if err != nil {
+			return nil, err
+		}
+		defer fleet.Close()
+		if _, err := fleet.Run(ctx, d/warmUpDivisor); err != nil {
+			return nil, err
+		}
+		return sampleRun(ctx, s, fleet, d)
+	}
+}
+
+// controlLatency probes the control listener while the data listener is
+// saturated. The probe is a process of its own: as a goroutine it would wait in
+// the load generator's run queue, and that wait would be blamed on the server.
+func controlLatency(shape load.Shape) measureFunc {
+	return func(ctx context.Context, s *server, d time.Duration) (_ report.Sample, err error) {
+		d *= controlStretch
+		// The round that Connect makes is long enough to serve as the warm-up.
+		fleet, err := load.Connect(ctx, s.addrs.Data, heartbeat(s.kind), shape)
+		if err != nil {
+			return nil, err
+		}
+		defer fleet.Close()
+
+		probe, err := child.Start(ctx, "probe", "--addr", s.addrs.Control, "--duration", d.String())
+		if err != nil {
+			return nil, err
+		}
+		defer func() { err = errors.Join(err, probe.Stop()) }()
+		if _, err := child.Receive[ProbeReady](probe); err != nil {
+			return nil, err
+		}
+
+		sample, err := sampleRun(ctx, s, fleet, d)
+		if err != nil {
+			return nil, err
+		}
+		control, err := child.Receive[load.Latency](probe)
+		if err != nil {
+			return nil, err
+		}
+		sample[report.ControlP50] = micros(control.P50)
+		sample[report.ControlP99] = micros(control.P99)
+		sample[report.ControlP999] = micros(control.P999)
+		return sample, nil
+	}
+}
+
+// ProbeReady is what "bench probe" sends once it has connected. A load.Latency
+// follows when it has finished.
+type ProbeReady struct{}
+
+// idleMemory finds how much the server grows for each connection. No collection
+// is forced, so garbage counts, as it would for an operator.
+func idleMemory(connections int) measureFunc {
+	return func(ctx context.Context, s *server, _ time.Duration) (report.Sample, error) {
+		var resident [2]int64
+		// The first connection pays for paging in the code that serves them all.
+		for i, n := range [...]int{1, connections} {
+			fleet, err := load.Connect(ctx, s.addrs.Data, heartbeat(s.kind), load.Shape{Connections: n, Depth: 1})
+			if err != nil {
+				return nil, err
+			}
+			defer fleet.Close()
+			used, err := s.usage()
+			if err != nil {
+				return nil, err
+			}
+			resident[i] = used.ResidentBytes
+		}
+		return report.Sample{
+			report.Memory:              float64(resident[1]),
+			report.MemoryPerConnection: float64(resident[1]-resident[0]) / float64(connections),
+		}, nil
+	}
+}
+
+// sampleRun runs the fleet for d and charges what both processes used to its requests.
+func sampleRun(ctx context.Context, s *server, fleet *load.Fleet, d time.Duration) (report.Sample, error) {
+	before, err := readUsage(s)
+	if err != nil {
+		return nil, err
+	}
+	result, err := fleet.Run(ctx, d)
+	if err != nil {
+		return nil, err
+	}
+	after, err := readUsage(s)
+	if err != nil {
+		return nil, err
+	}
+	requests := float64(result.Requests)
+	allocations := float64(after.server.Allocations-before.server.Allocations) / requests
+	return report.Sample{
+		report.Rate:         requests / result.Elapsed.Seconds(),
+		report.P50:          micros(result.Latency.P50),
+		report.P99:          micros(result.Latency.P99),
+		report.P999:         micros(result.Latency.P999),
+		report.ServerCPU:    micros(after.server.CPU-before.server.CPU) / requests,
+		report.GeneratorCPU: micros(after.generator.CPU-before.generator.CPU) / requests,
+		// The count is of the whole process. Rounding drops the few objects
+		// that the runtime and the snapshot itself allocate.
+		report.Allocations: math.Round(allocations*100) / 100,
+		report.Memory:      float64(after.server.ResidentBytes),
+	}, nil
+}
+
+type usages struct {
+	server, generator usage.Snapshot
+}
+
+func readUsage(s *server) (u usages, err error) {
+	if u.server, err = s.usage(); err != nil {
+		return u, err
+	}
+	u.generator, err = usage.Read()
+	return u, err
+}
+
+func micros(d time.Duration) float64 {
+	return float64(d) / float64(time.Microsecond)
+}

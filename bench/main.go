@@ -1,0 +1,35 @@
+// Bench measures Sluice against its peers. See docs/benchmark.md.
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/sluice/sluice/bench/internal/suite"
+)
+
+type commands struct {
+	Run   runCommand   `cmd:"" default:"withargs" help:"Run the benchmark and print its tables (the default)."`
+	Serve serveCommand `cmd:"" help:"Run one server until SIGINT or SIGTERM."`
+	Probe probeCommand `cmd:"" hidden:""`
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	command := kong.Parse(&commands{},
+		kong.Name("bench"),
+		kong.Description("Measure Sluice against bare gnet, a goroutine per connection and kfake."),
+		kong.BindTo(ctx, (*context.Context)(nil)),
+		kong.Vars{
+			"workloads": strings.Join(suite.WorkloadNames(), ", "),
+			"servers":   strings.Join(suite.ServerNames(), ", "),
+		},
+	)
+	command.FatalIfErrorf(command.Run())
+}

@@ -1,0 +1,144 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/bench/internal/load"
+	"github.com/sluice/sluice/bench/internal/report"
+	"github.com/sluice/sluice/bench/internal/servers"
+)
+
+// runMain makes the test binary behave as bench. The runner's children inherit it.
+const runMain = "BENCH_TEST_RUN_MAIN"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(runMain) != "" {
+		main()
+		return
+	}
+	m.Run()
+}
+
+func bench(t *testing.T, args ...string) *exec.Cmd {
+	t.Helper()
+	self, err := os.Executable()
+	require.NoError(t, err)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	t.Cleanup(cancel)
+	cmd := exec.CommandContext(ctx, self, args...)
+	// The race detector would otherwise hold up each of the many exits by a second.
+	cmd.Env = append(os.Environ(), runMain+"=1", "GORACE=atexit_sleep_ms=0")
+	return cmd
+}
+
+func output(t *testing.T, cmd *exec.Cmd) []byte {
+	t.Helper()
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	stdout, err := cmd.Output()
+	require.NoError(t, err, stderr.String())
+	return stdout
+}
+
+// listening starts a serve command and waits for its addresses.
+func listening(t *testing.T, cmd *exec.Cmd) servers.Addrs {
+	t.Helper()
+	stdout, err := cmd.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	var addrs servers.Addrs
+	require.NoError(t, json.NewDecoder(stdout).Decode(&addrs))
+	return addrs
+}
+
+func TestEveryTargetGetsAVerdict(t *testing.T) {
+	var got report.Report
+	stdout := output(t, bench(t, "--json", "--rounds=1", "--duration=10ms", "--idle-connections=50"))
+	require.NoError(t, json.Unmarshal(stdout, &got))
+
+	verdicts := map[string]int{}
+	for _, w := range got.Workloads {
+		verdicts[w.Name] = len(w.Verdicts)
+		for _, s := range w.Series {
+			require.Len(t, s.Rounds, 1)
+			require.Positive(t, s.Summary[report.Memory].Median, "%s, %s", w.Name, s.Server)
+			if w.Name != "idle" {
+				require.Positive(t, s.Summary[report.Rate].Median, "%s, %s", w.Name, s.Server)
+			}
+		}
+	}
+	require.Equal(t, map[string]int{"single": 1, "many": 1, "pipelined": 2, "control": 3, "idle": 1, "raw": 1}, verdicts)
+}
+
+func TestOneRowWithProfiles(t *testing.T) {
+	dir := t.TempDir()
+	text := string(output(t, bench(t, "-w", "many", "-s", "sluice", "-r", "2", "-d", "10ms", "--cpu-profile", dir)))
+	require.Contains(t, text, "many: ")
+	require.NotContains(t, text, "single: ")
+	require.NotContains(t, text, "gnet")
+
+	for _, name := range []string{"many.sluice.1.pprof", "many.sluice.2.pprof"} {
+		info, err := os.Stat(filepath.Join(dir, name))
+		require.NoError(t, err)
+		require.Positive(t, info.Size())
+	}
+}
+
+func TestServeRunsUntilSignalled(t *testing.T) {
+	for kind, signal := range map[servers.Kind]syscall.Signal{
+		servers.Sluice: syscall.SIGTERM, servers.Gnet: syscall.SIGINT,
+		servers.Goroutine: syscall.SIGTERM, servers.Kfake: syscall.SIGINT,
+	} {
+		t.Run(string(kind), func(t *testing.T) {
+			// Its standard input is empty from the start.
+			cmd := bench(t, "serve", "--server", string(kind), "--listen=127.0.0.1:0", "--work=20ms")
+			probe, err := load.NewProbe(t.Context(), listening(t, cmd).Data, load.Heartbeat(0, kind.HeartbeatErrorCode()))
+			require.NoError(t, err)
+			defer probe.Close()
+			latency, err := probe.Run(t.Context(), 0, 0)
+			require.NoError(t, err)
+			require.Greater(t, latency.P50, 2*time.Millisecond, "the work was skipped")
+
+			require.NoError(t, cmd.Process.Signal(signal))
+			require.NoError(t, cmd.Wait())
+		})
+	}
+}
+
+func TestSupervisedServerEndsWithItsInput(t *testing.T) {
+	cmd := bench(t, "serve", "--server=sluice", "--listen=127.0.0.1:0", "--supervised")
+	stdin, err := cmd.StdinPipe()
+	require.NoError(t, err)
+	listening(t, cmd)
+	require.NoError(t, stdin.Close())
+	require.NoError(t, cmd.Wait())
+}
+
+func TestBadFlags(t *testing.T) {
+	const serve = "serve --listen=127.0.0.1:0 "
+	for args, want := range map[string]string{
+		serve + "--server=kafka":              "--server must be one of",
+		serve + "--server=gnet --no-yield":    "--no-yield needs --server sluice",
+		serve + "--server=sluice --threads=2": "--threads is for the peers",
+		serve + "--server=gnet --work=-1ms":   "--work cannot be negative",
+		"serve --server=gnet":                 "missing flags: --listen",
+		"serve --server=gnet --listen=9092":   "--listen must be HOST:PORT",
+		"--workload=large":                    `unknown workload "large": choose from single, many`,
+		"--workload=raw --server=kfake":       "none of the chosen servers",
+		"--rounds=0":                          "above zero",
+	} {
+		out, err := bench(t, strings.Fields(args)...).CombinedOutput()
+		require.Error(t, err, args)
+		require.Contains(t, string(out), want)
+	}
+}

@@ -1,0 +1,76 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+
+	"github.com/sluice/sluice/bench/internal/suite"
+)
+
+type runCommand struct {
+	Workload        []string      `short:"w" placeholder:"NAME" help:"Run only these workloads: ${workloads}."`
+	Server          []string      `short:"s" placeholder:"NAME" help:"Run only these servers: ${servers}."`
+	Rounds          int           `short:"r" default:"5" help:"Turns that each server takes at a workload."`
+	Duration        time.Duration `short:"d" default:"300ms" help:"Measured time of a turn. The control workload takes four times this."`
+	IdleConnections int           `default:"10000" help:"Connections in the idle workload."`
+	CPUProfile      string        `placeholder:"DIR" help:"Write the server's CPU profile of each turn to DIR/WORKLOAD.SERVER.ROUND.pprof."`
+	JSON            bool          `help:"Print JSON, with every round's figures."`
+}
+
+func (c *runCommand) Run(ctx context.Context) error {
+	plan, err := suite.NewPlan(suite.Options{
+		Workloads:       c.Workload,
+		Servers:         c.Server,
+		Rounds:          c.Rounds,
+		Duration:        c.Duration,
+		IdleConnections: c.IdleConnections,
+		ProfileDir:      c.CPUProfile,
+	})
+	if err != nil {
+		return err
+	}
+
+	// The bar is drawn between turns only, and a failure to draw it is no
+	// reason to stop.
+	bar := newProgressBar(plan.Turns())
+	done := 0
+	result, err := plan.Run(ctx, func(turn string) {
+		bar.Describe(turn)
+		_ = bar.Set(done)
+		done++
+	})
+	_ = bar.Finish()
+
+	switch {
+	case ctx.Err() != nil:
+		return errors.New("interrupted")
+	case err != nil:
+		return err
+	case c.JSON:
+		return result.WriteJSON(os.Stdout)
+	default:
+		return result.WriteText(os.Stdout)
+	}
+}
+
+func newProgressBar(turns int) *progressbar.ProgressBar {
+	// Redrawing is free on a terminal, but piles up in a log.
+	redraw := 5 * time.Second
+	if term.IsTerminal(int(os.Stderr.Fd())) {
+		redraw = 0
+	}
+	return progressbar.NewOptions(turns,
+		progressbar.OptionSetWriter(os.Stderr),
+		progressbar.OptionThrottle(redraw),
+		progressbar.OptionSetWidth(24),
+		progressbar.OptionShowCount(),
+		progressbar.OptionSetPredictTime(false), // turns differ too much in length
+		progressbar.OptionShowDescriptionAtLineEnd(),
+		progressbar.OptionClearOnFinish(),
+	)
+}
