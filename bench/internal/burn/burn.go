@@ -47,13 +47,13 @@ func Calibrate(d time.Duration) (Work, error) {
 // Do performs the work.
 func (w Work) Do() {
 	if w > 0 {
-		xorshift(w)
+		runtime.KeepAlive(xorshift(w))
 	}
 }
 
 // xorshift is a chain in which each step needs the last and none needs memory,
-// so caches and sibling threads barely change its cost. Inlining would let the
-// compiler see that the result is unused.
+// so caches and sibling threads barely change its cost. It is not inlined, so
+// that calibration and every server run the same instructions.
 //
 //go:noinline
 func xorshift(steps Work) uint64 {
