@@ -1,0 +1,77 @@
+package planes_test
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/planes"
+)
+
+func underRaceDetector() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
+func TestPoisonShowsAUseAfterFreeAndKeepPreventsIt(t *testing.T) {
+	for name, tc := range map[string]struct {
+		before func(*handlers.Call)
+		want   string
+	}{
+		"borrowed": {func(*handlers.Call) {}, "\xdb\xdb\xdb\xdb"},
+		"kept":     {(*handlers.Call).Keep, "body"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bodies := make(chan []byte, 1)
+			srv := serve(t, planes.Limits{}, raw(testKey, func(_ context.Context, c *handlers.Call) error {
+				tc.before(c)
+				bodies <- c.Body()
+				return nil
+			}))
+			w := srv.dial()
+			w.send(request(echoKey, 1, ""), request(testKey, 2, "body"), request(echoKey, 3, ""))
+			w.expectReplies(1, 3)
+			require.NoError(t, w.Close())
+			srv.awaitEmpty()
+			assert.Equal(t, tc.want, string(receive(t, bodies)))
+		})
+	}
+}
+
+func TestRawRouteAllocatesOncePerRequest(t *testing.T) {
+	if underRaceDetector() {
+		t.Skip("the race detector makes pools drop what they are given")
+	}
+	srv := listenOrFail(t, bothPlanes()) // planestest's poisoning would stop buffers from being reused
+	inBackground(srv.Serve)
+	w := dial(t, srv.Addr("data"))
+	for _, inFlight := range []int{1, 16} {
+		const rounds = 2000
+		frames, replies := bytes.Repeat(request(echoKey, 1, "ping"), inFlight), make([]byte, inFlight*(8+len("ping")))
+		mallocs := func() uint64 {
+			for range rounds {
+				_, err := w.Write(frames)
+				if err == nil {
+					_, err = io.ReadFull(w.Conn, replies)
+				}
+				if err != nil {
+					t.Fatal(err)
+				}
+			}
+			var stats runtime.MemStats
+			runtime.ReadMemStats(&stats)
+			return stats.Mallocs
+		}
+		warm := mallocs()
+		perRequest := float64(mallocs()-warm) / float64(rounds*inFlight)
+		assert.Less(t, perRequest, 1.1, "%d in flight; the tenth is for refilling pools", inFlight)
+	}
+}
