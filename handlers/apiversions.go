@@ -3,6 +3,7 @@ package handlers
 import (
 	"context"
 	"regexp"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -32,7 +33,7 @@ func (t *table) listVersions(next Handler) Handler {
 				resp.ErrorCode = kerr.InvalidRequest.Code
 				return nil
 			}
-			c.conn.softwareName, c.conn.softwareVersion = req.ClientSoftwareName, req.ClientSoftwareVersion
+			c.conn.softwareName, c.conn.softwareVersion = clip(req.ClientSoftwareName), clip(req.ClientSoftwareVersion)
 		}
 		resp.ApiKeys = make([]kmsg.ApiVersionsResponseApiKey, 0, len(t.advertised))
 		for _, api := range t.advertised {
@@ -40,12 +41,19 @@ func (t *table) listVersions(next Handler) Handler {
 			if t.narrow != nil {
 				api, listed = t.narrow(api)
 			}
-			if listed {
+			if listed && (c.conn.login == nil || !isSASL(api.Key)) {
 				resp.ApiKeys = append(resp.ApiKeys, advertise(api))
 			}
 		}
+		if c.conn.login != nil {
+			resp.ApiKeys = append(resp.ApiKeys, advertise(t.login.handshake.api), advertise(t.login.authenticate.api))
+		}
 		return next(ctx, c)
 	}
+}
+
+func isSASL(key int16) bool {
+	return key == int16(kmsg.SASLHandshake) || key == int16(kmsg.SASLAuthenticate)
 }
 
 func advertise(api protocol.API) kmsg.ApiVersionsResponseApiKey {
@@ -69,5 +77,14 @@ func (t *table) refuseVersion() *route {
 		c.Append(body)
 		return nil
 	})
-	return &route{Route: r.MaxRequestBytes(served.maxBytes), name: served.name}
+	return t.newRoute(r.MaxRequestBytes(served.maxBytes), served.name)
+}
+
+// clip bounds what a client's text can cost a connection or a log line.
+func clip(text string) string {
+	const longest = 256
+	if len(text) > longest {
+		return strings.Clone(text[:longest])
+	}
+	return text
 }

@@ -25,6 +25,7 @@ type Call struct {
 	clientID string
 	delay    *delay
 	watch    *watch
+	quota    *metering
 
 	received, started clock.Instant
 	local             time.Duration // spent on workers

@@ -2,6 +2,7 @@ package handlers
 
 import (
 	"context"
+	"crypto/tls"
 	"net"
 
 	"github.com/sluice/sluice/internal/clock"
@@ -20,6 +21,11 @@ type Conn struct {
 	pending fifo.Queue[*Call] // parked, or answered behind one that is; in request order
 	alarm   clock.Alarm
 	graceBy clock.Instant // when to give up on parked calls, once the client has closed; else 0
+
+	principal Principal
+	login     *login        // nil unless the listener requires SASL
+	quota     *allowance    // nil unless the plane has quotas
+	resumeAt  clock.Instant // when a throttled connection may start its next request
 
 	backlogged bool // the socket has not taken all that was sent
 	mute       bool // no more replies can be delivered
@@ -42,8 +48,15 @@ func (c *Conn) Listener() string { return c.pipe.Peer.Listener }
 // LocalAddr returns the address that the client connected to.
 func (c *Conn) LocalAddr() net.Addr { return c.pipe.Peer.Local }
 
-// RemoteAddr returns the client's address.
+// RemoteAddr returns the client's address. Behind a trusted proxy, this and LocalAddr are the ones
+// in its PROXY header.
 func (c *Conn) RemoteAddr() net.Addr { return c.pipe.Peer.Remote }
+
+// Principal returns who the connection acts for.
+func (c *Conn) Principal() Principal { return c.principal }
+
+// TLS returns the result of the connection's TLS handshake, or nil. The caller must not change it.
+func (c *Conn) TLS() *tls.ConnectionState { return c.pipe.Peer.TLS }
 
 // Software returns the client's name and version from ApiVersions v3 or later, or empty strings.
 func (c *Conn) Software() (name, version string) { return c.softwareName, c.softwareVersion }

@@ -26,7 +26,8 @@ func (f *flusher) watch(w *worker, pipe *requestchannel.Conn) {
 	}
 }
 
-func (f *flusher) run(workers func() []*worker, stop <-chan struct{}) {
+func (f *flusher) run(appendWorkers func([]*worker) []*worker, stop <-chan struct{}) {
+	var workers []*worker
 	for {
 		select {
 		case <-f.start:
@@ -35,7 +36,8 @@ func (f *flusher) run(workers func() []*worker, stop <-chan struct{}) {
 		}
 		time.Sleep(flushInterval)
 		f.ticking.Store(false) // first, so that replies held from here on start another tick
-		for _, w := range workers() {
+		workers = appendWorkers(workers[:0])
+		for _, w := range workers {
 			if pipe := w.holding.Load(); pipe != nil {
 				pipe.FlushBytes()
 			}

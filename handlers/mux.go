@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"reflect"
 	"slices"
 	"sync/atomic"
 
@@ -42,6 +43,8 @@ func (m *Mux) Advertise(narrow func(protocol.API) (protocol.API, bool)) { m.narr
 type route struct {
 	Route
 	name      string
+	stats     *routeStats // shared by the routes of that name
+	findError errorFinder
 	replyHint atomic.Int32 // the size of a recent reply, to choose the next one's buffer
 }
 
@@ -51,12 +54,14 @@ type table struct {
 	others         map[int16]*route
 	fallback       *route
 	versionsTooNew *route
+	login          loginRoutes
+	stats          map[string]*routeStats
 	advertised     []protocol.API // in key order
 	narrow         func(protocol.API) (protocol.API, bool)
 }
 
 func (m *Mux) freeze() (*table, error) {
-	t := &table{others: make(map[int16]*route), narrow: m.narrow}
+	t := &table{others: make(map[int16]*route), stats: make(map[string]*routeStats), narrow: m.narrow}
 	routes := slices.Clone(m.routes)
 	if !slices.ContainsFunc(routes, Route.isAPIVersions) {
 		routes = append(routes, defaultAPIVersions())
@@ -76,12 +81,19 @@ func (m *Mux) freeze() (*table, error) {
 			return nil, err
 		}
 	}
+	// Without SASL these answer that no login is in progress, so that a proxy never forwards one.
+	t.login = t.newLoginRoutes()
+	for _, r := range []*route{t.login.handshake, t.login.authenticate} {
+		if t.byKey(r.api.Key) == nil {
+			t.put(r)
+		}
+	}
 	if t.fallback != nil {
 		for _, api := range t.fallback.advertised {
 			if t.byKey(api.Key) == nil {
 				forwarded := t.fallback.Route
 				forwarded.api = protocol.API{Key: api.Key, MaxVersion: math.MaxInt16, Flexible: api.Flexible}
-				t.put(&route{Route: forwarded, name: api.Name()})
+				t.put(t.newRoute(forwarded, api.Name()))
 				advertised[api.Key] = api
 			}
 		}
@@ -93,16 +105,27 @@ func (m *Mux) freeze() (*table, error) {
 	return t, nil
 }
 
+func (t *table) newRoute(r Route, name string) *route {
+	if t.stats[name] == nil {
+		t.stats[name] = new(routeStats)
+	}
+	made := &route{Route: r, name: name, stats: t.stats[name]}
+	if r.newRequest != nil {
+		made.findError = newErrorFinder(reflect.TypeOf(r.newRequest().ResponseKind()).Elem())
+	}
+	return made
+}
+
 func (t *table) add(r Route, advertised map[int16]protocol.API) error {
 	switch {
 	case r.fallback && t.fallback != nil:
 		return errors.New("there are two fallback routes")
 	case r.fallback:
-		t.fallback = &route{Route: r, name: "Fallback"}
+		t.fallback = t.newRoute(r, "Fallback")
 	case t.byKey(r.api.Key) != nil:
 		return fmt.Errorf("%s has two routes", r.api.Name())
 	default:
-		t.put(&route{Route: r, name: r.api.Name()})
+		t.put(t.newRoute(r, r.api.Name()))
 		advertised[r.api.Key] = r.api
 	}
 	return nil
@@ -155,12 +178,21 @@ func (t *table) match(head []byte, length int) (r *route, flexible bool, err err
 	if err != nil {
 		return nil, false, err
 	}
-	api := protocol.API{Key: key}
-	switch r = t.byKey(key); {
-	case r == nil && (t.fallback == nil || key < 0 || version < 0):
-		return nil, false, fmt.Errorf("API key %d (%s) is not served here", key, api.Name())
-	case r == nil:
+	if r = t.byKey(key); r == nil && key >= 0 && version >= 0 {
 		r = t.fallback
+	}
+	if r == nil {
+		return nil, false, fmt.Errorf("API key %d (%s) is not served here", key, protocol.API{Key: key}.Name())
+	}
+	return t.matchVersion(r, head, length)
+}
+
+// matchVersion is the rest of match, for a route that serves the frame's key.
+func (t *table) matchVersion(r *route, head []byte, length int) (_ *route, flexible bool, err error) {
+	key, version, _ := protocol.PeekAPI(head)
+	api := protocol.API{Key: key}
+	switch {
+	case r == t.fallback:
 	case version >= r.api.MinVersion && version <= r.api.MaxVersion:
 		api = r.api
 	case r.isAPIVersions():

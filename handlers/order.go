@@ -64,13 +64,21 @@ func silentFailure(resp kmsg.Response) error {
 func (c *Conn) hold(call *Call, state callState) {
 	if call.state == running {
 		c.pending.Push(call)
+		if state == parked {
+			c.pool.parked.Add(1)
+		}
 	}
 	call.state = state
 	call.chargeWhileWaiting()
 }
 
 func (c *Conn) answer(call *Call, now clock.Instant) {
-	if err := call.encode(); err != nil {
+	err := call.encode()
+	// The pause depends on the reply's size, so a throttled reply is encoded twice.
+	if wait := call.chargeQuota(now); err == nil && wait > 0 && announceThrottle(call.response, wait) {
+		err = call.encode()
+	}
+	if err != nil {
 		c.fail(call, requestchannel.HandlerFailed, fmt.Errorf("encoding the reply: %w", err), now)
 		return
 	}
@@ -83,7 +91,7 @@ func (c *Conn) answer(call *Call, now clock.Instant) {
 }
 
 func (c *Call) encode() error {
-	if !c.reply.Begun() {
+	if c.response != nil || !c.reply.Begun() {
 		c.reply.Begin(c.key, c.correlationID, c.flexible, int(c.route.replyHint.Load()))
 	}
 	if c.response != nil {
@@ -104,15 +112,19 @@ func (c *Call) encode() error {
 
 // endLoans takes back what the call lent to user code, none of which will run for it again.
 func (c *Call) endLoans(now clock.Instant) {
+	c.chargeQuota(now)
+	if c.watch != nil {
+		c.watch.record(c, now)
+	}
 	c.ReleaseFrame()
 	c.response = nil
+	if c.state == parked {
+		c.conn.pool.parked.Add(-1)
+	}
 	if c.delay != nil {
 		c.delay.end()
 		c.recharge(&c.delay.watchCost, 0)
 		c.conn.graceBy = 0
-	}
-	if c.watch != nil {
-		c.watch.record(c, now)
 	}
 }
 

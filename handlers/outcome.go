@@ -1,6 +1,7 @@
 package handlers
 
 import (
+	"net"
 	"time"
 
 	"github.com/sluice/sluice/internal/clock"
@@ -28,6 +29,15 @@ func (r Result) String() string {
 
 // Outcome is the record of a finished call.
 type Outcome struct {
+	// Plane is "data" or "control".
+	Plane string
+
+	// These describe the connection, as [Conn]'s methods do.
+	Listener                      string
+	RemoteAddr                    net.Addr
+	Principal                     Principal
+	SoftwareName, SoftwareVersion string
+
 	// API names the route. Unlike Key, it has a fixed set of values whatever clients send.
 	API string
 
@@ -40,6 +50,9 @@ type Outcome struct {
 	Result Result
 	Err    error
 
+	// ErrorCode is the first Kafka error code in a typed reply, or 0.
+	ErrorCode int16
+
 	// RequestBytes and ReplyBytes are the sizes of the two frames, with their length prefixes.
 	RequestBytes, ReplyBytes int
 
@@ -50,6 +63,9 @@ type Outcome struct {
 	// waiting for earlier replies and for the writer, and being written.
 	Queue, Local, Delayed, ResponseQueue, Send time.Duration
 	Total                                      time.Duration
+
+	// Throttle is how long the connection was paused for its quota after this call.
+	Throttle time.Duration
 }
 
 // watch follows a call that somebody wants the outcome of. It outlives the Call's borrowed parts.
@@ -58,22 +74,23 @@ type watch struct {
 	outcome  Outcome
 	hooks    []func(Outcome)
 	conn     *Conn
+	stats    *routeStats
 	received clock.Instant
 	answered clock.Instant
 }
 
 // record notes everything that is known once the call's own code has finished.
 func (w *watch) record(c *Call, now clock.Instant) {
-	w.conn, w.received, w.answered = c.conn, c.received, now
+	w.conn, w.stats, w.received, w.answered = c.conn, c.route.stats, c.received, now
 	w.receipt.Holder = w
-	w.outcome = Outcome{
-		API: c.route.name, Key: c.key, Version: c.version, CorrelationID: c.correlationID, ClientID: c.clientID,
-		RequestBytes: int(c.requestBytes), ReplyBytes: int(c.replyBytes),
-		Received: c.received.Time(),
-		Queue:    c.started.Sub(c.received),
-		Local:    c.local,
-		Delayed:  now.Sub(c.started) - c.local,
-	}
+	o, conn := &w.outcome, c.conn
+	o.Plane, o.Listener, o.RemoteAddr, o.Principal = conn.pool.plane, conn.Listener(), conn.RemoteAddr(), conn.principal
+	o.SoftwareName, o.SoftwareVersion = conn.Software()
+	o.API, o.Key, o.Version, o.CorrelationID, o.ClientID = c.route.name, c.key, c.version, c.correlationID, c.clientID
+	o.ErrorCode = c.route.errorCode(c.response)
+	o.RequestBytes, o.ReplyBytes = int(c.requestBytes), int(c.replyBytes)
+	o.Received = c.received.Time()
+	o.Queue, o.Local, o.Delayed = c.started.Sub(c.received), c.local, now.Sub(c.started)-c.local
 }
 
 // Settled implements requestchannel.ReceiptHolder.
@@ -94,7 +111,13 @@ func (w *watch) finish(result Result, err error, now clock.Instant) {
 	o.Result, o.Err = result, err
 	o.ResponseQueue = now.Sub(w.answered) - o.Send
 	o.Total = now.Sub(w.received)
+	if w.conn.pool.keepsStats {
+		w.stats.add(o)
+	}
 	for _, hook := range w.hooks {
 		w.conn.pipe.RunHook("OnDone", func() { hook(*o) })
+	}
+	for _, observe := range w.conn.pool.observers {
+		w.conn.pipe.RunHook("an observer", func() { observe(*o) })
 	}
 }

@@ -1,31 +1,76 @@
 package handlers
 
 import (
+	"fmt"
+	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/sluice/sluice/requestchannel"
 )
 
 // Pool is a plane's IO workers. Programs use it through package planes.
 type Pool struct {
+	plane      string
 	table      *table
+	observers  []func(Outcome)
+	keepsStats bool
 	channel    *requestchannel.Channel
+	settings   atomic.Pointer[poolSettings]
+	parked     atomic.Int64
 	flusher    flusher
 	stop       chan struct{}
 	goroutines sync.WaitGroup
 
 	mu      sync.Mutex
-	workers []*worker
+	serving []*worker
+	workers map[*worker]struct{} // those, and any dismissed in the middle of a run
+}
+
+// poolSettings is what can change while a pool runs, besides its channel's limits.
+type poolSettings struct {
+	SASL   map[string]*SASL // by listener
+	quotas *quotaTable      // nil if there are none
 }
 
 // NewPool checks and freezes the routes. It starts nothing.
-func NewPool(mux *Mux) (*Pool, error) {
+func NewPool(plane string, mux *Mux, keepStats bool, observers []func(Outcome)) (*Pool, error) {
 	t, err := mux.freeze()
 	if err != nil {
 		return nil, err
 	}
-	return &Pool{table: t, stop: make(chan struct{}), flusher: flusher{start: make(chan struct{}, 1)}}, nil
+	p := &Pool{
+		plane: plane, table: t, keepsStats: keepStats, observers: slices.Clone(observers),
+		stop: make(chan struct{}), workers: make(map[*worker]struct{}),
+	}
+	p.flusher.start = make(chan struct{}, 1)
+	p.settings.Store(new(poolSettings))
+	return p, nil
+}
+
+// Prepare checks each listener's SASL, and the quotas. Calling apply puts them in force.
+func (p *Pool) Prepare(sasl map[string]*SASL, quotas []Quota) (apply func(), err error) {
+	next := &poolSettings{SASL: make(map[string]*SASL), quotas: p.settings.Load().quotas}
+	for listener, cfg := range sasl {
+		if err := cfg.check(); err != nil {
+			return nil, fmt.Errorf("listener %q: %w", listener, err)
+		}
+		next.SASL[listener] = &SASL{Mechanisms: slices.Clone(cfg.Mechanisms), Lifetime: cfg.Lifetime}
+	}
+	changed := next.quotas == nil || !slices.Equal(next.quotas.quotas, quotas)
+	if len(quotas) == 0 {
+		next.quotas = nil
+	} else if changed {
+		if next.quotas, err = newQuotaTable(slices.Clone(quotas)); err != nil {
+			return nil, err
+		}
+	}
+	return func() {
+		if p.settings.Swap(next).quotas != nil && changed {
+			p.channel.WakeWaiting() // debts were run up at the old rates, and go with them
+		}
+	}, nil
 }
 
 // Screen is the pool's [requestchannel.Screen].
@@ -39,34 +84,67 @@ func (p *Pool) Start(channel *requestchannel.Channel) {
 	p.channel = channel
 	p.goroutines.Go(func() { p.flusher.run(p.allWorkers, p.stop) })
 	p.goroutines.Go(func() { channel.Evict(p.stop) })
+	p.ApplyLimits()
+}
+
+// ApplyLimits adds or dismisses workers to match the channel's limits. A dismissed worker finishes its run.
+func (p *Pool) ApplyLimits() { p.resize(p.channel.Limits().Workers) }
+
+func (p *Pool) resize(want int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for range channel.Limits().Workers {
-		w := &worker{pool: p, taker: channel.NewTaker()}
-		p.workers = append(p.workers, w)
+	for len(p.serving) < want {
+		w := &worker{pool: p, taker: p.channel.NewTaker()}
+		p.serving, p.workers[w] = append(p.serving, w), struct{}{}
 		p.goroutines.Go(w.work)
 	}
+	for _, w := range p.serving[want:] {
+		w.taker.Dismiss()
+	}
+	p.serving = p.serving[:want]
+}
+
+func (p *Pool) forget(w *worker) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.workers, w)
 }
 
 // Stop returns once every worker has left. The channel must have no connections.
 func (p *Pool) Stop() {
 	close(p.stop)
-	for _, w := range p.allWorkers() {
-		w.taker.Dismiss()
-	}
+	p.resize(0)
 	p.goroutines.Wait()
 }
 
-func (p *Pool) allWorkers() []*worker {
+func (p *Pool) allWorkers(dst []*worker) []*worker {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return slices.Clone(p.workers)
+	return slices.AppendSeq(dst, maps.Keys(p.workers))
+}
+
+// Stats returns the number of parked calls and, if they are kept, the figures of each API that has been used.
+func (p *Pool) Stats() (parked int, apis map[string]APIStats) {
+	if p.keepsStats {
+		apis = make(map[string]APIStats)
+		for name, stats := range p.table.stats {
+			if snapshot, used := stats.snapshot(); used {
+				apis[name] = snapshot
+			}
+		}
+	}
+	return int(p.parked.Load()), apis
 }
 
 // connOf returns the workers' side of a connection, making it on first use.
 func (p *Pool) connOf(pipe *requestchannel.Conn) *Conn {
 	if pipe.Session == nil {
-		pipe.Session = &session{pipe: pipe, pool: p, ctx: pipe.NewContext()}
+		s := &session{pipe: pipe, pool: p, ctx: pipe.NewContext(), principal: principalOf(pipe.Peer.TLS)}
+		if pipe.Flags()&requestchannel.LoggedIn == 0 {
+			s.principal = principalOf(nil)
+			s.login = &login{stage: awaitingHandshake, config: new(SASL)}
+		}
+		pipe.Session = s
 	}
 	return (*Conn)(pipe.Session.(*session))
 }

@@ -36,6 +36,7 @@ type Route struct {
 	maxBytes   int
 	overlaps   bool
 	fallback   bool
+	headerless bool           // its frames are not Kafka requests
 	advertised []protocol.API // by a fallback
 }
 

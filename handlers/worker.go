@@ -39,7 +39,10 @@ type worker struct {
 	active    *Call // whose code is running
 }
 
-var errGoexit = errors.New("the handler called runtime.Goexit")
+var (
+	errGoexit       = errors.New("the handler called runtime.Goexit")
+	errLoginExpired = errors.New("the login has expired and was not renewed")
+)
 
 func (w *worker) work() {
 	defer func() {
@@ -53,6 +56,7 @@ func (w *worker) work() {
 	for {
 		pipe, waited := w.taker.Take()
 		if pipe == nil {
+			w.pool.forget(w)
 			return
 		}
 		if w.now = clock.Now(); waited {
@@ -116,7 +120,7 @@ func (w *worker) endRun(c *Conn, hungry bool) {
 // start runs or refuses the request in frame. It returns false if the request has to wait, in
 // which case whatever it waits for wakes the connection.
 func (w *worker) start(c *Conn, frame []byte) bool {
-	r, flexible, err := w.pool.table.match(frame, len(frame))
+	r, flexible, err := c.route(frame)
 	if err != nil {
 		c.pipe.Refuse(requestchannel.BadRequest, err)
 		return true
@@ -124,10 +128,17 @@ func (w *worker) start(c *Conn, frame []byte) bool {
 	if !c.admits(r) || !c.pipe.MayRun() {
 		return false
 	}
-	header, body, err := protocol.ParseRequestHeader(frame, flexible)
+	header, body := protocol.RequestHeader{Key: r.api.Key}, frame
+	if !r.headerless {
+		header, body, err = protocol.ParseRequestHeader(frame, flexible)
+	}
 	if err != nil {
 		c.pipe.Refuse(requestchannel.BadRequest, fmt.Errorf("%s: %w", r.name, err))
 		return true
+	}
+	if c.throttled(header.ClientID, w.now) {
+		c.alarm.Set(w.now, c.resumeAt, c.pipe)
+		return false
 	}
 	cost := 0
 	if r.newRequest != nil {
@@ -145,9 +156,15 @@ func (w *worker) start(c *Conn, frame []byte) bool {
 	if gated {
 		c.pipe.EndDecode()
 	}
-	if err != nil {
+	switch {
+	case err != nil:
 		c.fail(call, requestchannel.BadRequest, err, w.now)
-	} else {
+	case c.expired(call):
+		c.fail(call, requestchannel.LoginExpired, errLoginExpired, w.now)
+	default:
+		if c.quota != nil {
+			call.meter(c.quota)
+		}
 		w.invoke(call, r.handler)
 	}
 	return true
@@ -166,6 +183,9 @@ func (c *Conn) newCall(r *route, h protocol.RequestHeader, flexible bool, bodyBy
 	call.bodyAt = int32(len(call.frame.Bytes) - bodyBytes)
 	call.requestBytes = int32(protocol.PrefixBytes + len(call.frame.Bytes))
 	call.noReply = !protocol.ExpectsReply(h.Key, h.Version, call.Body())
+	if c.pool.keepsStats || len(c.pool.observers) > 0 {
+		call.watch = new(watch)
+	}
 	return call
 }
 

@@ -2,15 +2,17 @@ package planes
 
 import (
 	"cmp"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"iter"
 	"log/slog"
 	"math"
-	"time"
+	"net/netip"
+	"slices"
 
 	"github.com/sluice/sluice/handlers"
-	"github.com/sluice/sluice/requestchannel"
+	"github.com/sluice/sluice/reactor"
 )
 
 // Config describes a server.
@@ -24,6 +26,14 @@ type Config struct {
 
 	// Logger is told why connections were closed, at a limited rate. Nil means slog.Default.
 	Logger *slog.Logger
+
+	// APIStats makes [Server.Snapshot] include counts, bytes and stage times for each API. It costs
+	// an allocation a request.
+	APIStats bool
+
+	// Observers are given the outcome of every call, for tracing or for [handlers.LogRequests].
+	// They run concurrently, on workers and processors, and must not block.
+	Observers []func(handlers.Outcome)
 }
 
 // Plane is a set of listeners, and the routes and resources behind them.
@@ -36,6 +46,9 @@ type Plane struct {
 
 	// Limits sizes the plane. The zero value gives the defaults.
 	Limits Limits
+
+	// Quotas limit clients' rates. There are none by default.
+	Quotas []handlers.Quota
 }
 
 // Listener is an address that a plane accepts connections on.
@@ -49,77 +62,85 @@ type Listener struct {
 
 	// Addr is host:port, or a socket's path. Port 0 picks a free port, which [Server.Addr] reports.
 	Addr string
-}
 
-// Limits sizes a plane: its goroutines, queue, memory and deadlines. Zero in a field means its default.
-type Limits = requestchannel.Limits
+	// TLS, if set, encrypts the listener's connections. With ClientAuth set to verify, a client's
+	// certificate gives its principal. To renew certificates, use GetCertificate or [Server.Reconfigure].
+	TLS *tls.Config
+
+	// SASL, if set, makes clients log in.
+	SASL *handlers.SASL
+
+	// TrustedProxies are the addresses of load balancers. Their connections must start with a PROXY
+	// protocol header, v1 or v2, whose client address then stands in for theirs. Nobody else's may.
+	TrustedProxies []netip.Prefix
+
+	// MaxConnections and ConnectionsPerSecond limit this listener within its plane, in the same
+	// way. By default only the plane's count bounds it.
+	MaxConnections, ConnectionsPerSecond int
+
+	// Exempt frees the listener from waiting on its plane's count and rate, as Kafka does for
+	// replication. Its own limits still apply.
+	Exempt bool
+
+	// Backlog is how many connections the kernel holds for the acceptor, and SendBufferBytes and
+	// ReceiveBufferBytes size each socket's buffers. By default the backlog is the system's
+	// maximum, and the system tunes the buffers.
+	Backlog, SendBufferBytes, ReceiveBufferBytes int
+}
 
 const (
 	dataName    = "data"
 	controlName = "control"
 )
 
-// defaultLimits returns the defaults for the named plane, other than those that depend on another limit.
-func defaultLimits(plane string) Limits {
-	l := Limits{
-		Processors: 3, Workers: 8, QueuedRequests: 500, BudgetBytes: 256 << 20,
-		MaxOverlappingRequests: 16,
-		IdleTimeout:            10 * time.Minute,
-		ReadTimeout:            30 * time.Second,
-		WriteTimeout:           30 * time.Second,
-		CloseGrace:             2 * time.Second,
-		YieldAfter:             200 * time.Microsecond,
-	}
-	if plane == controlName {
-		l.Processors, l.Workers, l.QueuedRequests, l.BudgetBytes = 1, 1, 20, 64<<20
-	}
-	return l
-}
-
-// resolveLimits fills in the defaults and checks the result.
-func resolveLimits(plane string, l Limits) (Limits, error) {
-	const longest = time.Duration(math.MaxInt64)
-	d := defaultLimits(plane)
-	budget := cmp.Or(l.BudgetBytes, d.BudgetBytes)
-	l.YieldAfter = cmp.Or(l.YieldAfter, d.YieldAfter)
-	err := cmp.Or(
-		resolve("Processors", &l.Processors, d.Processors, 1, 1024),
-		resolve("Workers", &l.Workers, d.Workers, 1, 1<<16),
-		resolve("QueuedRequests", &l.QueuedRequests, d.QueuedRequests, 1, math.MaxInt32),
-		resolve("BudgetBytes", &l.BudgetBytes, d.BudgetBytes, 1<<20, math.MaxInt),
-		resolve("MaxRequestBytes", &l.MaxRequestBytes, min(100<<20, budget/2), 16, min(budget, 1<<30)),
-		resolve("MaxOverlappingRequests", &l.MaxOverlappingRequests, d.MaxOverlappingRequests, 1, 1024),
-		resolve("IdleTimeout", &l.IdleTimeout, d.IdleTimeout, time.Millisecond, longest),
-		resolve("ReadTimeout", &l.ReadTimeout, d.ReadTimeout, time.Millisecond, longest),
-		resolve("WriteTimeout", &l.WriteTimeout, d.WriteTimeout, time.Millisecond, longest),
-		resolve("CloseGrace", &l.CloseGrace, d.CloseGrace, time.Millisecond, longest),
-	)
-	return l, err
-}
-
-func resolve[T int | time.Duration](field string, value *T, fallback, lowest, highest T) error {
-	switch *value = cmp.Or(*value, fallback); {
-	case *value < lowest:
-		return fmt.Errorf("Limits.%s is %v; it must be at least %v, or zero for the default", field, *value, lowest)
-	case *value > highest:
-		return fmt.Errorf("Limits.%s is %v; it must be at most %v", field, *value, highest)
-	}
-	return nil
-}
-
-func (p *Plane) check() error {
-	if p.Mux == nil {
-		return errors.New("no Mux is set; make one with handlers.NewMux")
-	}
+// listeners checks a plane's listeners and returns them with their defaults filled in.
+func (p *Plane) listeners(plane string) ([]Listener, error) {
 	if len(p.Listeners) == 0 {
-		return errors.New("no Listeners are set")
+		return nil, errors.New("no Listeners are set")
 	}
-	for _, l := range p.Listeners {
-		if l.Addr == "" {
-			return errors.New("a listener has no Addr; give host:port, such as 127.0.0.1:9092")
+	listeners := slices.Clone(p.Listeners)
+	for i := range listeners {
+		l := &listeners[i]
+		l.Name, l.Network = cmp.Or(l.Name, plane), cmp.Or(l.Network, "tcp")
+		l.TrustedProxies = slices.Clone(l.TrustedProxies)
+		if err := l.check(); err != nil {
+			return nil, fmt.Errorf("listener %q: %w", l.Name, err)
 		}
 	}
+	return listeners, nil
+}
+
+func (l *Listener) check() error {
+	switch {
+	case l.Addr == "":
+		return errors.New("no Addr is set; give host:port, such as 127.0.0.1:9092")
+	case !slices.Contains([]string{"tcp", "tcp4", "tcp6", "unix"}, l.Network):
+		return fmt.Errorf("network %q is not one of tcp, tcp4, tcp6 and unix", l.Network)
+	case l.TLS != nil && len(l.TLS.Certificates) == 0 && l.TLS.GetCertificate == nil && l.TLS.GetConfigForClient == nil:
+		return errors.New("TLS has no certificate; set Certificates or GetCertificate")
+	case slices.ContainsFunc(l.TrustedProxies, func(p netip.Prefix) bool { return !p.IsValid() }):
+		return errors.New("TrustedProxies has an invalid prefix")
+	case min(l.MaxConnections, l.ConnectionsPerSecond, l.Backlog, l.SendBufferBytes, l.ReceiveBufferBytes) < 0,
+		max(l.Backlog, l.SendBufferBytes, l.ReceiveBufferBytes) > math.MaxInt32:
+		return errors.New("MaxConnections, ConnectionsPerSecond, Backlog and the buffer sizes must be from 0, the default, to 2147483647")
+	}
 	return nil
+}
+
+// sameSocket reports whether two listeners agree in all that cannot change while one is bound.
+func (l *Listener) sameSocket(other *Listener) bool {
+	return l.Network == other.Network && l.Addr == other.Addr &&
+		(l.TLS == nil) == (other.TLS == nil) && (l.SASL == nil) == (other.SASL == nil) &&
+		l.Backlog == other.Backlog && l.SendBufferBytes == other.SendBufferBytes && l.ReceiveBufferBytes == other.ReceiveBufferBytes
+}
+
+func (l *Listener) forReactor() reactor.ListenerConfig {
+	return reactor.ListenerConfig{
+		Name: l.Name, Network: l.Network, Addr: l.Addr,
+		TLS: l.TLS, TrustedProxies: l.TrustedProxies, RequiresLogin: l.SASL != nil, Exempt: l.Exempt,
+		MaxConnections: l.MaxConnections, ConnectionsPerSecond: l.ConnectionsPerSecond,
+		Backlog: l.Backlog, SendBufferBytes: l.SendBufferBytes, ReceiveBufferBytes: l.ReceiveBufferBytes,
+	}
 }
 
 // planes yields each configured plane with its name, data first.

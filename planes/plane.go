@@ -2,9 +2,9 @@ package planes
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/reactor"
@@ -13,51 +13,132 @@ import (
 
 // plane is a Plane in service.
 type plane struct {
-	name    string
-	reactor *reactor.Reactor
-	channel *requestchannel.Channel
-	pool    *handlers.Pool
+	name      string
+	reactor   *reactor.Reactor
+	channel   *requestchannel.Channel
+	pool      *handlers.Pool
+	listeners map[string]*boundListener
+	idleness  idleness
 }
 
-// openPlane starts a plane's goroutines and binds its listeners, adding them to addrs. It accepts nothing yet.
-func openPlane(name string, cfg *Plane, logger *slog.Logger, addrs map[string]net.Addr) (*plane, error) {
+type boundListener struct {
+	config Listener
+	socket *reactor.Listener
+}
+
+// startPlane starts a plane's goroutines. It has no listeners yet.
+func startPlane(name string, cfg *Plane, server *Config) (*plane, error) {
+	if cfg.Mux == nil {
+		return nil, errors.New("no Mux is set; make one with handlers.NewMux")
+	}
 	limits, err := resolveLimits(name, cfg.Limits)
-	if err = cmp.Or(cfg.check(), err); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	p := &plane{name: name}
-	if p.pool, err = handlers.NewPool(cfg.Mux); err != nil {
+	if p.pool, err = handlers.NewPool(name, cfg.Mux, server.APIStats, server.Observers); err != nil {
 		return nil, err
 	}
-	p.channel = requestchannel.New(limits, p.pool.Screen, logger.With("plane", name))
+	p.channel = requestchannel.New(limits, p.pool.Screen, cmp.Or(server.Logger, slog.Default()).With("plane", name))
 	if p.reactor, err = reactor.New(p.channel); err != nil {
 		return nil, err
 	}
 	p.pool.Start(p.channel)
-	for _, l := range cfg.Listeners {
-		if err := p.bind(l, addrs); err != nil {
-			p.close()
-			return nil, err
-		}
-	}
 	return p, nil
 }
 
-func (p *plane) bind(l Listener, addrs map[string]net.Addr) (err error) {
-	name := cmp.Or(l.Name, p.name)
-	if _, taken := addrs[name]; taken {
-		return fmt.Errorf("two listeners are named %q; give each its own Name", name)
+// change is a plane's next configuration, checked and with its new listeners bound.
+type change struct {
+	plane         *plane
+	limits        Limits
+	listeners     map[string]*boundListener
+	applySettings func()
+}
+
+// prepare does everything about a change that can fail. It adds the listeners' names to taken.
+func (p *plane) prepare(cfg *Plane, taken map[string]bool) (_ *change, err error) {
+	c := &change{plane: p, listeners: make(map[string]*boundListener)}
+	if c.limits, err = resolveLimits(p.name, cfg.Limits); err != nil {
+		return nil, err
 	}
-	if addrs[name], err = p.reactor.Listen(name, cmp.Or(l.Network, "tcp"), l.Addr); err != nil {
-		return fmt.Errorf("listener %q: %w", name, err)
+	listeners, err := cfg.listeners(p.name)
+	if err != nil {
+		return nil, err
 	}
-	return nil
+	sasl := make(map[string]*handlers.SASL)
+	for _, l := range listeners {
+		if taken[l.Name] {
+			return nil, fmt.Errorf("two listeners are named %q; give each its own Name", l.Name)
+		}
+		if taken[l.Name] = true; l.SASL != nil {
+			sasl[l.Name] = l.SASL
+		}
+	}
+	if c.applySettings, err = p.pool.Prepare(sasl, cfg.Quotas); err != nil {
+		return nil, err
+	}
+	for _, l := range listeners {
+		socket, err := p.socketFor(&l)
+		if err != nil {
+			c.cancel()
+			return nil, fmt.Errorf("listener %q: %w", l.Name, err)
+		}
+		c.listeners[l.Name] = &boundListener{config: l, socket: socket}
+	}
+	return c, nil
+}
+
+func (p *plane) socketFor(l *Listener) (*reactor.Listener, error) {
+	old := p.listeners[l.Name]
+	if old == nil {
+		return p.reactor.Listen(l.forReactor())
+	}
+	if !old.config.sameSocket(l) {
+		return nil, errors.New("its address, socket options and use of TLS and SASL cannot change; restart, or add a listener with another name")
+	}
+	return old.socket, nil
+}
+
+func (c *change) cancel() {
+	for name, l := range c.listeners {
+		if c.plane.listeners[name] == nil {
+			l.socket.Close()
+		}
+	}
+}
+
+// apply fails only if a new processor cannot be given descriptors. The rest of the change stands.
+func (c *change) apply(serving bool) error {
+	p := c.plane
+	for name, l := range p.listeners {
+		if c.listeners[name] == nil {
+			l.socket.Close()
+			p.channel.Drain(func(listener string) bool { return listener == name })
+		}
+	}
+	c.applySettings()
+	p.channel.SetLimits(c.limits)
+	p.pool.ApplyLimits()
+	for name, l := range c.listeners {
+		l.socket.Reconfigure(l.config.forReactor())
+		if serving && p.listeners[name] == nil {
+			l.socket.Accept()
+		}
+	}
+	p.listeners = c.listeners
+	return p.reactor.ApplyLimits()
+}
+
+func (p *plane) stopAccepting() {
+	for _, l := range p.listeners {
+		l.socket.Close()
+	}
 }
 
 // close drains the plane, and returns once it has no socket, handler or goroutine left.
 func (p *plane) close() {
-	p.reactor.StopAccepting()
-	p.channel.Drain()
+	p.stopAccepting()
+	p.channel.Drain(func(string) bool { return true })
 	p.reactor.Stop()
 	p.channel.Wait()
 	p.pool.Stop()

@@ -12,24 +12,19 @@
 package planes
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"sync"
-
-	"github.com/sluice/sluice/requestchannel"
 )
 
 // Server is a bound, and perhaps serving, Kafka-protocol front end. Its methods are safe for
 // concurrent use.
 type Server struct {
 	planes []*plane // data first
-	addrs  map[string]net.Addr
 
-	mu       sync.Mutex
+	mu       sync.Mutex // also guards each plane's listeners
 	serving  bool
 	stopping bool
 
@@ -41,24 +36,74 @@ type Server struct {
 // Listen checks the configuration and binds every listener. Clients can connect from then on, and
 // are answered once Serve is called. Every server must be ended with Shutdown, served or not.
 func Listen(cfg Config) (*Server, error) {
-	s := &Server{addrs: make(map[string]net.Addr), stopped: make(chan struct{}), forced: make(chan struct{})}
-	logger := cmp.Or(cfg.Logger, slog.Default())
+	s := &Server{stopped: make(chan struct{}), forced: make(chan struct{})}
+	var err error
 	for name, planeCfg := range cfg.planes() {
-		p, err := openPlane(name, planeCfg, logger, s.addrs)
-		if err != nil {
-			for _, opened := range s.planes {
-				opened.close()
-			}
-			return nil, fmt.Errorf("%s plane: %w", name, err)
+		var p *plane
+		if p, err = startPlane(name, planeCfg, &cfg); err != nil {
+			err = fmt.Errorf("%s plane: %w", name, err)
+			break
 		}
 		s.planes = append(s.planes, p)
+	}
+	if err == nil {
+		err = s.Reconfigure(cfg)
+	}
+	if err != nil {
+		s.stop()
+		return nil, err
 	}
 	return s, nil
 }
 
+// Reconfigure changes a running server to match cfg, without dropping a connection or a reply:
+// its limits, the sizes of both pools, its quotas, and each listener's certificates, credentials,
+// trusted proxies and limits. A listener with a new name is bound, and one that is no longer named
+// is closed and its connections drained.
+//
+// Routes, Logger, APIStats and Observers stay as they were at Listen. It is an error to add or
+// remove a plane, to change a listener's address or socket options, or to turn its TLS or SASL on
+// or off. After an error in cfg, nothing has changed.
+func (s *Server) Reconfigure(cfg Config) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopping {
+		return errors.New("the server is shutting down")
+	}
+	if (cfg.Control != nil) != (len(s.planes) > 1) {
+		return errors.New("the control plane cannot be added or removed without a restart")
+	}
+	var changes []*change
+	names := make(map[string]bool)
+	for name, planeCfg := range cfg.planes() {
+		c, err := s.planes[len(changes)].prepare(planeCfg, names)
+		if err != nil {
+			for _, prepared := range changes {
+				prepared.cancel()
+			}
+			return fmt.Errorf("%s plane: %w", name, err)
+		}
+		changes = append(changes, c)
+	}
+	var errs []error
+	for _, c := range changes {
+		errs = append(errs, c.apply(s.serving))
+	}
+	return errors.Join(errs...)
+}
+
 // Addr returns the address that the named listener is bound to, or nil if there is none. A listener
 // without a name of its own is called "data" or "control".
-func (s *Server) Addr(listener string) net.Addr { return s.addrs[listener] }
+func (s *Server) Addr(listener string) net.Addr {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, p := range s.planes {
+		if l := p.listeners[listener]; l != nil {
+			return l.socket.Addr()
+		}
+	}
+	return nil
+}
 
 // Serve accepts connections until Shutdown, and returns when that has finished: nil after a
 // complete drain, and an error if connections had to be cut.
@@ -67,7 +112,9 @@ func (s *Server) Serve() error {
 	again := s.serving
 	if !again && !s.stopping {
 		for _, p := range s.planes {
-			p.reactor.Accept()
+			for _, l := range p.listeners {
+				l.socket.Accept()
+			}
 		}
 	}
 	s.serving = true
@@ -126,30 +173,11 @@ func (s *Server) stop() {
 
 func (s *Server) force() {
 	for _, p := range s.planes {
-		p.reactor.StopAccepting()
+		p.stopAccepting()
 		p.channel.Abort()
 	}
 	for _, p := range s.planes {
 		p.reactor.WaitClosed()
 	}
 	close(s.forced)
-}
-
-// Snapshot is a server's state at one moment.
-type Snapshot struct {
-	// Data describes the data plane, and Control the control plane or nil.
-	Data    PlaneStats
-	Control *PlaneStats
-}
-
-// PlaneStats is one plane's part of a Snapshot.
-type PlaneStats = requestchannel.Stats
-
-// Snapshot reports the server's state. It takes time in proportion to the number of connections.
-func (s *Server) Snapshot() Snapshot {
-	snapshot := Snapshot{Data: s.planes[0].channel.Stats()}
-	if len(s.planes) > 1 {
-		snapshot.Control = new(s.planes[1].channel.Stats())
-	}
-	return snapshot
 }

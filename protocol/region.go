@@ -46,7 +46,8 @@ const (
 
 type regions struct {
 	mark     [markBytes]byte
-	attached []FileRegion // waiting for their placeholders to be found
+	attached []FileRegion // that have placeholders
+	taken    []bool       // for each of those, whether its placeholder was found
 	placed   []Splice     // in the order in which they are sent
 }
 
@@ -60,7 +61,7 @@ func newRegions() *regions {
 func (rs *regions) attach(region FileRegion) []byte {
 	placeholder := append(make([]byte, 0, placeholderBytes), rs.mark[:]...)
 	placeholder = binary.BigEndian.AppendUint32(placeholder, uint32(len(rs.attached)))
-	rs.attached = append(rs.attached, region)
+	rs.attached, rs.taken = append(rs.attached, region), append(rs.taken, false)
 	return placeholder
 }
 
@@ -75,7 +76,8 @@ func (rs *regions) place(encoded []byte, flexible bool) ([]byte, error) {
 		return kbin.AppendInt32(dst, int32(length))
 	}
 	ownLength := appendLength(make([]byte, 0, 4), placeholderBytes)
-	taken := make([]bool, len(rs.attached))
+	clear(rs.taken)
+	rs.placed = rs.placed[:0]
 	out, rest := encoded[:0], encoded
 	for {
 		before, after, found := bytes.Cut(rest, rs.mark[:])
@@ -87,11 +89,11 @@ func (rs *regions) place(encoded []byte, flexible bool) ([]byte, error) {
 			return nil, errMisplacedRegion
 		}
 		index := binary.BigEndian.Uint32(after)
-		if int64(index) >= int64(len(taken)) || taken[index] {
+		if int64(index) >= int64(len(rs.taken)) || rs.taken[index] {
 			return nil, errMisplacedRegion
 		}
 		region := rs.attached[index]
-		taken[index], rs.attached[index] = true, FileRegion{}
+		rs.taken[index] = true
 		out = appendLength(append(out, before...), region.Length)
 		rs.placed = append(rs.placed, Splice{FileRegion: region, At: len(out)})
 		rest = after[4:]
@@ -110,4 +112,13 @@ func (rs *regions) size() (total int64, err error) {
 		total += s.Length
 	}
 	return total, nil
+}
+
+func (rs *regions) unused() (unused []FileRegion) {
+	for i, region := range rs.attached {
+		if !rs.taken[i] {
+			unused = append(unused, region)
+		}
+	}
+	return unused
 }

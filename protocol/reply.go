@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -20,7 +21,8 @@ type Reply struct {
 // Begun reports whether the reply has been given its first bytes.
 func (r *Reply) Begun() bool { return r.buf != nil }
 
-// Begin writes the response header and makes room for a body of about sizeHint bytes.
+// Begin writes the response header and makes room for a body of about sizeHint bytes. A typed
+// reply may be begun and encoded again.
 func (r *Reply) Begin(key int16, correlationID int32, flexible bool, sizeHint int) {
 	const longestHeader = 5
 	r.BeginBare(longestHeader + sizeHint)
@@ -29,7 +31,9 @@ func (r *Reply) Begin(key int16, correlationID int32, flexible bool, sizeHint in
 
 // BeginBare starts a frame that has no header.
 func (r *Reply) BeginBare(sizeHint int) {
-	r.buf = buffer.Get(PrefixBytes + sizeHint)
+	if r.buf == nil {
+		r.buf = buffer.Get(PrefixBytes + sizeHint)
+	}
 	r.buf.B = r.buf.B[:PrefixBytes]
 }
 
@@ -59,7 +63,7 @@ func (r *Reply) fileRegions() *regions {
 
 // Encode appends a typed response.
 func (r *Reply) Encode(resp kmsg.Response) error {
-	replaceNullRecords(resp)
+	avoidClientFaults(resp)
 	r.buf.B = resp.AppendTo(r.buf.B)
 	// kmsg would wrap the length of such a string and so garble the rest of the reply.
 	if len(r.buf.B) > math.MaxInt16 && !resp.IsFlexible() && measure(resp).longestString > math.MaxInt16 {
@@ -75,14 +79,19 @@ func (r *Reply) Encode(resp kmsg.Response) error {
 	return err
 }
 
-// replaceNullRecords works around clients that cannot read null records, although the schema allows them.
-func replaceNullRecords(resp kmsg.Response) {
+// avoidClientFaults changes what the schema allows but some clients cannot read.
+func avoidClientFaults(resp kmsg.Response) {
 	orEmpty := func(records *[]byte) {
 		if *records == nil {
 			*records = []byte{}
 		}
 	}
 	switch resp := resp.(type) {
+	case *kmsg.ApiVersionsResponse:
+		if resp.Version < 4 { // KAFKA-17011
+			resp.SupportedFeatures = slices.DeleteFunc(slices.Clone(resp.SupportedFeatures),
+				func(f kmsg.ApiVersionsResponseSupportedFeature) bool { return f.MinVersion == 0 })
+		}
 	case *kmsg.FetchResponse:
 		for _, topic := range resp.Topics {
 			for i := range topic.Partitions {
@@ -128,7 +137,7 @@ func (r *Reply) Regions() int {
 	if r.regions == nil {
 		return 0
 	}
-	return len(r.regions.attached) + len(r.regions.placed)
+	return max(len(r.regions.attached), len(r.regions.placed))
 }
 
 // Take empties the reply and hands over its parts: the buffer, nil if it was never begun; the
@@ -136,7 +145,7 @@ func (r *Reply) Regions() int {
 func (r *Reply) Take() (buf *buffer.Buffer, splices []Splice, unused []FileRegion) {
 	buf = r.buf
 	if r.regions != nil {
-		splices, unused = r.regions.placed, r.regions.attached
+		splices, unused = r.regions.placed, r.regions.unused()
 	}
 	*r = Reply{}
 	return buf, splices, unused

@@ -3,6 +3,8 @@ package reactor
 import (
 	"errors"
 	"log/slog"
+	"net"
+	"net/netip"
 	"os"
 	"time"
 
@@ -15,22 +17,22 @@ import (
 // After a failed accept, clients wait in the kernel's backlog while the acceptor backs off.
 const minAcceptPause, maxAcceptPause = 5 * time.Millisecond, 200 * time.Millisecond
 
-func (r *Reactor) accept(l *listener) {
+func (r *Reactor) accept(l *Listener) {
 	for pause := minAcceptPause; ; {
 		fd, remote, err := l.accept()
 		if err == nil {
 			pause = minAcceptPause
-			r.open(l, fd, remote)
+			r.admit(l, fd, remote)
 			continue
 		}
 		select {
-		case <-r.stopping:
+		case <-l.closed:
 			return
 		default:
 		}
-		r.channel.Report(requestchannel.SocketFailed, "accepting is paused", slog.String("listener", l.name), slog.Any("cause", err))
+		r.channel.Report(requestchannel.SocketFailed, "accepting is paused", slog.String("listener", l.config.Load().Name), slog.Any("cause", err))
 		select {
-		case <-r.stopping:
+		case <-l.closed:
 			return
 		case <-time.After(pause):
 			pause = min(2*pause, maxAcceptPause)
@@ -39,7 +41,7 @@ func (r *Reactor) accept(l *listener) {
 }
 
 // accept waits in the runtime's poller, so that an idle acceptor holds no thread.
-func (l *listener) accept() (fd int, remote unix.Sockaddr, err error) {
+func (l *Listener) accept() (fd int, remote unix.Sockaddr, err error) {
 	waitErr := l.raw.Read(func(listening uintptr) bool {
 		for {
 			fd, remote, err = gnetsocket.Accept(int(listening))
@@ -54,9 +56,26 @@ func (l *listener) accept() (fd int, remote unix.Sockaddr, err error) {
 	return fd, remote, os.NewSyscallError("accept", err)
 }
 
-// open hands a new connection to a processor.
-func (r *Reactor) open(l *listener, fd int, remote unix.Sockaddr) {
-	peer := requestchannel.Peer{Listener: l.name, Local: l.bound.Addr(), Remote: gnetsocket.SockaddrToTCPOrUnixAddr(remote)}
+// admit applies the connection limits to a new socket, and hands it to a processor if it passes.
+func (r *Reactor) admit(l *Listener, fd int, remote unix.Sockaddr) {
+	cfg := l.config.Load()
+	peer := requestchannel.Peer{Listener: cfg.Name, Local: l.bound.Addr(), Remote: gnetsocket.SockaddrToTCPOrUnixAddr(remote)}
+	s := &socket{fd: fd, listener: l, quota: noQuota, state: cfg.stateAfterProxy()}
+	if address := addressOf(peer.Remote); cfg.trusts(address) {
+		s.state = stateProxyHeader // the address that counts is still to come
+	} else if refused := r.admission.admitAddress(address); refused != nil {
+		r.channel.RecordClose(peer, refused.reason, refused.cause)
+		r.admission.turnAway(fd, refused.delay)
+		return
+	} else {
+		s.address = address
+	}
+	if !r.admission.awaitTurn(l) {
+		r.admission.release(nil, s.address)
+		_ = unix.Close(fd)
+		return
+	}
+
 	if _, isUnix := remote.(*unix.SockaddrUnix); !isUnix {
 		// These fail only for a connection that is already dead, which its first read will show.
 		_ = gnetsocket.SetNoDelay(fd, 1)
@@ -65,8 +84,24 @@ func (r *Reactor) open(l *listener, fd int, remote unix.Sockaddr) {
 			peer.Local = gnetsocket.SockaddrToTCPOrUnixAddr(local)
 		}
 	}
-	s := &socket{fd: fd, quota: noQuota}
+	var flags requestchannel.Flag
+	if s.state == stateOpen {
+		flags |= requestchannel.Established
+	}
+	if !cfg.RequiresLogin {
+		flags |= requestchannel.LoggedIn
+	}
 	r.sockets.Add(1)
-	s.conn = r.channel.Open(peer, s, r.nextProcessor().responses)
+	r.mu.Lock() // so that the processor is not removed before it has heard of the socket
+	defer r.mu.Unlock()
+	s.conn = r.channel.Open(peer, s, r.nextProcessor().responses, flags)
 	s.conn.Notify()
+}
+
+// addressOf returns the IP address of a TCP peer, and the zero Addr for any other.
+func addressOf(addr net.Addr) netip.Addr {
+	if tcp, ok := addr.(*net.TCPAddr); ok {
+		return tcp.AddrPort().Addr().Unmap().WithZone("")
+	}
+	return netip.Addr{}
 }

@@ -14,7 +14,7 @@ import (
 // too, or has been sent everything and been given this long to read it.
 const lingerTime = 250 * time.Millisecond
 
-// attend moves a socket through its last states, and sets its alarm for the next deadline.
+// attend moves a socket through its first and last states, and sets its alarm for the next deadline.
 func (p *processor) attend(s *socket, now clock.Instant) {
 	switch s.state {
 	case stateClosed:
@@ -22,6 +22,10 @@ func (p *processor) attend(s *socket, now clock.Instant) {
 	case stateLingering:
 		p.linger(s, now)
 		return
+	case stateProxyHeader, stateHello, stateHandshake:
+		if p.establish(s); s.state == stateOpen {
+			p.read(s, now)
+		}
 	}
 	switch phase, next := s.conn.Poll(now); phase {
 	case requestchannel.Reading:
@@ -33,6 +37,9 @@ func (p *processor) attend(s *socket, now clock.Instant) {
 	case requestchannel.Finished:
 		s.state = stateLingering
 		s.lingerBy, s.giveUpBy = now.Add(lingerTime), now.Add(p.reactor.channel.Limits().WriteTimeout)
+		if s.tls != nil {
+			s.tls.sayGoodbye()
+		}
 		_ = unix.Shutdown(s.fd, unix.SHUT_WR)
 		p.linger(s, now)
 	case requestchannel.Dead:
@@ -69,6 +76,10 @@ func (p *processor) close(s *socket) {
 	delete(p.sockets, s.fd)
 	p.poller.remove(s.fd)
 	_ = unix.Close(s.fd)
+	if s.tls != nil {
+		s.tls.close()
+	}
+	p.reactor.admission.release(s.listener, s.address)
 	s.conn.Detach()
 	p.reactor.sockets.Done()
 }

@@ -1,44 +1,113 @@
 package reactor
 
 import (
-	"fmt"
+	"crypto/tls"
+	"errors"
 	"net"
+	"net/netip"
 	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
 	"syscall"
+
+	"golang.org/x/sys/unix"
+	"golang.org/x/time/rate"
 )
 
-type listener struct {
-	name  string
-	bound net.Listener
-	file  *os.File // the same socket, in a form that lets the acceptor take bare descriptors from it
-	raw   syscall.RawConn
+// ListenerConfig is the reactor's part of a planes.Listener, which documents the fields.
+type ListenerConfig struct {
+	Name, Network, Addr                          string
+	TLS                                          *tls.Config
+	TrustedProxies                               []netip.Prefix
+	RequiresLogin, Exempt                        bool
+	MaxConnections, ConnectionsPerSecond         int
+	Backlog, SendBufferBytes, ReceiveBufferBytes int
 }
 
-// Listen binds a listener and returns its address. The network is "tcp", "tcp4", "tcp6" or "unix".
-// It must not be called after Accept.
-func (r *Reactor) Listen(name, network, address string) (net.Addr, error) {
-	switch network {
-	case "tcp", "tcp4", "tcp6", "unix":
-	default:
-		return nil, fmt.Errorf("network %q is not one of tcp, tcp4, tcp6 and unix", network)
+func (cfg *ListenerConfig) trusts(address netip.Addr) bool {
+	return slices.ContainsFunc(cfg.TrustedProxies, func(p netip.Prefix) bool { return p.Contains(address) })
+}
+
+func (cfg *ListenerConfig) stateAfterProxy() socketState {
+	if cfg.TLS != nil {
+		return stateHello
 	}
-	bound, err := net.Listen(network, address)
+	return stateOpen
+}
+
+// Listener is a bound socket and its acceptor.
+type Listener struct {
+	reactor *Reactor
+	config  atomic.Pointer[ListenerConfig]
+	bound   net.Listener
+	file    *os.File // the same socket, in a form that lets the acceptor take bare descriptors from it
+	raw     syscall.RawConn
+
+	pace        *rate.Limiter
+	connections int // guarded by admission.mu
+
+	acceptor  sync.WaitGroup
+	closed    chan struct{}
+	closeOnce sync.Once
+}
+
+// Listen binds a listener. Connections wait in the kernel until Accept.
+func (r *Reactor) Listen(cfg ListenerConfig) (*Listener, error) {
+	bound, err := net.Listen(cfg.Network, cfg.Addr)
 	if err != nil {
 		return nil, err
 	}
-	l := &listener{name: name, bound: bound}
+	l := &Listener{reactor: r, bound: bound, pace: rate.NewLimiter(rate.Inf, 1), closed: make(chan struct{})}
 	if l.file, err = bound.(interface{ File() (*os.File, error) }).File(); err == nil {
 		l.raw, err = l.file.SyscallConn()
 	}
+	if err == nil {
+		err = l.tuneSocket(&cfg)
+	}
 	if err != nil {
-		l.close()
+		l.Close()
 		return nil, err
 	}
-	r.listeners = append(r.listeners, l)
-	return bound.Addr(), nil
+	l.Reconfigure(cfg)
+	return l, nil
 }
 
-func (l *listener) close() {
-	_ = l.file.Close()
-	_ = l.bound.Close()
+// tuneSocket sets the options that accepted sockets inherit, and the backlog.
+func (l *Listener) tuneSocket(cfg *ListenerConfig) error {
+	var errs []error
+	err := l.raw.Control(func(fd uintptr) {
+		for option, bytes := range map[int]int{unix.SO_SNDBUF: cfg.SendBufferBytes, unix.SO_RCVBUF: cfg.ReceiveBufferBytes} {
+			if bytes > 0 {
+				errs = append(errs, os.NewSyscallError("setting a buffer size", unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, option, bytes)))
+			}
+		}
+		if cfg.Backlog > 0 {
+			errs = append(errs, os.NewSyscallError("setting the backlog", unix.Listen(int(fd), cfg.Backlog)))
+		}
+	})
+	return errors.Join(append(errs, err)...)
+}
+
+// Addr returns the address that the listener is bound to.
+func (l *Listener) Addr() net.Addr { return l.bound.Addr() }
+
+// Reconfigure applies to the connections still to come. It does not touch the listening socket.
+func (l *Listener) Reconfigure(cfg ListenerConfig) {
+	l.config.Store(&cfg)
+	setPace(l.pace, cfg.ConnectionsPerSecond)
+	l.reactor.admission.applyLimits()
+}
+
+// Accept starts the acceptor. Call it at most once, and not after Close.
+func (l *Listener) Accept() { l.acceptor.Go(func() { l.reactor.accept(l) }) }
+
+// Close stops accepting. Once it returns, the listener opens no further connection.
+func (l *Listener) Close() {
+	l.closeOnce.Do(func() {
+		close(l.closed)
+		_ = l.file.Close()
+		_ = l.bound.Close()
+		l.acceptor.Wait()
+	})
 }

@@ -23,6 +23,7 @@ type processor struct {
 	poller    *poller
 	responses *requestchannel.ResponseQueue
 	stopping  atomic.Bool
+	busy      atomic.Int64 // nanoseconds
 	stopped   chan struct{}
 
 	sockets  map[int]*socket // by descriptor
@@ -54,12 +55,22 @@ func startProcessor(r *Reactor) (*processor, error) {
 	return p, nil
 }
 
-func (p *processor) stop() {
+// stop ends the event loop and returns the sockets that still need a processor.
+func (p *processor) stop() (orphans []*socket) {
 	p.stopping.Store(true)
 	p.poller.wake()
 	<-p.stopped
-	p.responses.Close()
+	for _, c := range p.responses.Close() {
+		if s := c.Transport().(*socket); s.state != stateClosed {
+			p.sockets[s.fd] = s
+		}
+	}
 	p.poller.close()
+	for _, s := range p.sockets {
+		s.adopted = false
+		orphans = append(orphans, s)
+	}
+	return orphans
 }
 
 // onEvent never gets an earlier socket's event for a reused descriptor. A round of events holds
@@ -81,19 +92,22 @@ func (p *processor) onEvent(fd int, ev event) {
 	if ev.writable {
 		s.conn.Writable()
 	}
-	if !s.readable {
+	if !s.readable && s.state != stateHandshake {
 		return
 	}
-	if now := clock.Now(); s.state != stateOpen || !p.read(s, now) {
+	now := clock.Now()
+	if s.state != stateOpen || !p.read(s, now) {
 		p.attend(s, now)
 	}
+	p.busy.Add(int64(clock.Now() - now))
 }
 
 func (p *processor) onWake() bool {
+	began := clock.Now()
 	conns := p.responses.Take(p.attended)
 	for _, c := range conns {
 		s, now := c.Transport().(*socket), clock.Now()
-		if s.state == stateNew {
+		if !s.adopted {
 			p.adopt(s)
 		}
 		if s.state == stateOpen {
@@ -103,11 +117,14 @@ func (p *processor) onWake() bool {
 		p.attend(s, now)
 	}
 	clear(conns)
+	p.busy.Add(int64(clock.Now() - began))
 	return !p.stopping.Load()
 }
 
+// adopt takes on a socket that is new, or comes from a processor that has been removed. The poller
+// reports what is ready as it registers, so no edge is lost on the way.
 func (p *processor) adopt(s *socket) {
-	s.state = stateOpen
+	s.adopted = true
 	p.sockets[s.fd] = s
 	if err := p.poller.add(s.fd); err != nil {
 		s.conn.Abort(requestchannel.SocketFailed, err)
@@ -123,12 +140,16 @@ func (p *processor) beginDrain(s *socket) {
 
 // read takes in what the socket has, as far as there is room. It returns false if the input has ended.
 func (p *processor) read(s *socket, now clock.Instant) bool {
-	for reads := 0; s.readable; reads++ {
+	for reads := 0; ; reads++ {
+		src, ready := s.input()
+		if !ready {
+			break
+		}
 		if reads == readsPerTurn {
 			s.conn.Notify()
 			break
 		}
-		err := s.conn.Fill(s, p.scratch, now)
+		err := s.conn.Fill(src, p.scratch, now)
 		if errors.Is(err, requestchannel.ErrPaused) {
 			break
 		}
@@ -148,11 +169,13 @@ func endInput(c *requestchannel.Conn, readErr error) {
 	case errors.Is(readErr, requestchannel.ErrInputEnded):
 	case errors.Is(readErr, errQuotaRead):
 		c.EndInput(requestchannel.Shutdown, nil)
-	case errors.Is(readErr, io.EOF):
+	case errors.Is(readErr, io.EOF), errors.Is(readErr, io.ErrUnexpectedEOF):
 		c.PeerClosed()
 		c.EndInput(requestchannel.ClientClosed, nil)
-	default:
+	case errors.Is(readErr, requestchannel.ErrPeerGone):
 		c.Disconnect(requestchannel.ClientReset)
 		c.EndInput(requestchannel.ClientReset, nil)
+	default:
+		c.EndInput(requestchannel.TLSFailed, readErr)
 	}
 }

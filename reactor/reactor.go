@@ -1,76 +1,114 @@
 // Package reactor owns a plane's sockets. An acceptor per listener hands connections, round robin,
 // to processors: event loops on gnet's poller that read requests and finish writes. There is no
-// goroutine per connection.
+// goroutine per connection, except while its TLS handshake lasts.
 //
 // Programs use it through package planes.
 package reactor
 
 import (
 	"sync"
+	"time"
 
+	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/requestchannel"
 )
 
 // Reactor is the acceptors and processors of one plane.
 type Reactor struct {
-	channel   *requestchannel.Channel
-	listeners []*listener
-	accepting sync.WaitGroup
-	stopping  chan struct{} // closed to end the acceptors
-	stopOnce  sync.Once
-	sockets   sync.WaitGroup
+	channel    *requestchannel.Channel
+	admission  *admission
+	handshakes *handshakes
+	sockets    sync.WaitGroup
 
-	mu         sync.Mutex
-	processors []*processor
-	next       int // whose turn it is to be given a connection
+	mu            sync.Mutex
+	processors    []*processor
+	next          int // whose turn it is to be given a connection
+	processorTime clock.Integral
+	retiredBusy   time.Duration // of the processors that have been removed
 }
 
 // New returns a reactor with its processors running and no listeners.
 func New(channel *requestchannel.Channel) (*Reactor, error) {
-	r := &Reactor{channel: channel, stopping: make(chan struct{})}
-	for range channel.Limits().Processors {
-		p, err := startProcessor(r)
-		if err != nil {
-			r.Stop()
-			return nil, err
-		}
-		r.processors = append(r.processors, p)
+	r := &Reactor{channel: channel, admission: newAdmission(channel), handshakes: newHandshakes(channel)}
+	if err := r.ApplyLimits(); err != nil {
+		r.Stop()
+		return nil, err
 	}
 	return r, nil
 }
 
-// Accept starts taking connections from every listener.
-func (r *Reactor) Accept() {
-	for _, l := range r.listeners {
-		r.accepting.Go(func() { r.accept(l) })
-	}
+// ApplyLimits brings the reactor into line with its channel's limits. The connections of a
+// processor that is removed move to the others.
+func (r *Reactor) ApplyLimits() error {
+	r.admission.applyLimits()
+	r.handshakes.applyLimits()
+	return r.resize(r.channel.Limits().Processors)
 }
 
-// StopAccepting closes the listeners. Once it returns, no further connection is opened.
-func (r *Reactor) StopAccepting() {
-	r.stopOnce.Do(func() {
-		close(r.stopping)
-		for _, l := range r.listeners {
-			l.close()
-		}
-		r.accepting.Wait()
-	})
-}
-
-// WaitClosed returns once every socket has been closed. It must follow StopAccepting.
-func (r *Reactor) WaitClosed() { r.sockets.Wait() }
-
-// Stop waits until every socket has been closed, and ends the processors.
-func (r *Reactor) Stop() {
-	r.WaitClosed()
-	for _, p := range r.processors {
-		p.stop()
-	}
-}
-
-func (r *Reactor) nextProcessor() *processor {
+func (r *Reactor) resize(want int) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	defer func() { r.processorTime.Set(len(r.processors)) }()
+	for len(r.processors) < want {
+		p, err := startProcessor(r)
+		if err != nil {
+			return err
+		}
+		r.processors = append(r.processors, p)
+	}
+	surplus := r.processors[want:]
+	r.processors = r.processors[:want:want]
+	for _, p := range surplus {
+		for _, s := range p.stop() {
+			s.conn.MoveTo(r.nextProcessor().responses)
+		}
+		r.retiredBusy += time.Duration(p.busy.Load())
+	}
+	return nil
+}
+
+// nextProcessor needs r.mu.
+func (r *Reactor) nextProcessor() *processor {
 	r.next++
 	return r.processors[r.next%len(r.processors)]
+}
+
+// WaitClosed returns once every socket has been closed. Every listener must have been closed.
+func (r *Reactor) WaitClosed() {
+	r.admission.closeTurnedAway()
+	r.sockets.Wait()
+}
+
+// Stop waits until every socket has been closed, and ends the reactor's goroutines.
+func (r *Reactor) Stop() {
+	r.WaitClosed()
+	r.handshakes.goroutines.Wait()
+	_ = r.resize(0) // only growing can fail
+}
+
+// Stats is what a reactor has done since it started.
+type Stats struct {
+	// Accepted counts the connections handed to processors.
+	Accepted int64
+
+	// AcceptorBlocked is the time that acceptors have waited on connection counts and rates.
+	AcceptorBlocked time.Duration
+
+	// ProcessorIdle is the time that processors have waited for events, out of ProcessorTime.
+	ProcessorIdle, ProcessorTime time.Duration
+}
+
+// Stats returns the reactor's counters.
+func (r *Reactor) Stats() Stats {
+	var stats Stats
+	stats.Accepted, stats.AcceptorBlocked = r.admission.stats()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	busy := r.retiredBusy
+	for _, p := range r.processors {
+		busy += time.Duration(p.busy.Load())
+	}
+	stats.ProcessorTime = r.processorTime.Total()
+	stats.ProcessorIdle = max(stats.ProcessorTime-busy, 0)
+	return stats
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 	"os"
 
 	gnetio "github.com/panjf2000/gnet/v2/pkg/io"
@@ -21,6 +22,11 @@ type socket struct {
 	alarm clock.Alarm
 	state socketState
 
+	listener *Listener
+	address  netip.Addr // that it counts against, if any
+	tls      *tlsLayer  // nil for plain text
+	adopted  bool       // by its present processor
+
 	readable   bool // edges are not repeated, so this remembers one until a read uses it up
 	peerClosed bool
 	sawEOF     bool
@@ -32,7 +38,9 @@ type socket struct {
 type socketState uint8
 
 const (
-	stateNew socketState = iota
+	stateProxyHeader socketState = iota
+	stateHello                   // waiting for the first TLS record
+	stateHandshake
 	stateOpen
 	stateDiscarding // input is thrown away while the last replies go out
 	stateLingering  // and after they have
@@ -45,6 +53,23 @@ var errQuotaRead = errors.New("everything received before the shutdown has been 
 
 // Ring has the processor check the socket's deadlines.
 func (s *socket) Ring() { s.conn.Notify() }
+
+// input returns where requests are read from, and whether it may have any bytes.
+func (s *socket) input() (src io.Reader, ready bool) {
+	if s.tls != nil {
+		return s.tls, s.readable || s.tls.buffered
+	}
+	return s, s.readable
+}
+
+// peek returns the first bytes that have arrived, without using them up.
+func (s *socket) peek(scratch []byte) []byte {
+	n, _ := retry(func() (int, error) {
+		n, _, err := unix.Recvfrom(s.fd, scratch, unix.MSG_PEEK)
+		return n, err
+	})
+	return scratch[:max(n, 0)]
+}
 
 // Read never waits: it returns requestchannel.ErrWouldBlock instead.
 func (s *socket) Read(p []byte) (int, error) {
@@ -73,16 +98,24 @@ func (s *socket) Read(p []byte) (int, error) {
 
 // Write implements requestchannel.Transport.
 func (s *socket) Write(chunks [][]byte, more bool) (int, error) {
-	n, err := retry(func() (int, error) {
-		switch {
-		case more:
-			return unix.SendmsgBuffers(s.fd, chunks, nil, nil, sendMore)
-		case len(chunks) == 1:
-			return unix.Write(s.fd, chunks[0])
-		default:
-			return gnetio.Writev(s.fd, chunks)
-		}
-	})
+	if s.tls != nil {
+		return s.tls.write(chunks)
+	}
+	switch {
+	case more:
+		return writeResult(retry(func() (int, error) { return unix.SendmsgBuffers(s.fd, chunks, nil, nil, sendMore) }))
+	case len(chunks) == 1:
+		return s.sendOne(chunks[0])
+	default:
+		return writeResult(retry(func() (int, error) { return gnetio.Writev(s.fd, chunks) }))
+	}
+}
+
+func (s *socket) sendOne(p []byte) (int, error) {
+	return writeResult(retry(func() (int, error) { return unix.Write(s.fd, p) }))
+}
+
+func writeResult(n int, err error) (int, error) {
 	switch {
 	case err == nil:
 		return n, nil
@@ -95,6 +128,9 @@ func (s *socket) Write(chunks [][]byte, more bool) (int, error) {
 
 // SendFile implements requestchannel.Transport.
 func (s *socket) SendFile(file *os.File, offset int64, length int) (n int, err error) {
+	if s.tls != nil {
+		return s.tls.sendFile(file, offset, length)
+	}
 	raw, err := file.SyscallConn()
 	if err != nil {
 		return 0, err

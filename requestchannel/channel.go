@@ -12,6 +12,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/time/rate"
 )
@@ -26,6 +27,7 @@ type Channel struct {
 	screen  Screen
 	logger  *slog.Logger
 	tallies [reasonCount]tally
+	logins  atomic.Int64
 
 	queue   queue
 	budget  budget
@@ -60,11 +62,24 @@ func (ch *Channel) SetLimits(limits Limits) {
 	}
 }
 
-// Drain tells every connection that the server is stopping. No connection may be opened afterwards.
-func (ch *Channel) Drain() {
+// Drain has the connections of the chosen listeners finish what they have received, and close.
+// Those listeners must have stopped accepting.
+func (ch *Channel) Drain(chosen func(listener string) bool) {
 	for _, c := range ch.connections() {
-		c.raise(Draining)
-		c.Notify()
+		c.mu.Lock()
+		listener := c.Peer.Listener
+		c.mu.Unlock()
+		if chosen(listener) {
+			c.raise(Draining)
+			c.Notify()
+		}
+	}
+}
+
+// WakeWaiting has a worker look again at every connection that a worker has left waiting.
+func (ch *Channel) WakeWaiting() {
+	for _, c := range ch.connections() {
+		c.wakeIfConcerned()
 	}
 }
 
@@ -86,23 +101,13 @@ func (ch *Channel) connections() []*Conn {
 	return slices.Collect(maps.Keys(ch.conns))
 }
 
-// Stats is a channel's state at one moment.
+// Stats is the channel's part of a planes.PlaneStats, which documents the fields.
 type Stats struct {
-	// Connections is the number of open connections, and PausedConnections those among them that
-	// are not being read because a queue or the budget is full.
-	Connections, PausedConnections int
-
-	// QueuedRequests is the number of entries in the request queue.
-	QueuedRequests int
-
-	// QueuedResponses is the number of connections with replies that their sockets have not accepted.
-	QueuedResponses int
-
-	// BudgetUsedBytes is the part of the byte budget in use.
-	BudgetUsedBytes int
-
-	// Closes counts closed connections by reason. Every reason is present.
-	Closes map[string]int64
+	Connections, PausedConnections  int
+	QueuedRequests, QueuedResponses int
+	BudgetUsedBytes                 int
+	Logins, FailedLogins            int64
+	Closes                          map[string]int64
 }
 
 // Stats takes time in proportion to the number of connections.
@@ -122,5 +127,17 @@ func (ch *Channel) Stats() Stats {
 	for reason := range reasonCount {
 		stats.Closes[reason.String()] = ch.tallies[reason].closes.Load()
 	}
+	stats.Logins = ch.logins.Load()
+	for _, reason := range []Reason{LoginFailed, LoginTimeout, TLSFailed} {
+		stats.FailedLogins += stats.Closes[reason.String()]
+	}
 	return stats
+}
+
+// WorkerTime returns the time that workers have spent waiting for work, and in all.
+func (ch *Channel) WorkerTime() (idle, total time.Duration) {
+	q := &ch.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.idleTime.Total(), q.takerTime.Total()
 }

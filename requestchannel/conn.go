@@ -2,6 +2,7 @@ package requestchannel
 
 import (
 	"context"
+	"crypto/tls"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -14,15 +15,20 @@ import (
 type Peer struct {
 	Listener      string
 	Local, Remote net.Addr
+	TLS           *tls.ConnectionState // nil without TLS
 }
 
 // Flag is something that has happened to a connection. Flags are never lowered.
 type Flag uint32
 
 const (
+	// Established means that any PROXY header and TLS handshake are over.
+	Established Flag = 1 << iota
+	// LoggedIn means that SASL has succeeded, or is not required.
+	LoggedIn
 	// PeerClosed means that the client has closed or half-closed. It may still be reading.
-	PeerClosed Flag = 1 << iota
-	// Draining means that the server is stopping.
+	PeerClosed
+	// Draining means that the server is stopping, or the connection's listener has been removed.
 	Draining
 	// Disconnected means that no reply can be delivered. Requests already received still run.
 	Disconnected
@@ -50,6 +56,7 @@ type Conn struct {
 
 	ch        *Channel
 	transport Transport
+	openedAt  clock.Instant
 	responses atomic.Pointer[ResponseQueue]
 
 	flags         atomic.Uint32
@@ -92,8 +99,10 @@ type Conn struct {
 }
 
 // Open adds a connection for the processor that owns responses. A Notify then introduces it.
-func (ch *Channel) Open(peer Peer, transport Transport, responses *ResponseQueue) *Conn {
-	c := &Conn{Peer: peer, ch: ch, transport: transport, hungry: true, activeAt: clock.Now(), readAt: clock.Never}
+func (ch *Channel) Open(peer Peer, transport Transport, responses *ResponseQueue, flags Flag) *Conn {
+	now := clock.Now()
+	c := &Conn{Peer: peer, ch: ch, transport: transport, openedAt: now, hungry: true, activeAt: now, readAt: clock.Never}
+	c.flags.Store(uint32(flags))
 	c.responses.Store(responses)
 	c.owners.Store(2)
 	ch.live.Add(1)
@@ -101,6 +110,23 @@ func (ch *Channel) Open(peer Peer, transport Transport, responses *ResponseQueue
 	defer ch.mu.Unlock()
 	ch.conns[c] = struct{}{}
 	return c
+}
+
+// SetPeer records what the PROXY header or the TLS handshake has shown. Only the processor may call
+// it, before Establish.
+func (c *Conn) SetPeer(peer Peer) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.Peer = peer
+}
+
+// Establish is called by the processor when requests can begin.
+func (c *Conn) Establish() { c.flags.Or(uint32(Established)) }
+
+// LogIn is called by a worker when SASL has succeeded. It lifts the login's size cap and deadline.
+func (c *Conn) LogIn() {
+	c.flags.Or(uint32(LoggedIn))
+	c.ch.logins.Add(1)
 }
 
 // Transport returns what was passed to Open.
@@ -111,9 +137,12 @@ func (c *Conn) Flags() Flag { return Flag(c.flags.Load()) }
 
 // raise sets flags, and lets a worker see them if it has calls that they may concern.
 func (c *Conn) raise(flags Flag) {
-	if Flag(c.flags.Or(uint32(flags)))&flags == flags {
-		return
+	if Flag(c.flags.Or(uint32(flags)))&flags != flags {
+		c.wakeIfConcerned()
 	}
+}
+
+func (c *Conn) wakeIfConcerned() {
 	c.mu.Lock()
 	concerned := c.scheduled || c.unfinished || !c.hungry
 	c.mu.Unlock()
@@ -187,14 +216,14 @@ func (c *Conn) Abort(reason Reason, cause error) {
 		return
 	}
 	dropped := c.refuseLocked(reason, cause)
-	reason, cause = c.reason, c.cause
+	peer, reason, cause := c.Peer, c.reason, c.cause
 	cancel, started := c.cancel, c.started
 	if !started {
 		c.scheduled = true // for good: no worker will ever see it
 	}
 	c.mu.Unlock()
 
-	c.ch.RecordClose(&c.Peer, reason, cause)
+	c.ch.RecordClose(peer, reason, cause)
 	dropped.release()
 	if cancel != nil {
 		cancel()

@@ -56,12 +56,16 @@ func (c *Conn) Fill(src io.Reader, scratch []byte, now clock.Instant) error {
 
 	heldBefore := c.framer.Held()
 	before, _ := c.framer.Partial()
-	frames, err := c.framer.Read(src, scratch, c.ch.Limits().MaxRequestBytes, growth)
+	maxBytes, tooLarge := c.ch.Limits().MaxRequestBytes, BadFrame
+	if c.Flags()&LoggedIn == 0 {
+		maxBytes, tooLarge = min(maxBytes, c.ch.Limits().MaxLoginBytes), LoginFailed
+	}
+	frames, err := c.framer.Read(src, scratch, maxBytes, growth)
 	after, _ := c.framer.Partial()
 	c.deliver(frames, c.framer.Held()-heldBefore, len(after)/progressBytes > len(before)/progressBytes, now)
 
 	if errors.Is(err, protocol.ErrBadFrame) {
-		c.EndInput(BadFrame, err)
+		c.EndInput(tooLarge, err)
 		return ErrInputEnded
 	}
 	if refusal := c.screenPartial(); refusal != nil {
@@ -139,7 +143,7 @@ func (c *Conn) deliver(frames *buffer.Buffer, partialDelta int, progressed bool,
 
 func (c *Conn) screenPartial() error {
 	head, declared := c.framer.Partial()
-	if c.screened || len(head) < 4 {
+	if c.screened || len(head) < 4 || c.Flags()&LoggedIn == 0 { // a SASL token may have no header
 		return nil
 	}
 	c.screened = true
@@ -203,6 +207,10 @@ func (c *Conn) Poll(now clock.Instant) (Phase, clock.Instant) {
 	if busy || c.paused.Load() || c.MidFrame() {
 		idleBy = now.Add(limits.IdleTimeout)
 	}
+	loginBy := clock.Never
+	if c.Flags()&(Established|LoggedIn) != Established|LoggedIn {
+		loginBy = c.openedAt.Add(limits.LoginTimeout)
+	}
 	if ended {
 		c.stopReading()
 	}
@@ -224,12 +232,14 @@ func (c *Conn) Poll(now clock.Instant) (Phase, clock.Instant) {
 		return c.Poll(now)
 	case ended:
 		return Finishing, writeBy
+	case now >= loginBy:
+		c.Abort(LoginTimeout, fmt.Errorf("the client did not finish its handshake and login in %v", limits.LoginTimeout))
 	case now >= readBy:
 		c.EndInput(ReadTimeout, fmt.Errorf("the client left a frame unfinished for %v", limits.ReadTimeout))
 	case now >= idleBy:
 		c.EndInput(IdleTimeout, nil)
 	default:
-		return Reading, min(idleBy, readBy, writeBy)
+		return Reading, min(idleBy, readBy, writeBy, loginBy)
 	}
 	return c.Poll(now)
 }

@@ -1,9 +1,12 @@
 package requestchannel
 
-import "time"
+import (
+	"net/netip"
+	"time"
+)
 
-// Limits sizes one plane. Zero in any field means its default, never "unlimited". Where two
-// defaults are given, the second is the control plane's.
+// Limits sizes one plane. Zero in any field means its default, which is a bound for everything but
+// the connection rates. Where two defaults are given, the second is the control plane's.
 type Limits struct {
 	// Processors is the number of event loops that read the sockets: 3 or 1.
 	Processors int
@@ -41,6 +44,40 @@ type Limits struct {
 	// CloseGrace is how long a delayed reply is waited for once the client has closed or
 	// half-closed its connection: 2 seconds.
 	CloseGrace time.Duration
+
+	// MaxConnections is how many connections the plane holds. Further ones wait in the kernel's
+	// backlog. The data plane's default is 1,000,000, or seven eighths of the process's limit on
+	// descriptors if that is less. The control plane's is 10,000, or a sixteenth of that limit.
+	MaxConnections int
+
+	// MaxConnectionsPerAddress is how many connections one IP address may hold; a further one is
+	// closed. By default only MaxConnections bounds it. Negative admits only the addresses in AddressOverrides.
+	MaxConnectionsPerAddress int
+
+	// AddressOverrides replaces MaxConnectionsPerAddress for some addresses. Here zero means none.
+	AddressOverrides map[netip.Addr]int
+
+	// ConnectionsPerSecond paces the plane's acceptors, with bursts of a second's worth.
+	// Zero leaves them unpaced.
+	ConnectionsPerSecond int
+
+	// ConnectionsPerSecondPerAddress is the same for one IP address. A connection above it is held
+	// unread for up to a second and closed. Zero sets no rate.
+	ConnectionsPerSecondPerAddress int
+
+	// MaxHandshakes is how many TLS handshakes may be under way: 1,024 or 128. At the bound, the one
+	// that has waited longest for its client, and for at least 100 ms, makes way for a new one.
+	MaxHandshakes int
+
+	// LoginTimeout is the time allowed for the PROXY header, the TLS handshake and SASL together:
+	// 10 seconds.
+	LoginTimeout time.Duration
+
+	// MaxLoginBytes is the largest frame before SASL has succeeded: 512 KiB.
+	MaxLoginBytes int
+
+	// FailedLoginDelay holds back the answer to a failed login: 100 ms. Negative means no delay.
+	FailedLoginDelay time.Duration
 
 	// YieldAfter is how long a busy worker runs before it lets other goroutines, such as the
 	// control plane's, have its thread: 200 microseconds. Negative means never.

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/fifo"
 )
 
@@ -25,6 +26,9 @@ type queue struct {
 	line      fifo.Queue[*Conn] // waiting for a slot
 	idle      []*Taker          // the most recently idle is last, and is woken first
 	rousing   bool              // a taker has been woken and has not looked yet
+
+	takers              int
+	takerTime, idleTime clock.Integral
 }
 
 // A connection's claim on a slot, between reads.
@@ -131,6 +135,7 @@ func (q *queue) rouseAndUnlock() {
 	last := len(q.idle) - 1
 	t := q.idle[last]
 	q.idle, q.rousing = q.idle[:last], true
+	q.idleTime.Set(last)
 	q.mu.Unlock()
 	t.roused <- true
 }
@@ -144,7 +149,12 @@ type Taker struct {
 
 // NewTaker returns a place for one more worker.
 func (ch *Channel) NewTaker() *Taker {
-	return &Taker{queue: &ch.queue, roused: make(chan bool, 1)}
+	q := &ch.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.takers++
+	q.takerTime.Set(q.takers)
+	return &Taker{queue: q, roused: make(chan bool, 1)}
 }
 
 // Take waits for a connection with work and lends it to the caller until [Conn.Return] or
@@ -154,6 +164,7 @@ func (t *Taker) Take() (c *Conn, waited bool) {
 	q.mu.Lock()
 	for !t.dismissed && q.ready.Len()+q.woken.Len() == 0 {
 		q.idle = append(q.idle, t)
+		q.idleTime.Set(len(q.idle))
 		q.mu.Unlock()
 		forWork := <-t.roused
 		q.mu.Lock()
@@ -178,14 +189,17 @@ func (t *Taker) Take() (c *Conn, waited bool) {
 	return c, waited
 }
 
-// Dismiss makes the taker's current or next Take return nil.
+// Dismiss makes the taker's current or next Take return nil. Call it once.
 func (t *Taker) Dismiss() {
 	q := t.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	t.dismissed = true
+	q.takers--
+	q.takerTime.Set(q.takers)
 	if i := slices.Index(q.idle, t); i >= 0 {
 		q.idle = slices.Delete(q.idle, i, i+1)
+		q.idleTime.Set(len(q.idle))
 		t.roused <- false
 	}
 }

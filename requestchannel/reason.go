@@ -26,6 +26,13 @@ const (
 	FileFailed
 	MemoryPressure
 	SocketFailed
+	BadProxyHeader
+	TLSFailed
+	LoginFailed
+	LoginTimeout
+	LoginExpired
+	AddressLimit
+	AddressRate
 	reasonCount
 )
 
@@ -43,6 +50,13 @@ var reasonNames = [reasonCount]string{
 	FileFailed:     "file_failed",
 	MemoryPressure: "memory_pressure",
 	SocketFailed:   "socket_failed",
+	BadProxyHeader: "bad_proxy_header",
+	TLSFailed:      "tls_failed",
+	LoginFailed:    "login_failed",
+	LoginTimeout:   "login_timeout",
+	LoginExpired:   "login_expired",
+	AddressLimit:   "address_limit",
+	AddressRate:    "address_rate",
 }
 
 // String returns the reason as it appears in logs and metrics.
@@ -89,7 +103,7 @@ func (ch *Channel) Report(reason Reason, message string, attrs ...slog.Attr) {
 }
 
 // RecordClose counts and logs the end of a connection. The cause may be nil.
-func (ch *Channel) RecordClose(peer *Peer, reason Reason, cause error) {
+func (ch *Channel) RecordClose(peer Peer, reason Reason, cause error) {
 	ch.tallies[reason].closes.Add(1)
 	attrs := []slog.Attr{
 		slog.String("listener", peer.Listener),

@@ -1,0 +1,87 @@
+package handlers
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// SASL makes a listener's clients log in. Until one has, it is answered only ApiVersions and the
+// SASL requests, and no route or middleware runs for it. Package sasl has the usual mechanisms.
+type SASL struct {
+	// Mechanisms are those on offer. There must be at least one.
+	Mechanisms []Mechanism
+
+	// Lifetime, if set, is how long a login lasts at most. A client must then authenticate again
+	// on the same connection (KIP-368), or is closed on its next request. A login also ends when
+	// its credentials expire.
+	Lifetime time.Duration
+}
+
+// Mechanism is one way to log in. It must be safe for concurrent use.
+type Mechanism interface {
+	// Name is what the client asks for, such as "PLAIN".
+	Name() string
+
+	// Start begins one attempt to log in.
+	Start() Exchange
+}
+
+// Exchange is one attempt to log in. It is called with each token from the client, on loan, and
+// returns the token to send back, with a Login once the client has proved who it is. An error ends
+// the attempt: it is logged, so it must hold no secret, and the client is told only that it failed.
+//
+// It runs on a worker, so it must not wait long. Its context ends after the plane's LoginTimeout.
+type Exchange func(ctx context.Context, token []byte) (reply []byte, login *Login, err error)
+
+// Login is the result of a successful Exchange.
+type Login struct {
+	// User becomes the principal's name.
+	User string
+
+	// Expires, if set, is when the credentials stop being valid.
+	Expires time.Time
+}
+
+// Principal is who a connection acts for.
+type Principal struct {
+	// Name is the SASL user; or else the subject of the client's verified certificate, as in
+	// "CN=orders,O=Example"; or else "ANONYMOUS".
+	Name string
+
+	// Mechanism is the SASL mechanism, "TLS" for a certificate, or empty if the client is anonymous.
+	Mechanism string
+}
+
+func principalOf(state *tls.ConnectionState) Principal {
+	if state != nil && len(state.VerifiedChains) > 0 {
+		return Principal{Name: state.VerifiedChains[0][0].Subject.String(), Mechanism: "TLS"}
+	}
+	return Principal{Name: "ANONYMOUS"}
+}
+
+func (s *SASL) check() error {
+	if len(s.Mechanisms) == 0 {
+		return errors.New("SASL has no Mechanisms")
+	}
+	if s.Lifetime < 0 {
+		return fmt.Errorf("SASL.Lifetime is %v; it must not be negative", s.Lifetime)
+	}
+	for i, m := range s.Mechanisms {
+		if m == nil {
+			return errors.New("SASL has a nil mechanism")
+		}
+		if s.mechanism(m.Name()) != i {
+			return fmt.Errorf("SASL has the mechanism %s twice", m.Name())
+		}
+	}
+	return nil
+}
+
+// mechanism returns the index of the named mechanism, or -1.
+func (s *SASL) mechanism(name string) int {
+	return slices.IndexFunc(s.Mechanisms, func(m Mechanism) bool { return m != nil && m.Name() == name })
+}

@@ -1,0 +1,61 @@
+package sasl
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"fmt"
+
+	"github.com/sluice/sluice/handlers"
+)
+
+// ForPasswords returns the named mechanism, PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512, for a fixed set
+// of users and their passwords. It keeps only hashes. SCRAM takes a few milliseconds a user to set up.
+func ForPasswords(name string, passwords map[string]string) (handlers.Mechanism, error) {
+	for user, password := range passwords {
+		if user == "" || password == "" {
+			return nil, fmt.Errorf("user %q has an empty name or password", user)
+		}
+	}
+	switch name {
+	case "PLAIN":
+		return plainFor(passwords), nil
+	case "SCRAM-SHA-256":
+		return scramFor(SHA256, passwords)
+	case "SCRAM-SHA-512":
+		return scramFor(SHA512, passwords)
+	}
+	return nil, fmt.Errorf("the mechanism %q is not one of PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512", name)
+}
+
+var digestKey = []byte(rand.Text())
+
+func plainFor(passwords map[string]string) handlers.Mechanism {
+	// Comparing digests takes the same time for any password and for no user at all.
+	digest := func(password string) [32]byte { return [32]byte(SHA256.mac(digestKey, password)) }
+	digests := make(map[string][32]byte, len(passwords))
+	for user, password := range passwords {
+		digests[user] = digest(password)
+	}
+	return Plain(func(_ context.Context, user, password string) bool {
+		want, known := digests[user]
+		got := digest(password)
+		return hmac.Equal(got[:], want[:]) && known
+	})
+}
+
+func scramFor(h Hash, passwords map[string]string) (handlers.Mechanism, error) {
+	credentials := make(map[string]Credential, len(passwords))
+	for user, password := range passwords {
+		// Salted like the unknown users, so that a reload does not show which ones are real.
+		credential, err := h.derive(password, h.decoySalt(user))
+		if err != nil {
+			return nil, fmt.Errorf("user %q: %w", user, err)
+		}
+		credentials[user] = credential
+	}
+	return Scram(h, func(_ context.Context, user string) (Credential, bool) {
+		credential, known := credentials[user]
+		return credential, known
+	}), nil
+}

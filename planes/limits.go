@@ -1,0 +1,93 @@
+package planes
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"net/netip"
+	"syscall"
+	"time"
+
+	"github.com/sluice/sluice/requestchannel"
+)
+
+// Limits sizes a plane: its goroutines, queue, memory and deadlines. Zero in a field means its default.
+type Limits = requestchannel.Limits
+
+// defaultLimits returns the defaults for the named plane, other than those that depend on another limit.
+func defaultLimits(plane string) Limits {
+	l := Limits{
+		Processors: 3, Workers: 8, QueuedRequests: 500, BudgetBytes: 256 << 20,
+		MaxOverlappingRequests: 16,
+		IdleTimeout:            10 * time.Minute,
+		ReadTimeout:            30 * time.Second,
+		WriteTimeout:           30 * time.Second,
+		CloseGrace:             2 * time.Second,
+		MaxConnections:         min(1_000_000, descriptorLimit()/8*7),
+		MaxHandshakes:          1024,
+		LoginTimeout:           10 * time.Second,
+		MaxLoginBytes:          512 << 10,
+		FailedLoginDelay:       100 * time.Millisecond,
+		YieldAfter:             200 * time.Microsecond,
+	}
+	if plane == controlName {
+		l.Processors, l.Workers, l.QueuedRequests, l.BudgetBytes = 1, 1, 20, 64<<20
+		l.MaxConnections, l.MaxHandshakes = min(10_000, max(descriptorLimit()/16, 1)), 128
+	}
+	return l
+}
+
+// resolveLimits fills in the defaults and checks the result.
+func resolveLimits(plane string, l Limits) (Limits, error) {
+	const longest = time.Duration(math.MaxInt64)
+	d := defaultLimits(plane)
+	budget := cmp.Or(l.BudgetBytes, d.BudgetBytes)
+	l.YieldAfter = cmp.Or(l.YieldAfter, d.YieldAfter)
+	l.FailedLoginDelay = cmp.Or(l.FailedLoginDelay, d.FailedLoginDelay)
+	overrides := make(map[netip.Addr]int, len(l.AddressOverrides))
+	for address, most := range l.AddressOverrides {
+		if !address.IsValid() || most < 0 {
+			return l, fmt.Errorf("Limits.AddressOverrides gives %v the count %d; it needs an address and a count of 0 or more", address, most)
+		}
+		overrides[address.Unmap().WithZone("")] = most
+	}
+	l.AddressOverrides = overrides
+	err := cmp.Or(
+		resolve("Processors", &l.Processors, d.Processors, 1, 1024),
+		resolve("Workers", &l.Workers, d.Workers, 1, 1<<16),
+		resolve("QueuedRequests", &l.QueuedRequests, d.QueuedRequests, 1, math.MaxInt32),
+		resolve("BudgetBytes", &l.BudgetBytes, d.BudgetBytes, 1<<20, math.MaxInt),
+		resolve("MaxRequestBytes", &l.MaxRequestBytes, min(100<<20, budget/2), 16, min(budget, 1<<30)),
+		resolve("MaxOverlappingRequests", &l.MaxOverlappingRequests, d.MaxOverlappingRequests, 1, 1024),
+		resolve("IdleTimeout", &l.IdleTimeout, d.IdleTimeout, time.Millisecond, longest),
+		resolve("ReadTimeout", &l.ReadTimeout, d.ReadTimeout, time.Millisecond, longest),
+		resolve("WriteTimeout", &l.WriteTimeout, d.WriteTimeout, time.Millisecond, longest),
+		resolve("CloseGrace", &l.CloseGrace, d.CloseGrace, time.Millisecond, longest),
+		resolve("MaxConnections", &l.MaxConnections, d.MaxConnections, 1, math.MaxInt32),
+		resolve("ConnectionsPerSecond", &l.ConnectionsPerSecond, 0, 0, math.MaxInt32),
+		resolve("ConnectionsPerSecondPerAddress", &l.ConnectionsPerSecondPerAddress, 0, 0, math.MaxInt32),
+		resolve("MaxHandshakes", &l.MaxHandshakes, d.MaxHandshakes, 1, 1<<20),
+		resolve("LoginTimeout", &l.LoginTimeout, d.LoginTimeout, time.Millisecond, longest),
+		resolve("MaxLoginBytes", &l.MaxLoginBytes, d.MaxLoginBytes, 256, 1<<20),
+	)
+	return l, err
+}
+
+func resolve[T int | time.Duration](field string, value *T, fallback, lowest, highest T) error {
+	switch *value = cmp.Or(*value, fallback); {
+	case *value < lowest:
+		return fmt.Errorf("Limits.%s is %v; it must be at least %v, or zero for the default", field, *value, lowest)
+	case *value > highest:
+		return fmt.Errorf("Limits.%s is %v; it must be at most %v", field, *value, highest)
+	}
+	return nil
+}
+
+// descriptorLimit is shared out so that a full data plane leaves descriptors for the control plane and for files.
+func descriptorLimit() int {
+	var limit syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil {
+		return math.MaxInt32
+	}
+	return int(min(limit.Cur, math.MaxInt32))
+}
