@@ -12,7 +12,7 @@ import (
 
 // Conn is a client's connection as handlers see it. Only its handlers, their delayed functions and
 // its close hooks may use it. They never run at the same time, so what they keep here needs no lock.
-// The pointer may be kept anywhere as the connection's identity.
+// The pointer may be kept anywhere, as the connection's identity or to call Close.
 type Conn struct {
 	pipe *requestchannel.Conn
 	pool *Pool
@@ -60,6 +60,13 @@ func (c *Conn) TLS() *tls.ConnectionState { return c.pipe.Peer.TLS }
 
 // Software returns the client's name and version from ApiVersions v3 or later, or empty strings.
 func (c *Conn) Software() (name, version string) { return c.softwareName, c.softwareVersion }
+
+// Close drops the requests that have not started, and closes the connection once the others have
+// been answered. The cause, which may be nil, is logged. Any goroutine may call it, at any time.
+func (c *Conn) Close(cause error) {
+	c.pipe.Refuse(requestchannel.HandlerClosed, cause)
+	c.pipe.Wake()
+}
 
 // OnClose adds a hook that runs once, on a worker, after the connection has closed and its last
 // handler has returned. Hooks run in the reverse of the order added, like deferred calls.

@@ -22,6 +22,7 @@ const (
 	BadFrame
 	BadRequest
 	HandlerFailed
+	HandlerClosed
 	ProduceFailed
 	FileFailed
 	MemoryPressure
@@ -46,6 +47,7 @@ var reasonNames = [reasonCount]string{
 	BadFrame:       "bad_frame",
 	BadRequest:     "bad_request",
 	HandlerFailed:  "handler_failed",
+	HandlerClosed:  "handler_closed",
 	ProduceFailed:  "produce_failed",
 	FileFailed:     "file_failed",
 	MemoryPressure: "memory_pressure",
@@ -66,6 +68,8 @@ func (r Reason) level() slog.Level {
 	switch r {
 	case ClientClosed, ClientReset, Shutdown, IdleTimeout:
 		return slog.LevelDebug
+	case HandlerClosed:
+		return slog.LevelInfo
 	case HandlerFailed, FileFailed:
 		return slog.LevelError
 	default:
