@@ -3,9 +3,12 @@ package planes_test
 import (
 	"bytes"
 	"context"
+	"io"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -62,6 +65,27 @@ func TestClientThatNeverReadsIsPaused(t *testing.T) {
 	require.NoError(t, receive(t, sent))
 }
 
+// The socket fills and empties all the time, so that it also does between any two of a worker's steps.
+func TestLargePipelinedRepliesNeverStall(t *testing.T) {
+	const clients, frames, replyBytes = 4, 500, 128 << 10
+	srv := serveConfig(t, planes.Config{Data: planes.Plane{
+		Mux:       handlers.NewMux(raw(testKey, replyWithZeros(replyBytes))),
+		Listeners: []planes.Listener{{Network: "unix", Addr: filepath.Join(t.TempDir(), "s")}}, // for its small buffers
+	}})
+	var readers []<-chan error
+	for range clients {
+		w := srv.dial()
+		w.send(requests(testKey, frames))
+		readers = append(readers, inBackground(func() error {
+			_, err := io.CopyN(io.Discard, w, frames*(8+replyBytes))
+			return err
+		}))
+	}
+	for _, finished := range readers {
+		require.NoError(t, <-finished)
+	}
+}
+
 func TestBusyConnectionCannotStarveAnother(t *testing.T) {
 	const backlog = 2000
 	var served atomic.Int32
@@ -79,6 +103,37 @@ func TestBusyConnectionCannotStarveAnother(t *testing.T) {
 	position := kbin.Reader{Src: modest.reply(1)}
 	assert.LessOrEqual(t, position.Int32(), int32(65), "it waits for one run at most")
 	busy.expectReplies(0, backlog)
+}
+
+func TestBusyConnectionsThatFillTheQueueCannotStarveANewOne(t *testing.T) {
+	const queue, backlog = 2, 500
+	var served atomic.Int32
+	var newcomerServed atomic.Bool
+	g := newGate(t)
+	srv := serve(t, planes.Limits{Workers: 1, QueuedRequests: queue}, g.route(),
+		raw(testKey, func(context.Context, *handlers.Call) error {
+			if served.Add(1); !newcomerServed.Load() {
+				time.Sleep(time.Millisecond) // a slow route
+			}
+			return nil
+		}),
+		raw(otherKey, func(_ context.Context, c *handlers.Call) error {
+			newcomerServed.Store(true)
+			c.Append(kbin.AppendInt32(nil, served.Load()))
+			return nil
+		}))
+	srv.dial().send(request(blockKey, 0, ""), requests(testKey, backlog))
+	receive(t, g.entered)
+	for queued := 1; queued <= queue; queued++ {
+		srv.dial().send(requests(testKey, backlog))
+		srv.await("the busy connection is queued", func(p planes.PlaneStats) bool { return p.QueuedRequests == queued })
+	}
+	newcomer := srv.dial()
+	newcomer.send(request(otherKey, 1, ""))
+	srv.await("the newcomer waits", func(p planes.PlaneStats) bool { return p.PausedConnections+p.QueuedRequests > queue })
+	g.open()
+	position := kbin.Reader{Src: newcomer.reply(1)}
+	assert.Less(t, position.Int32(), int32(backlog), "it waits for a few runs, not for whole backlogs")
 }
 
 func TestControlAnswersWhileEveryDataWorkerIsBlockedAndTheQueueIsFull(t *testing.T) {

@@ -25,8 +25,9 @@ func TestHeadersOfEveryKafkaRequestInEveryVersion(t *testing.T) {
 	w := serve(t, planes.Limits{}, handlers.Fallback(describeCall)).dial()
 	for key := range int16(kmsg.MaxKey + 1) {
 		req := kmsg.RequestForKey(key)
-		if req == nil || key == int16(kmsg.ApiVersions) {
-			continue
+		switch req.(type) {
+		case nil, *kmsg.ApiVersionsRequest, *kmsg.SASLHandshakeRequest, *kmsg.SASLAuthenticateRequest:
+			continue // Sluice answers these itself
 		}
 		if produce, ok := req.(*kmsg.ProduceRequest); ok {
 			produce.Acks = 1
