@@ -14,15 +14,24 @@ import (
 //
 // Only the running handler, its middleware and its delayed functions may use a Call. It lends them
 // the request's bytes, the decoded request and the response until the last of them returns. A Call
-// is never reused, so a stale pointer cannot answer another client.
+// is never reused, so a stale pointer cannot answer another client: it still tells the request's
+// header and connection, and panics if asked to do anything.
 type Call struct {
-	conn     *Conn
+	*call // nil once it has ended
+
+	conn          *Conn
+	clientID      string
+	correlationID int32
+	key, version  int16
+}
+
+// call is the bulk of a Call. It is reused, which spares the collector most of a request's cost.
+type call struct {
 	route    *route
 	frame    requestchannel.Frame
 	request  kmsg.Request
 	response kmsg.Response
 	reply    protocol.Reply
-	clientID string
 	delay    *delay
 	watch    *watch
 	quota    *metering
@@ -30,11 +39,9 @@ type Call struct {
 	received, started clock.Instant
 	local             time.Duration // spent on workers
 
-	correlationID         int32
 	bodyAt, requestBytes  int32
 	replyBytes            int32
 	requestCost, restCost int32 // charged to the budget
-	key, version          int16
 	state                 callState
 	flexible, noReply     bool
 }
@@ -45,7 +52,6 @@ const (
 	running  callState = iota // for the first time, and so not among its connection's pending calls
 	parked                    // its handler has delayed the reply
 	answered                  // its reply waits for those ahead of it
-	ended
 )
 
 // Key returns the request's API key.
@@ -65,7 +71,7 @@ func (c *Call) Conn() *Conn { return c.conn }
 
 // Body returns the request's bytes after the header, on loan. It is nil after ReleaseFrame.
 func (c *Call) Body() []byte {
-	if c.frame.Bytes == nil {
+	if c.call == nil || c.frame.Bytes == nil {
 		return nil
 	}
 	return c.frame.Bytes[c.bodyAt:]

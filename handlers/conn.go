@@ -14,9 +14,10 @@ import (
 // its close hooks may use it. They never run at the same time, so what they keep here needs no lock.
 // The pointer may be kept anywhere, as the connection's identity or to call Close.
 type Conn struct {
-	pipe *requestchannel.Conn
-	pool *Pool
-	ctx  context.Context
+	pipe   *requestchannel.Conn
+	pool   *Pool
+	ctx    context.Context
+	worker *worker // that holds it, or last did
 
 	pending fifo.Queue[*Call] // parked, or answered behind one that is; in request order
 	alarm   clock.Alarm

@@ -133,9 +133,8 @@ func (c *Conn) send(call *Call) {
 	if call.watch != nil {
 		receipt = &call.watch.receipt
 	}
-	call.state = ended
 	c.backlogged = c.pipe.Send(&call.reply, receipt) || c.backlogged
-	call.recharge(&call.restCost, 0)
+	c.end(call)
 }
 
 // drop is the one exit for a call that sends nothing.
@@ -146,12 +145,17 @@ func (c *Conn) drop(call *Call, result Result, err error, now clock.Instant) {
 	if call.state != running {
 		c.pending.Remove(call)
 	}
-	call.state = ended
 	c.pipe.Discard(&call.reply)
-	call.recharge(&call.restCost, 0)
-	if call.watch != nil {
-		call.watch.finish(result, err, now)
+	watch := call.watch
+	c.end(call)
+	if watch != nil {
+		watch.finish(result, err, now)
 	}
+}
+
+func (c *Conn) end(call *Call) {
+	call.recharge(&call.restCost, 0)
+	c.worker.spares.recycle(call)
 }
 
 // fail ends the connection at this call: earlier replies are still sent, and later ones dropped.

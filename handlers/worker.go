@@ -37,6 +37,7 @@ type worker struct {
 	runEnd    clock.Instant
 	calls     int   // in this run
 	active    *Call // whose code is running
+	spares    spares
 }
 
 var (
@@ -68,6 +69,7 @@ func (w *worker) work() {
 }
 
 func (w *worker) run(c *Conn) {
+	c.worker = w
 	flags := c.pipe.Flags()
 	c.noticeDeparture(flags, w.now)
 	if flags&requestchannel.Aborted != 0 {
@@ -175,10 +177,9 @@ func (c *Conn) newCall(r *route, h protocol.RequestHeader, flexible bool, bodyBy
 	if c.clientID != string(h.ClientID) {
 		c.clientID = string(h.ClientID)
 	}
-	call := &Call{
-		conn: c, route: r, frame: c.pipe.Next(), started: now,
-		key: h.Key, version: h.Version, correlationID: h.CorrelationID, clientID: c.clientID, flexible: flexible,
-	}
+	call := c.worker.spares.newCall()
+	call.conn, call.clientID, call.correlationID, call.key, call.version = c, c.clientID, h.CorrelationID, h.Key, h.Version
+	call.route, call.frame, call.started, call.flexible = r, c.pipe.Next(), now, flexible
 	call.received = min(call.frame.Received(), now)
 	call.bodyAt = int32(len(call.frame.Bytes) - bodyBytes)
 	call.requestBytes = int32(protocol.PrefixBytes + len(call.frame.Bytes))
