@@ -98,8 +98,8 @@ func (w *worker) step(c *Conn) bool {
 		w.invoke(call, func(ctx context.Context, _ *Call) error { return fn(ctx, reason) })
 		return true
 	}
-	if flags&requestchannel.Refusing != 0 || c.backlogged || !c.admits(nil) {
-		w.endRun(c, false)
+	if open := flags&requestchannel.Refusing == 0 && c.admits(nil); !open || c.backlogged {
+		w.endRun(c, open) // whose flush may yet clear the backlog
 		return false
 	}
 	frame, ok := c.pipe.Peek()

@@ -150,11 +150,16 @@ func (b *budget) serveLines() {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for b.runners.Len() > 0 && !b.overdrawn() {
-		c := b.runners.Pop()
-		c.claim.waitingToRun = false
-		b.waiting.Add(-1)
-		c.Wake()
+	if !b.overdrawn() {
+		// The first to run may use up the room, and the rest then line up again. Reversing the line
+		// each time serves it from both ends, so a newcomer does not wait behind every hoarder.
+		for i := b.runners.Len() - 1; i >= 0; i-- {
+			c := b.runners.At(i)
+			c.claim.waitingToRun = false
+			c.Wake()
+		}
+		b.waiting.Add(-int64(b.runners.Len()))
+		b.runners = fifo.Queue[*Conn]{}
 	}
 	b.serveReaders(&b.light, b.eighths(8))
 	b.serveReaders(&b.heavy, b.eighths(4))

@@ -69,6 +69,7 @@ type Conn struct {
 	decodeAwaited atomic.Bool   // it is in the decode gate's line, or has yet to use its turn
 	blocked       atomic.Bool   // the socket refused the last write
 	writableEdges atomic.Uint32 // counts the socket's reports that it has room
+	entryHasSlot  bool          // set before it is queued, and cleared as it is taken
 	claim         claim
 	decode        decodeClaim
 

@@ -129,6 +129,7 @@ func (c *Conn) deliver(frames *buffer.Buffer, partialDelta int, progressed bool,
 	c.mu.Unlock()
 
 	if schedule {
+		c.entryHasSlot = true
 		q.push(&q.ready, c)
 	} else {
 		q.freeSlot()

@@ -12,8 +12,8 @@ import (
 // queue holds the connections that have work for a worker, each at most once.
 //
 // Its bound is kept with slots. A processor takes one before it reads a connection, and the slot
-// becomes an entry if the read completes a request. A connection that returns from a run takes one
-// whether or not any is free, and a woken one takes none: neither brings new input.
+// becomes an entry if the read completes a request. A connection that is woken or returns from a
+// run takes none. It brings no new input, and busy connections could otherwise keep all the slots.
 type queue struct {
 	capacity atomic.Int64
 	slots    atomic.Int64 // taken
@@ -177,7 +177,8 @@ func (t *Taker) Take() (c *Conn, waited bool) {
 	case q.ready.Len() == 0, q.wokenNext && q.woken.Len() > 0:
 		c, q.wokenNext = q.woken.Pop(), false
 	default:
-		c, q.wokenNext, hadSlot = q.ready.Pop(), true, true
+		c, q.wokenNext = q.ready.Pop(), true
+		hadSlot, c.entryHasSlot = c.entryHasSlot, false
 	}
 	q.rouseAndUnlock()
 	if hadSlot {

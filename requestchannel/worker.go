@@ -89,7 +89,6 @@ func (c *Conn) Return(hungry, unanswered bool, now clock.Instant) {
 	c.mu.Unlock()
 	switch {
 	case more:
-		q.slots.Add(1)
 		q.push(&q.ready, c)
 	case kicked:
 		q.push(&q.woken, c)
