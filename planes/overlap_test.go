@@ -114,3 +114,16 @@ func TestOverlappingCodeOfOneConnectionNeverRunsAtOnce(t *testing.T) {
 	require.NoError(t, w.Close())
 	assert.Equal(t, 2*calls, receive(t, total))
 }
+
+// Only the first call's function can free the reply that waits behind it.
+func TestWokenCallRunsThoughTheRepliesBehindItOverdrawTheBudget(t *testing.T) {
+	const budget = 1 << 20
+	lot, large := newParkingLot(), replyWithZeros(2*budget)
+	w := serve(t, planes.Limits{BudgetBytes: budget}, lot.route().Overlapping(), raw(testKey, func(ctx context.Context, c *handlers.Call) error {
+		(<-lot).wake()
+		return large(ctx, c)
+	}).Overlapping()).dial()
+	w.send(request(parkKey, 1, ""), request(testKey, 2, ""))
+	w.reply(1)
+	assert.Len(t, w.reply(2), 2*budget)
+}
