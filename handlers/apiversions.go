@@ -39,7 +39,7 @@ func (t *table) listVersions(next Handler) Handler {
 		for _, api := range t.advertised {
 			listed := true
 			if t.narrow != nil {
-				api, listed = t.narrow(api)
+				api, listed = t.narrow(c.conn, api)
 			}
 			if listed && (c.conn.login == nil || !isSASL(api.Key)) {
 				resp.ApiKeys = append(resp.ApiKeys, advertise(api))

@@ -27,14 +27,15 @@ type Call struct {
 
 // call is the bulk of a Call. It is reused, which spares the collector most of a request's cost.
 type call struct {
-	route    *route
-	frame    requestchannel.Frame
-	request  kmsg.Request
-	response kmsg.Response
-	reply    protocol.Reply
-	delay    *delay
-	watch    *watch
-	quota    *metering
+	route       *route
+	frame       requestchannel.Frame
+	request     kmsg.Request
+	response    kmsg.Response
+	reply       protocol.Reply
+	delay       *delay
+	watch       *watch
+	quota       *metering
+	beforeReply []func() error
 
 	received, started clock.Instant
 	local             time.Duration // spent on workers
@@ -139,6 +140,12 @@ func (c *Call) NoReply() { c.noReply = true }
 
 // ExpectsReply is false after NoReply, and on any kind of route for Produce with acks=0.
 func (c *Call) ExpectsReply() bool { return !c.noReply }
+
+// BeforeReply adds a hook that runs on the worker once the handler, or its last delayed function,
+// has returned nil. The request and the response are still on loan, so this is how middleware
+// amends a reply that may be delayed. Hooks run in the reverse of the order added, and an error
+// from one fails the call. A hook must not call Delay.
+func (c *Call) BeforeReply(hook func() error) { c.beforeReply = append(c.beforeReply, hook) }
 
 // OnDone adds a hook that is called exactly once, when the reply has been written or never will
 // be. Hooks run in the order added, on any goroutine. They must not block or use the Call.

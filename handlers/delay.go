@@ -30,8 +30,9 @@ const (
 // Delay of one call returns an equivalent wake, and one that arrives while fn is running wakes the
 // next Delay, so none is lost.
 //
-// If the connection is reset or closed by the server, or the client has closed it and the plane's
-// CloseGrace runs out, fn is skipped. Clean up in [Call.OnDone], which runs either way.
+// If the connection is reset or cut by the server, or the client has closed it and the plane's
+// CloseGrace runs out, fn is skipped. Clean up in [Call.OnDone], which runs either way. A call that
+// expects no reply, such as an acks=0 write, does not need its client and so outlasts it.
 //
 // Later requests on the connection wait, unless they and this one are on [Route.Overlapping] routes.
 // Delay panics if an earlier delay has not run yet.
@@ -47,6 +48,8 @@ func (c *Call) delayUntil(deadline clock.Instant, fn func(context.Context, WakeR
 	d.fn, d.deadline = fn, deadline
 	return d
 }
+
+func (c *call) delayed() bool { return c.delay != nil && c.delay.fn != nil }
 
 func (c *Call) ensureDelay() *delay {
 	if c.delay == nil {

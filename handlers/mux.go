@@ -22,7 +22,7 @@ import (
 type Mux struct {
 	routes     []Route
 	middleware []Middleware
-	narrow     func(protocol.API) (protocol.API, bool)
+	narrow     func(*Conn, protocol.API) (protocol.API, bool)
 }
 
 // NewMux returns a Mux with the given routes.
@@ -36,8 +36,9 @@ func (m *Mux) Use(middleware ...Middleware) { m.middleware = append(m.middleware
 
 // Advertise has each ApiVersions answer pass the routes' APIs through narrow, which returns the
 // versions to list, or false to leave the API out. A proxy uses it to follow its upstream. It
-// changes nothing about what is served. Narrow is called concurrently, and must not block.
-func (m *Mux) Advertise(narrow func(protocol.API) (protocol.API, bool)) { m.narrow = narrow }
+// changes nothing about what is served. Narrow is called concurrently, before login too, and must
+// not block. If it has no answer to give, it may close the connection.
+func (m *Mux) Advertise(narrow func(*Conn, protocol.API) (protocol.API, bool)) { m.narrow = narrow }
 
 // route is a Route in service.
 type route struct {
@@ -57,7 +58,7 @@ type table struct {
 	login          loginRoutes
 	stats          map[string]*routeStats
 	advertised     []protocol.API // in key order
-	narrow         func(protocol.API) (protocol.API, bool)
+	narrow         func(*Conn, protocol.API) (protocol.API, bool)
 }
 
 func (m *Mux) freeze() (*table, error) {
@@ -71,7 +72,7 @@ func (m *Mux) freeze() (*table, error) {
 		if err := r.check(); err != nil {
 			return nil, err
 		}
-		if r.isAPIVersions() && r.newRequest != nil {
+		if r.isAPIVersions() && r.decodes {
 			r.handler = t.listVersions(r.handler)
 		}
 		for _, wrap := range slices.Backward(m.middleware) {
@@ -110,8 +111,8 @@ func (t *table) newRoute(r Route, name string) *route {
 		t.stats[name] = new(routeStats)
 	}
 	made := &route{Route: r, name: name, stats: t.stats[name]}
-	if r.newRequest != nil {
-		made.findError = newErrorFinder(reflect.TypeOf(r.newRequest().ResponseKind()).Elem())
+	if r.decodes {
+		made.findError = newErrorFinder(reflect.TypeOf(kmsg.ResponseForKey(r.api.Key)).Elem())
 	}
 	return made
 }
@@ -150,8 +151,11 @@ func (r Route) check() error {
 				name, api.Key, api.MinVersion, api.MaxVersion)
 		}
 	}
-	if r.newRequest != nil && r.api.MaxVersion > r.newRequest().MaxVersion() {
-		return fmt.Errorf("the route for %s goes up to version %d, but kmsg can decode only up to %d", name, r.api.MaxVersion, r.newRequest().MaxVersion())
+	switch req := kmsg.RequestForKey(r.api.Key); {
+	case r.decodes && req == nil:
+		return fmt.Errorf("the route for %s is decoded, but kmsg has no such request; use Raw", name)
+	case r.decodes && r.api.MaxVersion > req.MaxVersion():
+		return fmt.Errorf("the route for %s goes up to version %d, but kmsg can decode only up to %d", name, r.api.MaxVersion, req.MaxVersion())
 	}
 	return nil
 }

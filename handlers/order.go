@@ -23,14 +23,13 @@ func (c *Conn) admits(r *route) bool {
 
 // settle acts on the return of a call's handler or delayed function.
 func (c *Conn) settle(call *Call, err error, now clock.Instant) {
-	delayed := call.delay != nil && call.delay.fn != nil
 	gone := c.mute || c.pipe.Flags()&requestchannel.Disconnected != 0
 	switch {
-	case gone && errors.Is(err, context.Canceled), err == nil && c.mute && (delayed || !call.noReply):
+	case gone && errors.Is(err, context.Canceled), err == nil && c.mute && !call.noReply:
 		c.drop(call, Abandoned, nil, now)
 	case err != nil:
 		c.fail(call, requestchannel.HandlerFailed, err, now)
-	case delayed:
+	case call.delayed():
 		c.hold(call, parked)
 	case call.noReply:
 		if err := silentFailure(call.response); err != nil {
@@ -167,13 +166,17 @@ func (c *Conn) fail(call *Call, reason requestchannel.Reason, err error, now clo
 	c.drop(call, Failed, err, now)
 }
 
-// abandonPending gives up on replying. Requests that were already received still run, because an
-// acks=0 producer counts on that.
+// abandonPending gives up on replying. Requests that were already received still run, and calls
+// that expect no reply go on waiting, because an acks=0 producer counts on that.
 func (c *Conn) abandonPending(now clock.Instant) {
-	c.mute = true
+	c.mute, c.graceBy = true, 0
 	c.ctx = c.pipe.NewContext()
-	for c.pending.Len() > 0 {
-		c.drop(c.pending.At(0), Abandoned, nil, now)
+	for i := 0; i < c.pending.Len(); {
+		if call := c.pending.At(i); call.noReply {
+			i++
+		} else {
+			c.drop(call, Abandoned, nil, now)
+		}
 	}
 }
 
@@ -198,13 +201,17 @@ func (c *Conn) nextDue(draining bool, now clock.Instant) *Call {
 	return nil
 }
 
+func (c *Conn) mayResume(call *Call) bool {
+	return c.pipe.MayRun(c.pending.Len() > 1 && c.pending.At(0) == call && c.pending.At(1).state == answered)
+}
+
 // setAlarm makes sure that the connection gets a worker when a parked call next needs one.
 func (c *Conn) setAlarm(flags requestchannel.Flag, now clock.Instant) {
 	if c.pending.Len() == 0 {
 		return
 	}
 	next := clock.Never
-	if flags&requestchannel.PeerClosed != 0 {
+	if flags&requestchannel.PeerClosed != 0 && !c.mute {
 		if c.graceBy == 0 {
 			c.graceBy = now.Add(c.pool.channel.Limits().CloseGrace)
 		}
@@ -213,7 +220,7 @@ func (c *Conn) setAlarm(flags requestchannel.Flag, now clock.Instant) {
 	for i := range c.pending.Len() {
 		if call := c.pending.At(i); call.state == parked {
 			// A call that is overdue for want of memory is woken by the budget.
-			if due := call.delay.dueAt(flags&requestchannel.Draining != 0); due > now || c.pipe.MayRun() {
+			if due := call.delay.dueAt(flags&requestchannel.Draining != 0); due > now || c.mayResume(call) {
 				next = min(next, due)
 			}
 		}
@@ -225,7 +232,10 @@ func (c *Conn) setAlarm(flags requestchannel.Flag, now clock.Instant) {
 	}
 }
 
-func (c *Conn) close() {
+func (c *Conn) close(now clock.Instant) {
+	for c.pending.Len() > 0 {
+		c.drop(c.pending.At(0), Abandoned, nil, now)
+	}
 	c.alarm.Stop()
 	c.pipe.Flush()
 	for _, hook := range slices.Backward(c.closeHooks) {

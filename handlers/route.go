@@ -28,11 +28,11 @@ type Handler func(ctx context.Context, c *Call) error
 // [Call.OnDone] to see how a call ended.
 type Middleware func(next Handler) Handler
 
-// Route ties an API to its handler. Make one with [Typed], [Raw] or [Fallback].
+// Route ties an API to its handler. Make one with [Typed], [Decoded], [Raw] or [Fallback].
 type Route struct {
 	api        protocol.API
 	handler    Handler
-	newRequest func() kmsg.Request // nil unless typed
+	decodes    bool // it is typed
 	maxBytes   int
 	overlaps   bool
 	fallback   bool
@@ -57,16 +57,19 @@ func Typed[T any, Req interface {
 	kmsg.Request
 	RequestWith(context.Context, kmsg.Requestor) (Resp, error)
 }, Resp kmsg.Response](minVersion, maxVersion int16, fn func(context.Context, *Call, Req, Resp) error) Route {
-	r := Route{
-		api:        protocol.API{Key: Req(new(T)).Key(), MinVersion: minVersion, MaxVersion: maxVersion},
-		newRequest: func() kmsg.Request { return Req(new(T)) },
-		maxBytes:   defaultTypedBytes,
-	}
-	if r.api.Key == int16(kmsg.Produce) {
-		r.maxBytes = math.MaxInt32
-	}
+	var h Handler
 	if fn != nil {
-		r.handler = func(ctx context.Context, c *Call) error { return fn(ctx, c, c.request.(Req), c.response.(Resp)) }
+		h = func(ctx context.Context, c *Call) error { return fn(ctx, c, c.request.(Req), c.response.(Resp)) }
+	}
+	return Decoded(protocol.API{Key: Req(new(T)).Key(), MinVersion: minVersion, MaxVersion: maxVersion}, h)
+}
+
+// Decoded is [Typed] for a Kafka API that is chosen at run time, as in a proxy's table of them.
+// The handler finds the messages in [Call.Request] and [Call.Response].
+func Decoded(api protocol.API, h Handler) Route {
+	r := Route{api: api, handler: h, decodes: true, maxBytes: defaultTypedBytes}
+	if api.Key == int16(kmsg.Produce) {
+		r.maxBytes = math.MaxInt32
 	}
 	return r
 }

@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"sync/atomic"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/protocol"
@@ -73,7 +76,7 @@ func (w *worker) run(c *Conn) {
 	flags := c.pipe.Flags()
 	c.noticeDeparture(flags, w.now)
 	if flags&requestchannel.Aborted != 0 {
-		c.close()
+		c.close(w.now)
 		return
 	}
 	w.calls, w.runEnd = 0, w.now.Add(runTime)
@@ -93,7 +96,7 @@ func (w *worker) step(c *Conn) bool {
 	flags := c.pipe.Flags()
 	c.noticeDeparture(flags, w.now)
 	draining := flags&requestchannel.Draining != 0
-	if call := c.nextDue(draining, w.now); call != nil && c.pipe.MayRun() {
+	if call := c.nextDue(draining, w.now); call != nil && c.mayResume(call) {
 		fn, reason := call.delay.take(draining)
 		w.invoke(call, func(ctx context.Context, _ *Call) error { return fn(ctx, reason) })
 		return true
@@ -127,7 +130,7 @@ func (w *worker) start(c *Conn, frame []byte) bool {
 		c.pipe.Refuse(requestchannel.BadRequest, err)
 		return true
 	}
-	if !c.admits(r) || !c.pipe.MayRun() {
+	if !c.admits(r) || !c.pipe.MayRun(false) {
 		return false
 	}
 	header, body := protocol.RequestHeader{Key: r.api.Key}, frame
@@ -143,7 +146,7 @@ func (w *worker) start(c *Conn, frame []byte) bool {
 		return false
 	}
 	cost := 0
-	if r.newRequest != nil {
+	if r.decodes {
 		cost, err = protocol.DecodeCost(header.Key, header.Version, body)
 	}
 	gated := cost > gatedDecodeBytes
@@ -152,7 +155,7 @@ func (w *worker) start(c *Conn, frame []byte) bool {
 	}
 
 	call := c.newCall(r, header, flexible, len(body), w.now)
-	if r.newRequest != nil && err == nil {
+	if r.decodes && err == nil {
 		err = call.decode(gated)
 	}
 	if gated {
@@ -191,7 +194,7 @@ func (c *Conn) newCall(r *route, h protocol.RequestHeader, flexible bool, bodyBy
 }
 
 func (c *Call) decode(charge bool) error {
-	req := c.route.newRequest()
+	req := kmsg.RequestForKey(c.key)
 	req.SetVersion(c.version)
 	if err := protocol.DecodeRequest(req, c.Body()); err != nil {
 		return err
@@ -223,7 +226,16 @@ func protect(h Handler, call *Call) (err error) {
 			err = fmt.Errorf("panic: %v\n%s", p, debug.Stack())
 		}
 	}()
-	return h(call.conn.ctx, call)
+	if err := h(call.conn.ctx, call); err != nil || call.delayed() {
+		return err
+	}
+	for _, hook := range slices.Backward(call.beforeReply) {
+		if err := hook(); err != nil {
+			return err
+		}
+	}
+	call.beforeReply = nil
+	return nil
 }
 
 // yieldIfDue lets other goroutines run. A worker with a backlog never blocks, and the scheduler

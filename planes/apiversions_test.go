@@ -100,7 +100,7 @@ func TestFeaturesFromLevelZeroAreLeftOutBelowVersionFour(t *testing.T) {
 
 func TestAdvertiseNarrowsOnlyTheAnswer(t *testing.T) {
 	mux := handlers.NewMux(raw(echoKey, echo), handlers.Raw(protocol.API{Key: 3, MaxVersion: 12}, echo))
-	mux.Advertise(func(api protocol.API) (protocol.API, bool) {
+	mux.Advertise(func(_ *handlers.Conn, api protocol.API) (protocol.API, bool) {
 		api.MaxVersion = min(api.MaxVersion, 7)
 		return api, api.Key != echoKey
 	})

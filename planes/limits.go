@@ -76,9 +76,9 @@ func resolveLimits(plane string, l Limits) (Limits, error) {
 func resolve[T int | time.Duration](field string, value *T, fallback, lowest, highest T) error {
 	switch *value = cmp.Or(*value, fallback); {
 	case *value < lowest:
-		return fmt.Errorf("Limits.%s is %v; it must be at least %v, or zero for the default", field, *value, lowest)
+		return fmt.Errorf("the field Limits.%s is %v; it must be at least %v, or zero for the default", field, *value, lowest)
 	case *value > highest:
-		return fmt.Errorf("Limits.%s is %v; it must be at most %v", field, *value, highest)
+		return fmt.Errorf("the field Limits.%s is %v; it must be at most %v", field, *value, highest)
 	}
 	return nil
 }

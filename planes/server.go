@@ -12,10 +12,12 @@
 package planes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"sync"
 )
 
@@ -25,6 +27,7 @@ type Server struct {
 	planes []*plane // data first
 
 	mu       sync.Mutex // also guards each plane's listeners
+	config   Config     // in force
 	serving  bool
 	stopping bool
 
@@ -67,6 +70,23 @@ func Listen(cfg Config) (*Server, error) {
 func (s *Server) Reconfigure(cfg Config) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	return s.reconfigure(cfg)
+}
+
+// AddListener binds one more listener for the data plane, and returns its address. It lasts until
+// a Reconfigure that does not name it.
+func (s *Server) AddListener(l Listener) (net.Addr, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	cfg := s.config
+	cfg.Data.Listeners = append(slices.Clone(cfg.Data.Listeners), l)
+	if err := s.reconfigure(cfg); err != nil {
+		return nil, err
+	}
+	return s.planes[0].listeners[cmp.Or(l.Name, dataName)].socket.Addr(), nil
+}
+
+func (s *Server) reconfigure(cfg Config) error {
 	if s.stopping {
 		return errors.New("the server is shutting down")
 	}
@@ -85,6 +105,7 @@ func (s *Server) Reconfigure(cfg Config) error {
 		}
 		changes = append(changes, c)
 	}
+	s.config = cfg.clone()
 	var errs []error
 	for _, c := range changes {
 		errs = append(errs, c.apply(s.serving))

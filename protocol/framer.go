@@ -97,12 +97,12 @@ func (f *Framer) nextCapacity(growth int) int {
 	return buffer.Capacity(min(f.size, growth*len(f.partial.B)))
 }
 
-// Cost returns how many more bytes the next Read may come to hold.
+// Cost returns about how many more bytes the next Read may come to hold.
 func (f *Framer) Cost(scratchBytes, growth int) int {
 	if f.size > directReadBytes {
 		return f.nextCapacity(growth) - f.Held()
 	}
-	return scratchBytes
+	return scratchBytes * growth
 }
 
 // Held returns the memory that the incomplete frame occupies.

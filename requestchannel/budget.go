@@ -21,6 +21,7 @@ type budget struct {
 	limit    atomic.Int64
 	used     atomic.Int64
 	results  atomic.Int64 // the part of used that handlers made: all but frames
+	partials atomic.Int64 // the part of used that is incomplete frames
 	waiting  atomic.Int64 // in all three lines
 	finisher atomic.Pointer[Conn]
 	pressure chan struct{} // signalled when a connection starts to wait
@@ -49,11 +50,15 @@ func (b *budget) resize(limit int) {
 // eighths returns that many eighths of the limit.
 func (b *budget) eighths(n int64) int64 { return b.limit.Load() / 8 * n }
 
-func (b *budget) roomy() bool { return b.used.Load() < b.eighths(2) }
+// fits reports whether cost more bytes would stay within so many eighths of the limit.
+func (b *budget) fits(cost int, eighths int64) bool {
+	return b.used.Load()+int64(cost) <= b.eighths(eighths)
+}
 
-func (b *budget) overdrawn() bool {
+// overdrawn reports whether handlers must wait, leaving some bytes out of account.
+func (b *budget) overdrawn(disregarded int64) bool {
 	// Frames alone must not stop handlers, because only running them frees frames.
-	return b.used.Load() > b.eighths(8) && b.results.Load() > b.eighths(2)
+	return b.used.Load()-disregarded > b.eighths(8) && b.results.Load() > b.eighths(2)
 }
 
 // addFrames changes the bytes of input that c holds. No lock may be held if delta is negative.
@@ -78,8 +83,7 @@ func isLight(c *Conn, cost int) bool { return c.held.Load()+int64(cost) <= light
 
 // allows reports whether c may take cost more bytes of input now.
 func (b *budget) allows(c *Conn, cost int) bool {
-	after := b.used.Load() + int64(cost)
-	return cost == 0 || after <= b.eighths(4) || b.finisher.Load() == c || (isLight(c, cost) && after <= b.eighths(8))
+	return cost == 0 || b.fits(cost, 4) || b.finisher.Load() == c || (isLight(c, cost) && b.fits(cost, 8))
 }
 
 // waitToRead has c's processor notified when the read is worth trying again.
@@ -150,7 +154,7 @@ func (b *budget) serveLines() {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if !b.overdrawn() {
+	if !b.overdrawn(0) {
 		// The first to run may use up the room, and the rest then line up again. Reversing the line
 		// each time serves it from both ends, so a newcomer does not wait behind every hoarder.
 		for i := b.runners.Len() - 1; i >= 0; i-- {
@@ -163,12 +167,17 @@ func (b *budget) serveLines() {
 	}
 	b.serveReaders(&b.light, b.eighths(8))
 	b.serveReaders(&b.heavy, b.eighths(4))
-	if b.heavy.Len() > 0 && b.finisher.Load() == nil && b.used.Load() <= b.eighths(5) {
+	if b.heavy.Len() > 0 && b.finisher.Load() == nil && b.admitsFinisher() {
 		c := b.nextFinisher()
 		b.leaveReadLine(c)
 		b.finisher.Store(c)
 		c.Notify()
 	}
+}
+
+// admitsFinisher holds the next finisher back only while there is memory that will be freed without it.
+func (b *budget) admitsFinisher() bool {
+	return b.fits(0, 5) || (b.fits(0, 8) && b.used.Load()-b.partials.Load() <= b.eighths(1))
 }
 
 func (b *budget) serveReaders(line *fifo.Queue[*Conn], ceiling int64) {

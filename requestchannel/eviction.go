@@ -58,7 +58,8 @@ const (
 func (ch *Channel) evictStalled(now clock.Instant) {
 	b := &ch.budget
 	allowed := patience
-	if b.urgent() {
+	urgent := b.urgent()
+	if urgent {
 		allowed = urgentPatience
 	}
 	var stalls []stall
@@ -74,12 +75,12 @@ func (ch *Channel) evictStalled(now clock.Instant) {
 	})
 	for _, s := range stalls {
 		// Clients that stall make way for everyone. The others are closed only if they hold so much
-		// that no finisher can be admitted.
-		tolerated := b.eighths(5)
+		// that nothing can move.
+		inTheWay := stuck > b.eighths(5) && (urgent || !b.admitsFinisher() && b.finisher.Load() == nil)
 		if s.rank == stalledByClient {
-			tolerated = b.eighths(3)
+			inTheWay = stuck > b.eighths(3) || b.finisher.Load() == s.conn
 		}
-		if stuck <= tolerated && (s.rank != stalledByClient || b.finisher.Load() != s.conn) {
+		if !inTheWay {
 			continue
 		}
 		stuck -= s.held

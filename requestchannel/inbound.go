@@ -40,18 +40,10 @@ func (c *Conn) Fill(src io.Reader, scratch []byte, now clock.Instant) error {
 	if !q.takeSlot(c) {
 		return c.pause()
 	}
-	growth := thriftyGrowth
-	if b.roomy() {
-		growth = eagerGrowth
-	}
-	if !b.allows(c, c.framer.Cost(len(scratch), growth)) {
-		scratch, growth = scratch[:protocol.MinScratchBytes], thriftyGrowth
-		if cost := c.framer.Cost(len(scratch), growth); !b.allows(c, cost) {
-			_, declared := c.framer.Partial()
-			q.freeSlot()
-			b.waitToRead(c, cost, declared)
-			return c.pause()
-		}
+	scratch, growth, ok := c.sizeRead(scratch)
+	if !ok {
+		q.freeSlot()
+		return c.pause()
 	}
 
 	heldBefore := c.framer.Held()
@@ -73,6 +65,23 @@ func (c *Conn) Fill(src io.Reader, scratch []byte, now clock.Instant) error {
 		return ErrInputEnded
 	}
 	return err
+}
+
+// sizeRead chooses the most generous read that the budget allows, or joins the line for one.
+func (c *Conn) sizeRead(scratch []byte) (_ []byte, growth int, ok bool) {
+	b := &c.ch.budget
+	switch {
+	case b.fits(c.framer.Cost(len(scratch), eagerGrowth), 2):
+		return scratch, eagerGrowth, true
+	case b.fits(c.framer.Cost(len(scratch), thriftyGrowth), 4):
+		return scratch, thriftyGrowth, true
+	}
+	cost := c.framer.Cost(protocol.MinScratchBytes, thriftyGrowth)
+	if ok = b.allows(c, cost); !ok {
+		_, declared := c.framer.Partial()
+		b.waitToRead(c, cost, declared)
+	}
+	return scratch[:protocol.MinScratchBytes], thriftyGrowth, ok
 }
 
 func (c *Conn) checkInbox() error {
@@ -101,6 +110,9 @@ func (c *Conn) pause() error {
 // deliver accounts for one read and passes on its frames, which may be nil. It uses up the slot.
 func (c *Conn) deliver(frames *buffer.Buffer, partialDelta int, progressed bool, now clock.Instant) {
 	q, b := &c.ch.queue, &c.ch.budget
+	if partialDelta != 0 {
+		b.partials.Add(int64(partialDelta))
+	}
 	var fresh *batch
 	if frames != nil {
 		fresh, c.screened = newBatch(c, frames, now), false
@@ -176,6 +188,7 @@ func (c *Conn) stopReading() {
 	c.framer.Reset()
 	c.ch.queue.leaveLine(c)
 	c.ch.budget.stopReading(c)
+	c.ch.budget.partials.Add(-int64(held))
 	c.ch.budget.addFrames(c, -held)
 }
 

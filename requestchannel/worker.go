@@ -38,9 +38,13 @@ func (c *Conn) Next() Frame {
 }
 
 // MayRun reports whether the budget allows a handler to start. If not, the connection is woken
-// when it does.
-func (c *Conn) MayRun() bool {
-	if !c.ch.budget.overdrawn() {
+// when it does. A call that unblocks the connection's own replies is not held up by their size.
+func (c *Conn) MayRun(unblocks bool) bool {
+	var own int64
+	if unblocks {
+		own = c.held.Load()
+	}
+	if !c.ch.budget.overdrawn(own) {
 		return true
 	}
 	c.ch.budget.waitToRun(c)
