@@ -89,7 +89,8 @@ func (c *Conn) answer(call *Call, now clock.Instant) {
 	}
 }
 
-func (c *Call) encode() error {
+func (c *Call) encode() (err error) {
+	defer recoverInto(&err)
 	if c.response != nil || !c.reply.Begun() {
 		c.reply.Begin(c.key, c.correlationID, c.flexible, int(c.route.replyHint.Load()))
 	}

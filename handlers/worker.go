@@ -221,11 +221,7 @@ func (w *worker) invoke(call *Call, h Handler) {
 }
 
 func protect(h Handler, call *Call) (err error) {
-	defer func() {
-		if p := recover(); p != nil {
-			err = fmt.Errorf("panic: %v\n%s", p, debug.Stack())
-		}
-	}()
+	defer recoverInto(&err)
 	if err := h(call.conn.ctx, call); err != nil || call.delayed() {
 		return err
 	}
@@ -236,6 +232,13 @@ func protect(h Handler, call *Call) (err error) {
 	}
 	call.beforeReply = nil
 	return nil
+}
+
+// recoverInto, when deferred, turns a panic into an error that costs one connection.
+func recoverInto(err *error) {
+	if p := recover(); p != nil {
+		*err = fmt.Errorf("panic: %v\n%s", p, debug.Stack())
+	}
 }
 
 // yieldIfDue lets other goroutines run. A worker with a backlog never blocks, and the scheduler

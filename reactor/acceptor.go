@@ -94,8 +94,8 @@ func (r *Reactor) admit(l *Listener, fd int, remote unix.Sockaddr) {
 	r.sockets.Add(1)
 	r.mu.Lock() // so that the processor is not removed before it has heard of the socket
 	defer r.mu.Unlock()
-	s.conn = r.channel.Open(peer, s, r.nextProcessor().responses, flags)
-	s.conn.Notify()
+	s.conn = r.channel.NewConn(peer, s, r.nextProcessor().responses, flags)
+	s.conn.Open()
 }
 
 // addressOf returns the IP address of a TCP peer, and the zero Addr for any other.

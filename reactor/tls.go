@@ -19,7 +19,10 @@ const (
 	sealBytes = 60 << 10
 
 	// maxSealedBytes bounds the records that the client's own messages, such as key updates, make us queue.
-	maxSealedBytes = 256 << 10
+	maxSealedBytes = 128 << 10
+
+	// recordsPerRead keeps a stream of tiny records from holding a processor.
+	recordsPerRead = 16
 )
 
 // tlsLayer runs crypto/tls over a non-blocking socket. A tls.Conn survives a temporary error from
@@ -49,7 +52,7 @@ func newTLSLayer(s *socket, cfg *tls.Config, all *handshakes) *tlsLayer {
 
 // Read decrypts as much as has arrived and fits.
 func (t *tlsLayer) Read(p []byte) (n int, err error) {
-	for n < len(p) && err == nil {
+	for records := 0; records < recordsPerRead && n < len(p) && err == nil; records++ {
 		var more int
 		more, err = t.conn.Read(p[n:])
 		n += more

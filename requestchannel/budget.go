@@ -79,17 +79,15 @@ func (b *budget) addResults(c *Conn, delta int) {
 	b.addFrames(c, delta)
 }
 
-func isLight(c *Conn, cost int) bool { return c.held.Load()+int64(cost) <= lightBytes }
-
 // allows reports whether c may take cost more bytes of input now.
-func (b *budget) allows(c *Conn, cost int) bool {
-	return cost == 0 || b.fits(cost, 4) || b.finisher.Load() == c || (isLight(c, cost) && b.fits(cost, 8))
+func (b *budget) allows(c *Conn, cost int, light bool) bool {
+	return cost == 0 || b.fits(cost, 4) || b.finisher.Load() == c || (light && b.fits(cost, 8))
 }
 
 // waitToRead has c's processor notified when the read is worth trying again.
-func (b *budget) waitToRead(c *Conn, cost, frameBytes int) {
+func (b *budget) waitToRead(c *Conn, cost, frameBytes int, light bool) {
 	line := &b.heavy
-	if isLight(c, cost) {
+	if light {
 		line = &b.light
 	}
 	b.mu.Lock()
@@ -132,12 +130,10 @@ func (b *budget) leaveReadLine(c *Conn) {
 	}
 }
 
-// stopReading withdraws c's claims as a reader.
-func (b *budget) stopReading(c *Conn) {
+func (b *budget) stopWaiting(c *Conn) {
 	b.mu.Lock()
+	defer b.mu.Unlock()
 	b.leaveReadLine(c)
-	b.mu.Unlock()
-	b.finished(c)
 }
 
 // finished passes on the finisher's privilege, if c has it.
@@ -175,9 +171,10 @@ func (b *budget) serveLines() {
 	}
 }
 
-// admitsFinisher holds the next finisher back only while there is memory that will be freed without it.
+// admitsFinisher holds the next finisher back while whole frames pile up, since running those frees memory.
 func (b *budget) admitsFinisher() bool {
-	return b.fits(0, 5) || (b.fits(0, 8) && b.used.Load()-b.partials.Load() <= b.eighths(1))
+	wholeFrames := b.used.Load() - b.partials.Load() - b.results.Load()
+	return b.fits(0, 5) || (b.fits(0, 8) && wholeFrames <= b.eighths(1))
 }
 
 func (b *budget) serveReaders(line *fifo.Queue[*Conn], ceiling int64) {

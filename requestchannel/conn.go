@@ -75,6 +75,7 @@ type Conn struct {
 
 	framer        protocol.Framer // the processor's
 	screened      bool            // the processor's: the incomplete frame has passed the screen
+	inBudgetLine  bool            // the processor's: it may still be waiting for memory
 	current       *batch          // the worker's: the batch that it is partway through
 	askedToDecode bool            // the worker's: it called BeginDecode in this run
 	sending       segmentList     // the writer's
@@ -93,24 +94,30 @@ type Conn struct {
 	readAt        clock.Instant // the last progress on the incomplete frame; Never if the client is not awaited
 	wroteAt       clock.Instant // the last progress on a write that has blocked; else 0
 	sinceWrote    int           // bytes written since then
-	hadLastChance bool
+	hadLastChance bool          // it has been retried for its deadline since then
+	probed        bool          // and for eviction
 	reason        Reason
 	cause         error
 	cancel        context.CancelFunc
 }
 
-// Open adds a connection for the processor that owns responses. A Notify then introduces it.
-func (ch *Channel) Open(peer Peer, transport Transport, responses *ResponseQueue, flags Flag) *Conn {
+// NewConn returns a connection for the processor that owns responses. Nothing sees it until Open.
+func (ch *Channel) NewConn(peer Peer, transport Transport, responses *ResponseQueue, flags Flag) *Conn {
 	now := clock.Now()
 	c := &Conn{Peer: peer, ch: ch, transport: transport, openedAt: now, hungry: true, activeAt: now, readAt: clock.Never}
 	c.flags.Store(uint32(flags))
 	c.responses.Store(responses)
 	c.owners.Store(2)
-	ch.live.Add(1)
-	ch.mu.Lock()
-	defer ch.mu.Unlock()
-	ch.conns[c] = struct{}{}
 	return c
+}
+
+// Open adds the connection to its channel and introduces it to its processor.
+func (c *Conn) Open() {
+	c.ch.live.Add(1)
+	c.ch.mu.Lock()
+	c.ch.conns[c] = struct{}{}
+	c.ch.mu.Unlock()
+	c.Notify()
 }
 
 // SetPeer records what the PROXY header or the TLS handshake has shown. Only the processor may call

@@ -83,10 +83,25 @@ func (ch *Channel) evictStalled(now clock.Instant) {
 		if !inTheWay {
 			continue
 		}
-		stuck -= s.held
+		if stuck -= s.held; s.conn.probe() {
+			continue
+		}
 		s.conn.Abort(MemoryPressure, fmt.Errorf("it held %d bytes for %v without progress while others waited for the budget of %d bytes",
 			s.held, now.Sub(s.since).Round(time.Millisecond), b.limit.Load()))
 	}
+}
+
+// probe retries a blocked write, once for each stall, because the kernel is slow to report a
+// steady reader's progress. The next round judges the result.
+func (c *Conn) probe() bool {
+	c.mu.Lock()
+	first := c.blocked.Load() && !c.probed
+	c.probed = c.probed || first
+	c.mu.Unlock()
+	if first {
+		c.flush(false)
+	}
+	return first
 }
 
 func (c *Conn) stall() (s stall, ok bool) {

@@ -34,6 +34,7 @@ func (c *Conn) Fill(src io.Reader, scratch []byte, now clock.Instant) error {
 	q, b := &c.ch.queue, &c.ch.budget
 	if err := c.checkInbox(); err != nil {
 		q.leaveLine(c)
+		c.leaveBudgetLine()
 		b.finished(c)
 		return err
 	}
@@ -45,6 +46,7 @@ func (c *Conn) Fill(src io.Reader, scratch []byte, now clock.Instant) error {
 		q.freeSlot()
 		return c.pause()
 	}
+	c.leaveBudgetLine()
 
 	heldBefore := c.framer.Held()
 	before, _ := c.framer.Partial()
@@ -77,11 +79,22 @@ func (c *Conn) sizeRead(scratch []byte) (_ []byte, growth int, ok bool) {
 		return scratch, thriftyGrowth, true
 	}
 	cost := c.framer.Cost(protocol.MinScratchBytes, thriftyGrowth)
-	if ok = b.allows(c, cost); !ok {
-		_, declared := c.framer.Partial()
-		b.waitToRead(c, cost, declared)
+	_, declared := c.framer.Partial()
+	// The start of a frame that cannot be finished in the reserve would only clog it.
+	light := declared <= lightBytes && c.held.Load()+int64(cost) <= lightBytes
+	if ok = b.allows(c, cost, light); !ok {
+		c.inBudgetLine = true
+		b.waitToRead(c, cost, declared, light)
 	}
 	return scratch[:protocol.MinScratchBytes], thriftyGrowth, ok
+}
+
+// leaveBudgetLine keeps a connection that no longer waits from being made the finisher, a turn that it would never use.
+func (c *Conn) leaveBudgetLine() {
+	if c.inBudgetLine {
+		c.inBudgetLine = false
+		c.ch.budget.stopWaiting(c)
+	}
 }
 
 func (c *Conn) checkInbox() error {
@@ -187,7 +200,8 @@ func (c *Conn) stopReading() {
 	held := c.framer.Held()
 	c.framer.Reset()
 	c.ch.queue.leaveLine(c)
-	c.ch.budget.stopReading(c)
+	c.leaveBudgetLine()
+	c.ch.budget.finished(c)
 	c.ch.budget.partials.Add(-int64(held))
 	c.ch.budget.addFrames(c, -held)
 }
@@ -212,7 +226,7 @@ func (c *Conn) Poll(now clock.Instant) (Phase, clock.Instant) {
 	limits := c.ch.Limits()
 	c.mu.Lock()
 	ended, writing, aborted := c.inputEnded, c.writing, c.Flags()&Aborted != 0
-	busy := c.scheduled || c.unfinished || c.inbox.head != nil || c.outbox.head != nil || writing || c.blocked.Load()
+	busy := c.scheduled || c.unfinished || c.inbox.head != nil || c.outbox.head != nil || writing || c.sending.head != nil
 	idleBy, readBy, writeBy := c.activeAt.Add(limits.IdleTimeout), c.readAt.Add(limits.ReadTimeout), clock.Never
 	if c.blocked.Load() {
 		writeBy = c.wroteAt.Add(limits.WriteTimeout)

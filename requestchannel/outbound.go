@@ -167,7 +167,7 @@ func (c *Conn) noteProgress(stop writeStop, written int) {
 	c.activeAt = clock.Now()
 	c.sinceWrote += written
 	if c.sinceWrote >= progressBytes || c.wroteAt == 0 {
-		c.wroteAt, c.sinceWrote, c.hadLastChance = c.activeAt, 0, false
+		c.wroteAt, c.sinceWrote, c.hadLastChance, c.probed = c.activeAt, 0, false, false
 	}
 	if stop == stopEmpty {
 		c.wroteAt = 0

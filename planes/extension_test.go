@@ -1,0 +1,115 @@
+package planes_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/planes"
+	"github.com/sluice/sluice/planes/planestest"
+	"github.com/sluice/sluice/protocol"
+)
+
+func TestMiddlewareAmendsADelayedReply(t *testing.T) {
+	mux := handlers.NewMux(handlers.Decoded(protocol.API{Key: int16(kmsg.Metadata), MaxVersion: 12}, func(_ context.Context, c *handlers.Call) error {
+		c.Delay(0, func(context.Context, handlers.WakeReason) error {
+			c.Response().(*kmsg.MetadataResponse).ClusterID = new("handler")
+			return nil
+		})
+		return nil
+	}))
+	for _, name := range []string{" outer", " inner"} {
+		mux.Use(func(next handlers.Handler) handlers.Handler {
+			return func(ctx context.Context, c *handlers.Call) error {
+				c.BeforeReply(func() error {
+					*c.Response().(*kmsg.MetadataResponse).ClusterID += name
+					return nil
+				})
+				return next(ctx, c)
+			}
+		})
+	}
+	resp, err := (&kmsg.MetadataRequest{Version: 12}).RequestWith(t.Context(), planestest.Start(t, mux))
+	require.NoError(t, err)
+	assert.Equal(t, "handler inner outer", *resp.ClusterID)
+}
+
+func TestSilentCallOutlastsItsClientAndKeepsItsPlace(t *testing.T) {
+	wakes, ran := make(chan func(), 2), make(chan int32, 2)
+	s := serve(t, planes.Limits{}, raw(testKey, func(_ context.Context, c *handlers.Call) error {
+		c.NoReply()
+		wakes <- c.Delay(never, func(context.Context, handlers.WakeReason) error {
+			ran <- c.CorrelationID()
+			return nil
+		})
+		return nil
+	}))
+	w := s.dial()
+	w.send(requests(testKey, 2))
+	wake := receive(t, wakes)
+	w.reset()
+	wake()
+	receive(t, wakes)()
+	assert.Equal(t, []int32{1, 2}, []int32{receive(t, ran), receive(t, ran)})
+}
+
+func TestCloseFromAnotherGoroutineSendsTheReplyUnderWay(t *testing.T) {
+	lot, conns := newParkingLot(), make(chan *handlers.Conn, 1)
+	s := serve(t, planes.Limits{}, raw(parkKey, func(ctx context.Context, c *handlers.Call) error {
+		conns <- c.Conn()
+		return lot.park(ctx, c)
+	}))
+	w := s.dial()
+	w.send(requests(parkKey, 2))
+	receive(t, conns).Close(errors.New("the backend is gone"))
+	receive(t, lot).wake()
+	w.reply(1)
+	s.awaitCloses("handler_closed", 1)
+	s.awaitLog("the backend is gone")
+	assert.Empty(t, conns, "the second request ran")
+}
+
+func TestPanicInFlexibleCostsOneConnection(t *testing.T) {
+	flexible := []bool{false}
+	api := protocol.API{Key: testKey, MaxVersion: 1, Flexible: func(version int16) bool { return flexible[version] }}
+	s := serve(t, planes.Limits{}, handlers.Raw(api, echo))
+	frame := prefixed(header(testKey, 1, 1), []byte("body"))
+	s.dial().send(frame)
+	s.dial().send(frame[:len(frame)-1]) // judged on the processor
+	s.awaitCloses("bad_request", 2)
+	w := s.dial()
+	w.send(request(testKey, 1, "still here"))
+	assert.Equal(t, "still here", string(w.reply(1)))
+}
+
+func TestStaleCallKeepsItsHeaderAndCannotReply(t *testing.T) {
+	calls := make(chan *handlers.Call, 1)
+	w := serve(t, planes.Limits{}, raw(testKey, func(_ context.Context, c *handlers.Call) error {
+		calls <- c
+		return nil
+	})).dial()
+	w.send(request(testKey, 7, "body"))
+	stale := receive(t, calls)
+	w.send(request(testKey, 8, ""))
+	receive(t, calls)
+	assert.EqualValues(t, 7, stale.CorrelationID())
+	assert.Nil(t, stale.Body())
+	assert.Panics(t, func() { stale.Append([]byte("late")) })
+}
+
+func TestAddListenerServesAtOnce(t *testing.T) {
+	s := serve(t, planes.Limits{})
+	addr, err := s.AddListener(planes.Listener{Name: "second", Addr: "127.0.0.1:0"})
+	require.NoError(t, err)
+	for _, w := range []*wire{dial(t, addr), s.dial()} {
+		w.send(request(echoKey, 1, "hi"))
+		assert.Equal(t, "hi", string(w.reply(1)))
+	}
+	_, err = s.AddListener(planes.Listener{Name: "second", Addr: "127.0.0.1:0"})
+	assert.ErrorContains(t, err, `two listeners are named "second"`)
+}
