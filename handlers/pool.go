@@ -18,6 +18,7 @@ type Pool struct {
 	keepsStats bool
 	channel    *requestchannel.Channel
 	settings   atomic.Pointer[poolSettings]
+	debts      quotaDebts
 	parked     atomic.Int64
 	flusher    flusher
 	stop       chan struct{}
@@ -51,24 +52,19 @@ func NewPool(plane string, mux *Mux, keepStats bool, observers []func(Outcome)) 
 
 // Prepare checks each listener's SASL, and the quotas. Calling apply puts them in force.
 func (p *Pool) Prepare(sasl map[string]*SASL, quotas []Quota) (apply func(), err error) {
-	next := &poolSettings{SASL: make(map[string]*SASL), quotas: p.settings.Load().quotas}
+	next := &poolSettings{SASL: make(map[string]*SASL)}
 	for listener, cfg := range sasl {
 		if err := cfg.check(); err != nil {
 			return nil, fmt.Errorf("listener %q: %w", listener, err)
 		}
 		next.SASL[listener] = &SASL{Mechanisms: slices.Clone(cfg.Mechanisms), Lifetime: cfg.Lifetime}
 	}
-	changed := next.quotas == nil || !slices.Equal(next.quotas.quotas, quotas)
-	if len(quotas) == 0 {
-		next.quotas = nil
-	} else if changed {
-		if next.quotas, err = newQuotaTable(slices.Clone(quotas)); err != nil {
-			return nil, err
-		}
+	if next.quotas, err = newQuotaTable(quotas, &p.debts); err != nil {
+		return nil, err
 	}
 	return func() {
-		if p.settings.Swap(next).quotas != nil && changed {
-			p.channel.WakeWaiting() // debts were run up at the old rates, and go with them
+		if p.settings.Swap(next).quotas != nil {
+			p.channel.WakeWaiting() // a throttled connection may now have a higher rate
 		}
 	}, nil
 }

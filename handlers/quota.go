@@ -1,6 +1,7 @@
 package handlers
 
 import (
+	"errors"
 	"fmt"
 	"hash/maphash"
 	"math"
@@ -54,16 +55,28 @@ func (q *Quota) rates() [resources]float64 {
 
 type quotaKey struct{ user, clientID string }
 
-// quotaTable is a set of quotas and the debts run up under them.
+// quotaTable is a set of quotas. The debts outlast it, so that changing one quota forgives no other.
 type quotaTable struct {
-	quotas []Quota
-	rates  map[quotaKey][resources]float64
-	seed   maphash.Seed
-	debts  [resources]debt.Ledger[uint64] // by hash, since a client id can be 32 KiB long
+	rates map[quotaKey][resources]float64
+	debts *quotaDebts
 }
 
-func newQuotaTable(quotas []Quota) (*quotaTable, error) {
-	t := &quotaTable{quotas: quotas, rates: make(map[quotaKey][resources]float64), seed: maphash.MakeSeed()}
+// quotaDebts are kept by the hash of an account, since a client id can be 32 KiB long.
+type quotaDebts [resources]debt.Ledger[uint64]
+
+type account struct {
+	written, actual quotaKey
+	rate            float64
+}
+
+var accountSeed = maphash.MakeSeed()
+
+// newQuotaTable returns nil if there are no quotas.
+func newQuotaTable(quotas []Quota, debts *quotaDebts) (*quotaTable, error) {
+	if len(quotas) == 0 {
+		return nil, nil
+	}
+	t := &quotaTable{rates: make(map[quotaKey][resources]float64), debts: debts}
 	for _, q := range quotas {
 		key := quotaKey{q.User, q.ClientID}
 		if _, repeated := t.rates[key]; repeated {
@@ -103,7 +116,7 @@ func (t *quotaTable) allowanceOf(user, clientID string) *allowance {
 			for resource, rate := range t.rates[written] {
 				if a.rates[resource] == 0 && rate > 0 {
 					a.rates[resource] = rate
-					a.accounts[resource] = maphash.Comparable(t.seed, [2]quotaKey{written, {u.actual, id.actual}})
+					a.accounts[resource] = maphash.Comparable(accountSeed, account{written, quotaKey{u.actual, id.actual}, rate})
 				}
 			}
 		}
@@ -137,6 +150,18 @@ func (c *Conn) throttled(clientID []byte, now clock.Instant) bool {
 		c.resumeAt = max(c.resumeAt, now.Add(c.quota.charge([resources]int64{}, now)))
 	}
 	return now < c.resumeAt && c.pipe.Flags()&requestchannel.Draining == 0
+}
+
+var errResetWhileThrottled = errors.New("the client left requests that its quota would not have let run soon")
+
+// awaitQuota wakes a throttled connection when it may go on. After a reset it is not kept for long,
+// and running its requests early would be a way around the quota, so they are dropped.
+func (c *Conn) awaitQuota(now clock.Instant) {
+	if c.cutOff && c.resumeAt.Sub(now) > c.pool.channel.Limits().CloseGrace {
+		c.pipe.Refuse(requestchannel.ClientReset, errResetWhileThrottled)
+	} else {
+		c.alarm.Set(now, c.resumeAt, c.pipe)
+	}
 }
 
 // SkipQuota exempts the call from every quota, as Kafka exempts a follower's Fetch.

@@ -142,7 +142,7 @@ func (w *worker) start(c *Conn, frame []byte) bool {
 		return true
 	}
 	if c.throttled(header.ClientID, w.now) {
-		c.alarm.Set(w.now, c.resumeAt, c.pipe)
+		c.awaitQuota(w.now)
 		return false
 	}
 	cost := 0
