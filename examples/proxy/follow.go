@@ -1,0 +1,59 @@
+package main
+
+import (
+	"context"
+	"time"
+)
+
+const (
+	surveyInterval = 30 * time.Second
+	surveyRetry    = 250 * time.Millisecond
+)
+
+// followUpstream surveys the cluster until ctx ends: now and then, and soon after a link has
+// broken, because a broker that restarts may come back as another release.
+func (p *proxy) followUpstream(ctx context.Context, lastErr error) {
+	for {
+		if lastErr == nil {
+			select {
+			case <-time.After(surveyInterval):
+			case <-p.linkBroke:
+			case <-ctx.Done():
+			}
+		}
+		select {
+		case <-time.After(surveyRetry):
+		case <-ctx.Done():
+			return
+		}
+		err := p.survey(ctx)
+		switch {
+		case err != nil && lastErr == nil && ctx.Err() == nil:
+			p.logger.Warn("upstream does not answer", "error", err)
+		case err == nil && lastErr != nil:
+			p.logger.Info("upstream answers")
+		}
+		lastErr = err
+	}
+}
+
+func (p *proxy) surveySoon() {
+	select {
+	case p.linkBroke <- struct{}{}:
+	default:
+	}
+}
+
+// survey learns upstream's versions, and gives its brokers their listeners before any client asks:
+// after a restart of the proxy, clients come straight back to the ports that they know.
+func (p *proxy) survey(ctx context.Context) error {
+	cluster, versions, err := p.dialer.Survey(ctx, p.listeners.bootstrap)
+	if err != nil {
+		return err
+	}
+	if err := p.listeners.redirect(endpointsIn(cluster), ""); err != nil {
+		p.logger.Warn("a broker has no listener", "error", err)
+	}
+	p.versions.Store(&versions)
+	return p.listeners.admit()
+}
