@@ -136,6 +136,24 @@ func TestOnlySharedVersionsAreAdvertised(t *testing.T) {
 	assert.NotContains(t, ranges, kmsg.ShareFetch, "unknown here")
 }
 
+func TestBrokersOfDifferentReleasesShareTheOlderVersions(t *testing.T) {
+	older := kversion.Stable()
+	older.SetMaxKeyVersion(kmsg.Fetch.Int16(), 11)
+	older.SetMaxKeyVersion(kmsg.DescribeCluster.Int16(), -1)
+	seed, straggler := startCluster(t, kfake.NumBrokers(1)), startCluster(t, kfake.NumBrokers(1), kfake.MaxVersions(older))
+	seed.ControlKey(kmsg.Metadata.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
+		resp := &kmsg.MetadataResponse{Version: req.GetVersion()}
+		for nodeID, cluster := range []*kfake.Cluster{seed, straggler} {
+			port := portOf(t, cluster.ListenAddrs()[0])
+			resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: int32(nodeID), Host: "127.0.0.1", Port: int32(port)})
+		}
+		return resp, nil, true
+	})
+	ranges := advertised(t, startProxy(t, seed.ListenAddrs()[0]).addr)
+	assert.Equal(t, [2]int16{4, 11}, ranges[kmsg.Fetch])
+	assert.NotContains(t, ranges, kmsg.DescribeCluster)
+}
+
 func TestEveryRoutedVersionIsAnsweredAsUpstreamAnswersIt(t *testing.T) {
 	direct := startCluster(t, kfake.NumBrokers(1)).ListenAddrs()[0]
 	p := startProxy(t, direct)

@@ -58,8 +58,8 @@ func (o *options) configWith(loaded *settings.Settings) (cfg *config, err error)
 		return nil, fmt.Errorf("advertised.listeners: the proxy can advertise another host but not another port; use %d", port)
 	}
 	cfg = &config{options: *o, settings: loaded, listenerName: first.Name, advertisedHost: host}
-	if o.Policy != "" {
-		if cfg.rules, err = policy.Load(o.Policy); err != nil {
+	if o.Policy != nil { // an empty path, as from an unset variable, must not turn the policy off
+		if cfg.rules, err = policy.Load(*o.Policy); err != nil {
 			return nil, fmt.Errorf("--policy: %w", err)
 		}
 	}

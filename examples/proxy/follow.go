@@ -7,6 +7,7 @@ import (
 
 const (
 	surveyInterval = 30 * time.Second
+	surveyGap      = time.Second // however many links break
 	surveyRetry    = 250 * time.Millisecond
 )
 
@@ -14,7 +15,9 @@ const (
 // broken, because a broker that restarts may come back as another release.
 func (p *proxy) followUpstream(ctx context.Context, lastErr error) {
 	for {
+		pause := surveyRetry
 		if lastErr == nil {
+			pause = surveyGap
 			select {
 			case <-time.After(surveyInterval):
 			case <-p.linkBroke:
@@ -22,7 +25,7 @@ func (p *proxy) followUpstream(ctx context.Context, lastErr error) {
 			}
 		}
 		select {
-		case <-time.After(surveyRetry):
+		case <-time.After(pause):
 		case <-ctx.Done():
 			return
 		}

@@ -95,6 +95,30 @@ func TestAcksZeroIsHeldBackByAStalledUpstreamAndLosesNothing(t *testing.T) {
 	requireClosed(t, link)
 }
 
+func TestDrainWaitsForUpstreamToReadAcksZeroWrites(t *testing.T) {
+	broker := startScripted(t)
+	p := startProxy(t, broker.addr)
+	client := dial(t, p.addr)
+	const count = 20
+	for n := range int32(count) {
+		send(t, client, write(0, "t", n, 1000), n)
+	}
+	send(t, client, &kmsg.ApiVersionsRequest{}, count)
+	receive(t, client, new(kmsg.ApiVersionsResponse)) // so the proxy has them all
+	require.NoError(t, client.Close())
+	stopped := make(chan error, 1)
+	go func() { stopped <- p.stop() }()
+
+	link := broker.accept(t)
+	for n := range int32(count) {
+		require.Equal(t, n, link.next(t).partition())
+	}
+	requireClosed(t, link)
+	require.Empty(t, stopped, "only upstream's close shows that it has read everything")
+	require.NoError(t, link.Close())
+	assert.NoError(t, <-stopped)
+}
+
 func TestUpstreamCloseIsPassedOn(t *testing.T) {
 	broker := startScripted(t)
 	p := startProxy(t, broker.addr)

@@ -61,7 +61,7 @@ func startProxy(t *testing.T, upstreamAddr string, flags ...string) *runningProx
 	require.NoError(t, err)
 	p, err := newProxy(cfg, slog.New(slog.NewTextHandler(t.Output(), nil)))
 	require.NoError(t, err)
-	ctx, cancel := context.WithCancel(t.Context())
+	ctx, cancel := context.WithCancel(context.WithoutCancel(t.Context())) // it must outlast its clients
 	served := make(chan error, 1)
 	go func() { served <- p.serve(ctx) }()
 	stop := sync.OnceValue(func() error {

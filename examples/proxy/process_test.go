@@ -139,6 +139,8 @@ func TestBadOptionsAreNamed(t *testing.T) {
 	const seed = "--upstream 127.0.0.1:1 "
 	for args, want := range map[string]string{
 		"":                            "--upstream",
+		"--upstream=":                 "needs 1 to 16",
+		seed + "--policy=":            "--policy",
 		"--upstream kafka":            `"kafka" is not host:port`,
 		"--upstream 127.0.0.1:0":      "a port other than 0",
 		seed + "--listen 9092":        "--listen",
