@@ -14,7 +14,7 @@ import (
 	"github.com/sluice/sluice/requestchannel"
 )
 
-// Each, as a [Quota]'s User or ClientID, gives every user or client id an allowance of its own.
+// Each gives every user or client id an allowance of its own, when it is a [Quota]'s User or ClientID.
 const Each = "<default>"
 
 // Quota limits the rates of some clients. One that goes over gets its reply at once, with

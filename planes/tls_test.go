@@ -359,6 +359,27 @@ func TestPanicInATLSCallbackCostsOneConnection(t *testing.T) {
 	old.expectServed()
 }
 
+func TestBlockedTLSCallbacksHoldUpNoOtherHandshake(t *testing.T) {
+	srv := serveTLS(t, planes.Limits{LoginTimeout: never})
+	blocked, entered := srv.client.Clone(), make(chan struct{})
+	blocked.ServerName = "blocked"
+	srv.changeTLS(func(cfg *tls.Config) {
+		cfg.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+			if hello.ServerName == blocked.ServerName {
+				entered <- struct{}{}
+				<-t.Context().Done()
+			}
+			return nil, nil
+		}
+	})
+	hello := clientHello(t, blocked)
+	for range runtime.GOMAXPROCS(0) + 2 {
+		srv.dial().send(hello)
+		receive(t, entered)
+	}
+	srv.dialTLS().expectServed()
+}
+
 func TestLongestStalledHandshakeMakesWayAtTheBound(t *testing.T) {
 	t.Parallel()
 	srv := serveTLS(t, planes.Limits{MaxHandshakes: 1, LoginTimeout: never})

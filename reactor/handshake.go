@@ -17,6 +17,10 @@ const (
 	// stallTime is how long a handshake waits for its client before it may be dropped for another.
 	stallTime = 100 * time.Millisecond
 
+	// cpuLeaseTime is longer than the computing takes. A handshake that outlasts it is waiting in
+	// one of the tls.Config's callbacks, and must not hold up the others.
+	cpuLeaseTime = 20 * time.Millisecond
+
 	// handshakeReadAhead bounds what the processor reads for a handshake that has not asked for it.
 	handshakeReadAhead = 16 << 10
 )
@@ -30,10 +34,11 @@ type handshakes struct {
 	goroutines sync.WaitGroup
 	cpu        chan struct{} // held while computing, so that a flood leaves cores for requests
 
-	mu      sync.Mutex
-	running int
-	waiting fifo.Queue[*handshake] // for a place among the running
-	stalled fifo.Queue[*handshake] // running, and waiting for their clients; the longest first
+	mu         sync.Mutex
+	running    int
+	newestNext bool                   // the line is served from both ends, so that a newcomer does not wait out a flood
+	waiting    fifo.Queue[*handshake] // for a place among the running
+	stalled    fifo.Queue[*handshake] // running, and waiting for their clients; the longest first
 }
 
 func newHandshakes(channel *requestchannel.Channel) *handshakes {
@@ -43,13 +48,13 @@ func newHandshakes(channel *requestchannel.Channel) *handshakes {
 // handshake is one in progress. Its goroutine never touches the socket: the processor pumps bytes
 // both ways.
 type handshake struct {
-	all     *handshakes
-	layer   *tlsLayer
-	ctx     context.Context
-	stop    context.CancelCauseFunc
-	arrived chan struct{}
-	hasCPU  bool          // the goroutine's
-	waited  time.Duration // the goroutine's: for the client, so far
+	all      *handshakes
+	layer    *tlsLayer
+	ctx      context.Context
+	stop     context.CancelCauseFunc
+	arrived  chan struct{}
+	cpuLease *time.Timer   // the goroutine's: set while it computes
+	waited   time.Duration // the goroutine's: for the client, so far
 
 	hasPlace bool // guarded by all.mu
 
@@ -86,7 +91,11 @@ func (all *handshakes) update(change func()) {
 			dropped.givePlaceUp()
 			continue
 		}
-		h := all.waiting.Pop()
+		next := all.waiting.Pop
+		if all.newestNext = !all.newestNext; all.newestNext {
+			next = all.waiting.PopBack
+		}
+		h := next()
 		h.hasPlace = true
 		all.running++
 		all.goroutines.Go(h.run)
@@ -131,10 +140,10 @@ func (h *handshake) shake() (err error) {
 }
 
 func (h *handshake) releaseCPU() {
-	if h.hasCPU {
+	if h.cpuLease != nil && h.cpuLease.Stop() {
 		<-h.all.cpu
-		h.hasCPU = false
 	}
+	h.cpuLease = nil
 }
 
 // read is the goroutine's blocking read.
@@ -159,10 +168,10 @@ func (h *handshake) read(p []byte) (int, error) {
 }
 
 func (h *handshake) acquireCPU() error {
-	if !h.hasCPU {
+	if h.cpuLease == nil {
 		select {
 		case h.all.cpu <- struct{}{}:
-			h.hasCPU = true
+			h.cpuLease = time.AfterFunc(cpuLeaseTime, func() { <-h.all.cpu })
 		case <-h.ctx.Done():
 		}
 	}

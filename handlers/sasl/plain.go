@@ -28,7 +28,7 @@ func errWrongPassword(user string) error {
 // Plain returns PLAIN (RFC 4616), which sends the password as it is and so belongs behind TLS.
 // Check should take the same time whether or not the user exists. It runs on a worker.
 func Plain(check func(ctx context.Context, user, password string) bool) handlers.Mechanism {
-	exchange := func(ctx context.Context, token []byte) ([]byte, *handlers.Login, error) {
+	var exchange handlers.Exchange = func(ctx context.Context, token []byte) ([]byte, *handlers.Login, error) {
 		fields := strings.SplitN(string(token), "\x00", 4)
 		if len(fields) != 3 || fields[1] == "" || fields[2] == "" {
 			return nil, nil, errors.New("the token does not hold a user and a password")

@@ -35,6 +35,15 @@ func (q *Queue[T]) Pop() T {
 	return item
 }
 
+// PopBack removes and returns the newest item, which must exist.
+func (q *Queue[T]) PopBack() T {
+	var zero T
+	q.size--
+	item := q.At(q.size)
+	*q.slot(q.size) = zero
+	return item
+}
+
 // Remove takes the first occurrence of item out of the queue, if there is one.
 func (q *Queue[T]) Remove(item T) {
 	for i := range q.size {
