@@ -3,6 +3,7 @@ package settings
 import (
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"regexp"
 	"strings"
@@ -25,7 +26,9 @@ func (o *Options) read() (map[string]string, error) {
 			return nil, fmt.Errorf("settings file %s: %w", o.File, err)
 		}
 		given = file.Map()
+		o.resolveAliases(given)
 	}
+	overrides := make(map[string]string)
 	for i, override := range o.Overrides {
 		at := strings.Index(override, "=")
 		if strings.HasPrefix(override, quotaPrefix) { // whose user may be CN=orders
@@ -34,9 +37,24 @@ func (o *Options) read() (map[string]string, error) {
 		if at < 1 {
 			return nil, fmt.Errorf("override %d is not in the form name=value", i+1)
 		}
-		given[strings.TrimSpace(override[:at])] = strings.TrimSpace(override[at+1:])
+		overrides[strings.TrimSpace(override[:at])] = strings.TrimSpace(override[at+1:])
 	}
+	o.resolveAliases(overrides)
+	maps.Copy(given, overrides)
 	return given, nil
+}
+
+func (o *Options) resolveAliases(values map[string]string) {
+	for _, own := range o.Own {
+		value, aliased := values[own.Alias]
+		if own.Alias == "" || !aliased {
+			continue
+		}
+		if _, named := values[own.Name]; !named {
+			values[own.Name] = value
+		}
+		delete(values, own.Alias)
+	}
 }
 
 var (

@@ -67,6 +67,8 @@ type endpoint struct {
 	port       int
 }
 
+func (e endpoint) addr() string { return net.JoinHostPort(e.host, strconv.Itoa(e.port)) }
+
 var endpointForm = regexp.MustCompile(`^([\w-]{1,64})://([\w.%:\[\]-]{1,300})$`)
 
 func readEndpoint(text string) (endpoint, error) {
@@ -113,7 +115,7 @@ func (s *Settings) findListeners() error {
 	if err := s.addDefaultListeners(protocols, controlNames); err != nil {
 		return err
 	}
-	if err := cmp.Or(s.advertise(), s.exemptInterBroker()); err != nil {
+	if err := cmp.Or(s.checkSpareProtocols(protocols), s.advertise(), s.exemptInterBroker()); err != nil {
 		return err
 	}
 	s.move(s.firstListener(false), s.options.Listen.Flag)
@@ -154,7 +156,7 @@ func (s *Settings) addGivenListeners(protocols map[string]string, controlNames [
 	endpoints, err := s.endpoints(listenersName)
 	for _, e := range endpoints {
 		l := &listener{control: slices.Contains(controlNames, e.name)}
-		l.Name, l.Addr = e.name, net.JoinHostPort(e.host, strconv.Itoa(e.port))
+		l.Name, l.Addr = e.name, e.addr()
 		l.protocol, _ = readProtocol(cmp.Or(protocols[e.name], e.name))
 		if l.protocol == "" && l.control && len(protocols) == 0 { // as in Kafka
 			l.protocol = plaintext
@@ -196,9 +198,18 @@ func (s *Settings) addDefaultListeners(protocols map[string]string, controlNames
 		l.protocol = cmp.Or(protocols[l.Name], named, plaintext)
 		s.listeners = append(s.listeners, l)
 	}
+	return nil
+}
+
+// checkSpareProtocols looks for map entries that secure a listener which does not exist. A cluster
+// may share one map between nodes with different listeners, but with none given it is a slip.
+func (s *Settings) checkSpareProtocols(protocols map[string]string) error {
 	for _, name := range slices.Sorted(maps.Keys(protocols)) {
-		// Kafka's stock file maps every protocol to itself. Any other spare entry may be a slip.
-		if protocol := protocols[name]; s.listener(name) == nil && protocol != name && protocol != plaintext {
+		switch protocol := protocols[name]; {
+		case s.listener(name) != nil || protocol == plaintext || protocol == name: // the stock file has the last
+		case s.Get(listenersName) == "":
+			return s.blame(protocolMapName, fmt.Errorf("cannot be honoured: there is no listener %s", name))
+		default:
 			s.warn("%s gives %s the protocol %s, but there is no such listener", protocolMapName, name, protocol)
 		}
 	}
@@ -251,14 +262,18 @@ func (s *Settings) move(l *listener, flag string) {
 
 // describeListeners records what the flags and defaults have made of the listener settings.
 func (s *Settings) describeListeners() {
-	var endpoints, protocols, controlNames []string
+	var endpoints, advertised, protocols, controlNames []string
 	for _, l := range s.listeners {
 		endpoints, protocols = append(endpoints, l.Name+"://"+l.Addr), append(protocols, l.Name+":"+l.protocol)
+		if l.advertised != (endpoint{}) {
+			advertised = append(advertised, l.Name+"://"+l.advertised.addr())
+		}
 		if l.control {
 			controlNames = append(controlNames, l.Name)
 		}
 	}
 	s.derived[listenersName] = strings.Join(endpoints, ",")
+	s.derived[advertisedName] = strings.Join(advertised, ",")
 	s.derived[protocolMapName] = strings.Join(protocols, ",")
 	s.derived[controllersName] = strings.Join(controlNames, ",")
 	s.derived[protocolName] = s.firstListener(false).protocol

@@ -63,6 +63,9 @@ type Setting struct {
 	// Name must not be one of Sluice's. Default is the value if none is given.
 	Name, Default string
 
+	// Alias, if set, is an older name. It counts only where Name is not given.
+	Alias string
+
 	// Check, if set, says what is wrong with a value that was given, as in "must be a number".
 	// The error is shown after the name and value, and must not quote a Secret.
 	Check func(value string) error
