@@ -1,14 +1,10 @@
 package main
 
 import (
-	"context"
 	"encoding/binary"
 	"fmt"
 	"io"
-	"log/slog"
 	"net"
-	"net/http"
-	"net/http/httptest"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -87,19 +83,6 @@ func TestEachListenerAdvertisesAnAddressThatReachesIt(t *testing.T) {
 		self := resp.Brokers[0]
 		assert.Equal(t, "4 east "+addr, fmt.Sprintf("%d %s %s:%d", self.NodeID, *self.Rack, self.Host, self.Port))
 	}
-}
-
-func TestHealthz(t *testing.T) {
-	resp, err := http.Get("http://" + start(t, t.TempDir()).metrics + "/healthz")
-	require.NoError(t, err)
-	defer resp.Body.Close()
-	assert.Equal(t, http.StatusOK, resp.StatusCode)
-
-	draining, drain := context.WithCancel(t.Context())
-	drain()
-	recorder := httptest.NewRecorder()
-	newHealthServer(draining, slog.Default()).Handler.ServeHTTP(recorder, httptest.NewRequest(http.MethodGet, "/healthz", nil))
-	assert.Equal(t, http.StatusServiceUnavailable, recorder.Code)
 }
 
 func TestStartupErrorsNameTheirCause(t *testing.T) {

@@ -58,6 +58,7 @@ type process struct {
 	data, control, metrics string // bound addresses
 
 	cmd     *exec.Cmd
+	reloads chan string     // the line that ends each reload
 	log     strings.Builder // complete once exited is closed
 	exited  chan struct{}
 	exitErr error
@@ -67,7 +68,7 @@ var listening = regexp.MustCompile(`msg=listening data=(\S+) control=(\S+) metri
 
 // start returns once the broker has logged its addresses.
 func start(t *testing.T, dataDir string, flags ...string) *process {
-	p := &process{cmd: brokerCommand(t, dataDir, flags...), exited: make(chan struct{})}
+	p := &process{cmd: brokerCommand(t, dataDir, flags...), exited: make(chan struct{}), reloads: make(chan string, 1)}
 	stderr, err := p.cmd.StderrPipe()
 	require.NoError(t, err)
 	require.NoError(t, p.cmd.Start())
@@ -78,6 +79,9 @@ func start(t *testing.T, dataDir string, flags ...string) *process {
 			p.log.WriteString(lines.Text() + "\n")
 			if match := listening.FindStringSubmatch(lines.Text()); match != nil {
 				addresses <- match
+			}
+			if strings.Contains(lines.Text(), "msg=reloaded") || strings.Contains(lines.Text(), `msg="cannot reload`) {
+				p.reloads <- lines.Text()
 			}
 		}
 		p.exitErr = p.cmd.Wait()
@@ -103,6 +107,17 @@ func (p *process) stop(t *testing.T, signal syscall.Signal) error {
 	require.NoError(t, p.cmd.Process.Signal(signal))
 	<-p.exited
 	return p.exitErr
+}
+
+// reload sends SIGHUP and returns the broker's verdict.
+func (p *process) reload(t *testing.T) (line string) {
+	require.NoError(t, p.cmd.Process.Signal(syscall.SIGHUP))
+	select {
+	case line = <-p.reloads:
+	case <-p.exited:
+		require.FailNow(t, "the broker ended on SIGHUP")
+	}
+	return line
 }
 
 func (p *process) kill(t *testing.T) {

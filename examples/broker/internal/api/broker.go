@@ -24,6 +24,13 @@ type Config struct {
 	Rack   string // empty for none
 	Dir    *datadir.Dir
 	Logger *slog.Logger
+
+	DefaultPartitions int32 // for a topic whose creator does not say
+	AutoCreateTopics  bool  // whether Metadata may create one
+
+	// Advertised, if set, returns the host and port that a listener's clients
+	// should connect to. Either may be zero, for the one that they did.
+	Advertised func(listener string) (host string, port int32)
 }
 
 // A Broker leads every partition in its data directory.

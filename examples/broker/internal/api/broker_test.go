@@ -33,10 +33,10 @@ type fixture struct {
 
 func newFixture(t *testing.T, middleware ...handlers.Middleware) *fixture {
 	path, logger := t.TempDir(), slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
-	dir, err := datadir.Open(path, nodeID, logger)
+	dir, err := datadir.Open(path, nodeID, nil, logger)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, dir.Close()) })
-	b := New(Config{NodeID: nodeID, Rack: "rack-a", Dir: dir, Logger: logger})
+	b := New(Config{NodeID: nodeID, Rack: "rack-a", Dir: dir, Logger: logger, DefaultPartitions: 1, AutoCreateTopics: true})
 	data := b.DataMux()
 	data.Use(middleware...)
 	server := planestest.StartConfig(t, planes.Config{Data: planes.Plane{Mux: data}, Control: &planes.Plane{Mux: b.ControlMux()}})

@@ -14,8 +14,7 @@ import (
 )
 
 const (
-	defaultPartitions = 1
-	useDefault        = -1 // as a partition count or replication factor (KIP-464)
+	useDefault = -1 // as a partition count or replication factor (KIP-464)
 
 	// maxCreations bounds one request's work: each topic costs two disk flushes.
 	maxCreations = 500
@@ -71,10 +70,12 @@ func (b *Broker) createTopic(wanted *kmsg.CreateTopicsRequestTopic, validateOnly
 		answer.TopicID = created.ID
 	}
 	answer.NumPartitions, answer.ReplicationFactor = spec.Partitions, 1
-	for name, value := range topic.Settings(spec.Overrides) {
+	for name, value := range b.Dir.TopicDefaults().Settings(spec.Overrides) {
 		source := kmsg.ConfigSourceDefaultConfig
 		if _, overridden := spec.Overrides[name]; overridden {
 			source = kmsg.ConfigSourceDynamicTopicConfig
+		} else if b.Dir.TopicDefaults()[name] != "" {
+			source = kmsg.ConfigSourceStaticBrokerConfig
 		}
 		answer.Configs = append(answer.Configs, kmsg.CreateTopicsResponseTopicConfig{Name: name, Value: &value, Source: int8(source)})
 	}
@@ -91,7 +92,7 @@ func (b *Broker) partitionCount(wanted *kmsg.CreateTopicsRequestTopic) (int32, e
 	case wanted.ReplicationFactor != useDefault && wanted.ReplicationFactor != 1:
 		return 0, reject.With(kerr.InvalidReplicationFactor, "the replication factor cannot be %d in a cluster of 1 broker", wanted.ReplicationFactor)
 	case wanted.NumPartitions == useDefault:
-		return defaultPartitions, nil
+		return b.DefaultPartitions, nil
 	}
 	return wanted.NumPartitions, nil
 }

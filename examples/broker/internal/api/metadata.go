@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,7 +47,7 @@ func (b *Broker) metadata(_ context.Context, c *handlers.Call, req *kmsg.Metadat
 		if asked.Topic == nil || asked.TopicID != (topic.ID{}) {
 			found = b.topicWithID(asked.TopicID)
 		} else if found = b.topicNamed(*asked.Topic); found.err != nil {
-			found = b.missingTopic(*asked.Topic, req.AllowAutoTopicCreation, &creationsLeft)
+			found = b.missingTopic(*asked.Topic, b.AutoCreateTopics && req.AllowAutoTopicCreation, &creationsLeft)
 		}
 		switch {
 		case found.err != nil:
@@ -64,15 +65,19 @@ func (b *Broker) metadata(_ context.Context, c *handlers.Call, req *kmsg.Metadat
 	return nil
 }
 
-// describeSelf advertises the address that this connection arrived at. So each
-// listener names itself, and a wildcard listener names an address that this
-// client is known to reach.
+// describeSelf advertises, unless told otherwise, the address that this
+// connection arrived at. So each listener names itself, and a wildcard listener
+// names an address that this client is known to reach.
 func (b *Broker) describeSelf(c *handlers.Call) (kmsg.MetadataResponseBroker, error) {
 	addr, err := netip.ParseAddrPort(c.Conn().LocalAddr().String())
 	if err != nil {
 		return kmsg.MetadataResponseBroker{}, fmt.Errorf("the listener has no address to advertise: %w", err)
 	}
 	self := kmsg.MetadataResponseBroker{NodeID: b.NodeID, Host: addr.Addr().Unmap().String(), Port: int32(addr.Port())}
+	if b.Advertised != nil {
+		host, port := b.Advertised(c.Conn().Listener())
+		self.Host, self.Port = cmp.Or(host, self.Host), cmp.Or(port, self.Port)
+	}
 	if b.Rack != "" {
 		self.Rack = &b.Rack
 	}
@@ -89,7 +94,7 @@ func (b *Broker) missingTopic(name string, create bool, creationsLeft *int) topi
 		return topicLookup{err: errCreateLater}
 	}
 	*creationsLeft--
-	created, err := b.Dir.Create(topic.Spec{Name: name, Partitions: defaultPartitions})
+	created, err := b.Dir.Create(topic.Spec{Name: name, Partitions: b.DefaultPartitions})
 	if errors.Is(err, kerr.TopicAlreadyExists) { // another request got there first
 		return b.topicNamed(name)
 	}

@@ -34,6 +34,7 @@ type Dir struct {
 	path     string
 	lock     *os.File
 	identity identity
+	defaults topic.Defaults
 	logger   *slog.Logger
 
 	createMu   sync.Mutex // held across IO; taken before mu
@@ -48,8 +49,8 @@ type Dir struct {
 // Open locks the directory at path, creating it if need be, and recovers its
 // logs. A directory that is in use, belongs to another node or has a newer
 // format is refused and left untouched.
-func Open(path string, nodeID int32, logger *slog.Logger) (*Dir, error) {
-	d := &Dir{path: path, logger: logger, byName: map[string]*Topic{}, byID: map[topic.ID]*Topic{}}
+func Open(path string, nodeID int32, defaults topic.Defaults, logger *slog.Logger) (*Dir, error) {
+	d := &Dir{path: path, defaults: defaults, logger: logger, byName: map[string]*Topic{}, byID: map[topic.ID]*Topic{}}
 	var err error
 	if d.lock, err = lockDirectory(path); err == nil {
 		if err = d.load(nodeID); err == nil {
@@ -105,6 +106,9 @@ func (d *Dir) load(nodeID int32) (err error) {
 
 // ClusterID was chosen at random when the directory was first used.
 func (d *Dir) ClusterID() string { return d.identity.ClusterID }
+
+// TopicDefaults returns the settings of topics that do not override them.
+func (d *Dir) TopicDefaults() topic.Defaults { return d.defaults }
 
 // Close flushes every log, marks the shutdown as clean if that worked, and
 // unlocks the directory.

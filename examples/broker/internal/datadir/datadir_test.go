@@ -19,7 +19,7 @@ import (
 var quiet = slog.New(slog.DiscardHandler)
 
 func open(t *testing.T, path string) *datadir.Dir {
-	d, err := datadir.Open(path, 1, quiet)
+	d, err := datadir.Open(path, 1, nil, quiet)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, d.Close()) })
 	return d
@@ -67,7 +67,7 @@ func TestTopicsSurviveARestart(t *testing.T) {
 func TestOneBrokerAtATime(t *testing.T) {
 	path := t.TempDir()
 	d := open(t, path)
-	_, err := datadir.Open(path, 1, quiet)
+	_, err := datadir.Open(path, 1, nil, quiet)
 	require.ErrorContains(t, err, "in use by another broker")
 	require.NoError(t, d.Close())
 	open(t, path)
@@ -85,7 +85,7 @@ func TestForeignDirectoriesAreRefusedUntouched(t *testing.T) {
 		write(t, filepath.Join(path, file[0]), file[1])
 		write(t, filepath.Join(path, ".kafka_cleanshutdown"), "")
 		before := tree(t, path)
-		_, err := datadir.Open(path, 1, quiet)
+		_, err := datadir.Open(path, 1, nil, quiet)
 		require.ErrorContains(t, err, reason)
 		assert.Equal(t, before, tree(t, path))
 	}
@@ -103,7 +103,7 @@ func TestBadTopicFilesAreNamed(t *testing.T) {
 		path := t.TempDir()
 		require.NoError(t, open(t, path).Close())
 		write(t, filepath.Join(path, "topics", "t.json"), text)
-		_, err := datadir.Open(path, 1, quiet)
+		_, err := datadir.Open(path, 1, nil, quiet)
 		assert.ErrorContains(t, err, "t.json", text)
 	}
 }

@@ -98,7 +98,7 @@ func (d *Dir) Create(spec topic.Spec) (*Topic, error) {
 }
 
 func (d *Dir) admit(spec topic.Spec) (topic.Config, error) {
-	config, err := spec.Validate()
+	config, err := spec.Validate(d.defaults)
 	if err != nil {
 		return config, err
 	}
@@ -142,7 +142,7 @@ func (d *Dir) loadTopics(cleanShutdown bool) error {
 		if err := readJSON(path, t); err != nil {
 			return err
 		}
-		if t.Config, err = t.Validate(); err != nil {
+		if t.Config, err = t.Validate(d.defaults); err != nil {
 			return fmt.Errorf("%s: %w", path, err)
 		}
 		if t.Name != name || t.ID == (topic.ID{}) || d.byID[t.ID] != nil {

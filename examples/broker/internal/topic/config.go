@@ -1,6 +1,7 @@
 package topic
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"maps"
@@ -69,13 +70,28 @@ func either(fallback, other string, set func(c *Config, isOther bool)) setting {
 	}}
 }
 
+// Defaults holds the broker's values for topic settings, by the topic's names for them. It may be
+// nil, and must hold only values that pass [Check].
+type Defaults map[string]string
+
+// Get returns the value for a topic that does not override the named setting.
+func (d Defaults) Get(name string) string { return cmp.Or(d[name], settings[name].fallback) }
+
+// Check says what is wrong with a value for the named setting, which must exist.
+func Check(name, value string) error {
+	if err := settings[name].parse(new(Config), value); err != nil {
+		return fmt.Errorf("must be %w", err)
+	}
+	return nil
+}
+
 // Settings yields the name and value in force of every setting, in name order.
-func Settings(overrides map[string]string) iter.Seq2[string, string] {
+func (d Defaults) Settings(overrides map[string]string) iter.Seq2[string, string] {
 	return func(yield func(name, value string) bool) {
 		for _, name := range settingNames {
 			value, overridden := overrides[name]
 			if !overridden {
-				value = settings[name].fallback
+				value = d.Get(name)
 			}
 			if !yield(name, value) {
 				return
@@ -84,14 +100,14 @@ func Settings(overrides map[string]string) iter.Seq2[string, string] {
 	}
 }
 
-func parseConfig(overrides map[string]string) (Config, error) {
+func parseConfig(overrides map[string]string, defaults Defaults) (Config, error) {
 	for name := range overrides {
 		if _, known := settings[name]; !known {
 			return Config{}, reject.With(kerr.InvalidConfig, "topic setting %.64q is not supported; these are: %s", name, strings.Join(settingNames, ", "))
 		}
 	}
 	var c Config
-	for name, value := range Settings(overrides) {
+	for name, value := range defaults.Settings(overrides) {
 		if err := settings[name].parse(&c, value); err != nil {
 			return Config{}, reject.With(kerr.InvalidConfig, "%s must be %v, not %.64q", name, err, value)
 		}

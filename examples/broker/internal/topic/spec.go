@@ -17,12 +17,12 @@ type Spec struct {
 }
 
 // Validate checks s and returns the settings that it leads to.
-func (s Spec) Validate() (Config, error) {
+func (s Spec) Validate(defaults Defaults) (Config, error) {
 	if err := ValidateName(s.Name); err != nil {
 		return Config{}, err
 	}
 	if s.Partitions < 1 || s.Partitions > MaxPartitions {
 		return Config{}, reject.With(kerr.InvalidPartitions, "a topic has 1 to %d partitions, not %d", MaxPartitions, s.Partitions)
 	}
-	return parseConfig(s.Overrides)
+	return parseConfig(s.Overrides, defaults)
 }

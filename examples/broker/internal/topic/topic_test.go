@@ -40,7 +40,7 @@ func TestAValidNameStaysInItsDirectory(t *testing.T) {
 func TestOverridesAreLaidOverDefaults(t *testing.T) {
 	config, err := topic.Spec{Name: "t", Partitions: 1, Overrides: map[string]string{
 		"segment.ms": "5", "message.timestamp.type": "LogAppendTime",
-	}}.Validate()
+	}}.Validate(nil)
 	require.NoError(t, err)
 	assert.Equal(t, topic.Config{
 		MaxMessageBytes: 1_048_588, SegmentBytes: 1 << 30, SegmentMillis: 5, LogAppendTime: true,
@@ -56,7 +56,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"message.timestamp.type": "",
 		"retention.ms":           "1000",
 	} {
-		_, err := topic.Spec{Name: "t", Partitions: 1, Overrides: map[string]string{name: value}}.Validate()
+		_, err := topic.Spec{Name: "t", Partitions: 1, Overrides: map[string]string{name: value}}.Validate(nil)
 		require.ErrorIs(t, err, kerr.InvalidConfig)
 		assert.ErrorContains(t, err, name)
 	}

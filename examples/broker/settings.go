@@ -1,0 +1,130 @@
+package main
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"net"
+	"strconv"
+	"strings"
+
+	"github.com/sluice/sluice/examples/broker/internal/topic"
+	"github.com/sluice/sluice/planes/settings"
+)
+
+const (
+	nodeIDName      = "node.id"
+	rackName        = "broker.rack"
+	logDirsName     = "log.dirs"
+	partitionsName  = "num.partitions"
+	autoCreateName  = "auto.create.topics.enable"
+	openControlName = "allow.unauthenticated.control.listener"
+)
+
+// maxRackBytes keeps the name, which is in every Metadata reply, to a sensible size.
+const maxRackBytes = 255
+
+// topicSettings pairs the broker's name for each default with the topic's.
+var topicSettings = map[string]string{
+	"message.max.bytes":                   "max.message.bytes",
+	"log.segment.bytes":                   "segment.bytes",
+	"log.roll.ms":                         "segment.ms",
+	"log.message.timestamp.type":          "message.timestamp.type",
+	"log.message.timestamp.before.max.ms": "message.timestamp.before.max.ms",
+	"log.message.timestamp.after.max.ms":  "message.timestamp.after.max.ms",
+}
+
+// ownSettings declares the broker's settings. The front end's are in package settings.
+func ownSettings() []settings.Setting {
+	own := []settings.Setting{
+		{Name: nodeIDName, Default: "1", Alias: "broker.id", Check: between(0, math.MaxInt32)},
+		{Name: rackName, Check: checkRack},
+		{Name: logDirsName, Default: "./data", Alias: "log.dir", Check: checkLogDirs},
+		{Name: partitionsName, Default: "1", Check: between(1, topic.MaxPartitions)},
+		{Name: autoCreateName, Default: "true", Check: checkBoolean},
+		{Name: openControlName, Default: "false", Check: checkBoolean, Live: true},
+	}
+	for name, topicName := range topicSettings {
+		check := func(value string) error { return topic.Check(topicName, value) }
+		own = append(own, settings.Setting{Name: name, Default: topic.Defaults{}.Get(topicName), Check: check})
+	}
+	return own
+}
+
+func between(lowest, highest int) func(string) error {
+	return func(value string) error {
+		if n, err := strconv.Atoi(value); err != nil || n < lowest || n > highest {
+			return fmt.Errorf("must be a whole number from %d to %d", lowest, highest)
+		}
+		return nil
+	}
+}
+
+func checkBoolean(value string) error {
+	if !strings.EqualFold(value, "true") && !strings.EqualFold(value, "false") {
+		return errors.New("must be true or false")
+	}
+	return nil
+}
+
+func checkRack(value string) error {
+	if len(value) > maxRackBytes {
+		return fmt.Errorf("has %d bytes and the limit is %d", len(value), maxRackBytes)
+	}
+	return nil
+}
+
+func checkLogDirs(value string) error {
+	if value == "" || strings.Contains(value, ",") {
+		return errors.New("must be exactly one directory")
+	}
+	return nil
+}
+
+// number reads a setting that has passed between.
+func number(s *settings.Settings, name string) int32 {
+	n, _ := strconv.ParseInt(s.Get(name), 10, 32)
+	return int32(n)
+}
+
+func enabled(s *settings.Settings, name string) bool { return strings.EqualFold(s.Get(name), "true") }
+
+func topicDefaults(s *settings.Settings) topic.Defaults {
+	defaults := topic.Defaults{}
+	for name, topicName := range topicSettings {
+		if value := s.Get(name); value != defaults.Get(topicName) {
+			defaults[topicName] = value
+		}
+	}
+	return defaults
+}
+
+func logWarnings(s *settings.Settings, logger *slog.Logger) {
+	for _, warning := range s.Warnings() {
+		logger.Warn(warning)
+	}
+}
+
+// checkControlListeners refuses to let the whole network create topics, unless that was asked for.
+func checkControlListeners(s *settings.Settings) error {
+	if enabled(s, openControlName) {
+		return nil
+	}
+	for _, l := range s.Config(nil, nil, nil).Control.Listeners {
+		host, _, err := net.SplitHostPort(l.Addr)
+		if err != nil {
+			return fmt.Errorf("the control listener %s: %w", l.Name, err)
+		}
+		loopback := strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
+		authenticates := l.SASL != nil || (l.TLS != nil && l.TLS.ClientAuth == tls.RequireAndVerifyClientCert)
+		if !loopback && !authenticates {
+			return fmt.Errorf("the control listener %s would accept anyone on %s without authentication; "+
+				"move it to a loopback address (--control-listen %s), give it SASL or ssl.client.auth=required, or set %s=true",
+				l.Name, cmp.Or(host, "every interface"), defaultControlListen, openControlName)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,90 @@
+package main
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/examples/broker/internal/batch/batchtest"
+	"github.com/sluice/sluice/planes/planestest"
+	"github.com/sluice/sluice/planes/settings"
+)
+
+func loadSettings(t *testing.T, opts *options) *settings.Settings {
+	loaded, err := settings.Load(opts.settings())
+	require.NoError(t, err)
+	return loaded
+}
+
+func metadataFor(t *testing.T, addr, topic string) *kmsg.MetadataResponse {
+	req := &kmsg.MetadataRequest{Version: 12, AllowAutoTopicCreation: true, Topics: []kmsg.MetadataRequestTopic{{Topic: &topic}}}
+	resp, err := req.RequestWith(t.Context(), planestest.NewClient(dial(t, addr)))
+	require.NoError(t, err)
+	return resp
+}
+
+func TestPrintConfigOfAStockFile(t *testing.T) {
+	dir := t.TempDir()
+	cmd := brokerCommand(t, dir, "--config", "../../planes/settings/testdata/server.properties", "--print-config",
+		"--override", "node.id=2", "--node-id", "3", "--override", "num.partitions=4", "--override", "my.passwords=a,"+password)
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	stdout, err := cmd.Output()
+	require.NoError(t, err, stderr.String())
+	assert.Subset(t, strings.Split(string(stdout), "\n"), []string{
+		"listeners=PLAINTEXT://127.0.0.1:0,CONTROLLER://127.0.0.1:0", "log.dirs=" + dir, "node.id=3", "num.partitions=4",
+		"queued.max.requests=500", "# ignored: my.passwords=[hidden]",
+	})
+	assert.Contains(t, stderr.String(), "log.retention.hours is ignored")
+	assert.NotContains(t, string(stdout)+stderr.String(), password)
+	entries, err := os.ReadDir(dir)
+	require.NoError(t, err)
+	assert.Empty(t, entries)
+}
+
+func TestBrokerSettingsReachClients(t *testing.T) {
+	broker := startWith(t, "broker.id=5", "broker.rack=west", "num.partitions=3", "message.max.bytes=200",
+		"advertised.listeners=PLAINTEXT://localhost:1234")
+	resp := metadataFor(t, broker.data, "t")
+	assert.Equal(t, []kmsg.MetadataResponseBroker{{NodeID: 5, Host: "localhost", Port: 1234, Rack: new("west")}}, resp.Brokers)
+	assert.Len(t, resp.Topics[0].Partitions, 3)
+	assert.Equal(t, "127.0.0.1", metadataFor(t, broker.control, "t").Brokers[0].Host)
+
+	produced, err := (&kmsg.ProduceRequest{Version: 7, Acks: 1, Topics: []kmsg.ProduceRequestTopic{
+		{Topic: "t", Partitions: []kmsg.ProduceRequestTopicPartition{{Records: batchtest.Plain(t, 0, strings.Repeat("x", 200))}}},
+	}}).RequestWith(t.Context(), planestest.NewClient(dial(t, broker.data)))
+	require.NoError(t, err)
+	assert.Equal(t, kerr.MessageTooLarge.Code, produced.Topics[0].Partitions[0].ErrorCode)
+
+	broker = startWith(t, "auto.create.topics.enable=false")
+	assert.Equal(t, kerr.UnknownTopicOrPartition.Code, metadataFor(t, broker.data, "t").Topics[0].ErrorCode)
+}
+
+func TestSIGHUPAppliesWhatCanChange(t *testing.T) {
+	file := writeFile(t)
+	broker := start(t, t.TempDir(), "--config", file, "--override", "num.network.threads=2")
+	rewrite(t, file, "num.io.threads=5", "num.network.threads=7", "num.partitions=9",
+		"advertised.listeners=PLAINTEXT://localhost:1234", "quota.clients.<default>.request_percentage=0.0001")
+	assert.Contains(t, broker.reload(t), "need_restart=num.partitions")
+	resp := metadataFor(t, broker.data, "t")
+	assert.EqualValues(t, 1234, resp.Brokers[0].Port)
+	assert.Len(t, resp.Topics[0].Partitions, 1)
+	assert.Positive(t, resp.ThrottleMillis)
+
+	rewrite(t, file, "num.io.threads=6", "queued.max.requests=lots")
+	assert.Regexp(t, "old settings stay in force.*queued.max.requests", broker.reload(t))
+	assert.Subset(t, strings.Split(broker.scrape(t), "\n"), []string{`sluice_workers{plane="data"} 5`, `sluice_processors{plane="data"} 2`})
+}
+
+func TestDocsListTheBrokersSettings(t *testing.T) {
+	docs, err := os.ReadFile("../../docs/broker.md")
+	require.NoError(t, err)
+	for _, own := range ownSettings() {
+		assert.True(t, strings.Contains(string(docs), "`"+own.Name+"`"), "docs/broker.md needs %s", own.Name)
+	}
+}
