@@ -2,7 +2,6 @@ package metrics_test
 
 import (
 	"context"
-	"fmt"
 	"net"
 	"os"
 	"strings"
@@ -95,8 +94,7 @@ func TestSeriesFollowTrafficAndAreDocumented(t *testing.T) {
 	docs, err := os.ReadFile("../../docs/metrics.md")
 	require.NoError(t, err)
 	for name := range series {
-		name = fmt.Sprintf("`%s`", strings.Fields(name)[0])
-		assert.True(t, strings.Contains(string(docs), name), "docs/metrics.md needs %s", name)
+		assert.Contains(t, string(docs), "`"+strings.Fields(name)[0]+"`")
 	}
 }
 

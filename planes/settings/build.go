@@ -22,7 +22,9 @@ func build(options Options, given map[string]string) (*Settings, error) {
 func (s *Settings) givenNames() []string { return slices.Sorted(maps.Keys(s.given)) }
 
 func (s *Settings) warn(format string, args ...any) {
-	s.warnings = append(s.warnings, fmt.Sprintf(format, args...))
+	if warning := fmt.Sprintf(format, args...); !slices.Contains(s.warnings, warning) {
+		s.warnings = append(s.warnings, warning)
+	}
 }
 
 // blame names the setting that an error is about. It must not be a secret one.

@@ -14,8 +14,13 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// maxFileBytes bounds the settings, the users and each PEM file.
-const maxFileBytes = 1 << 20
+const (
+	// maxFileBytes bounds the settings, the users and each PEM file.
+	maxFileBytes = 1 << 20
+
+	// maxEntries bounds a properties file, and so the time spent deriving SCRAM keys for its users.
+	maxEntries = 10_000
+)
 
 // read returns the file's settings with the overrides on top.
 func (o *Options) read() (map[string]string, error) {
@@ -42,6 +47,12 @@ func (o *Options) read() (map[string]string, error) {
 	o.resolveAliases(overrides)
 	maps.Copy(given, overrides)
 	return given, nil
+}
+
+// fileIsEmpty catches a file that is being rewritten, or whose export failed.
+func (o *Options) fileIsEmpty() bool {
+	info, err := os.Stat(o.File)
+	return err == nil && info.Mode().IsRegular() && info.Size() == 0
 }
 
 func (o *Options) resolveAliases(values map[string]string) {
@@ -73,6 +84,9 @@ func readProperties(path string) (*properties.Properties, error) {
 	if err != nil { // which may quote a password
 		return nil, fmt.Errorf(`%s is not name=value, or has a bad escape; write a backslash as \\`,
 			strings.ToLower(lineNumber.FindString(err.Error())))
+	}
+	if file.Len() > maxEntries {
+		return nil, fmt.Errorf("the file has %d entries; the limit is %d", file.Len(), maxEntries)
 	}
 	for i, name := range file.Keys() {
 		if value, _ := file.Get(name); strings.ContainsAny(name+value, "\x00"+string(utf8.RuneError)) {

@@ -12,10 +12,7 @@ import (
 	"github.com/sluice/sluice/handlers"
 )
 
-const (
-	quotaPrefix = "quota."
-	maxQuotas   = 10_000
-)
+const quotaPrefix = "quota."
 
 // quotaRates are Kafka's names for what a quota limits.
 var quotaRates = map[string]func(q *handlers.Quota, rate float64){
@@ -45,9 +42,7 @@ func (s *Settings) addQuota(name string) error {
 	}
 	i := slices.IndexFunc(s.quotas, func(q handlers.Quota) bool { return q.User == user && q.ClientID == clientID })
 	if i < 0 {
-		if i = len(s.quotas); i == maxQuotas {
-			return fmt.Errorf("%.200s is over the limit of %d users and client ids with quotas", name, maxQuotas)
-		}
+		i = len(s.quotas)
 		s.quotas = append(s.quotas, handlers.Quota{User: user, ClientID: clientID})
 	}
 	set(&s.quotas[i], rate)

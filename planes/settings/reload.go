@@ -15,6 +15,9 @@ func (s *Settings) Reload() (next *Settings, needRestart []string, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	if s.options.fileIsEmpty() { // and would take away every limit and listener
+		return nil, nil, fmt.Errorf("the settings file %s is empty; if that is meant, put a comment in it", s.options.File)
+	}
 	wanted, err := build(s.options, given)
 	if err != nil {
 		return nil, nil, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -12,8 +13,8 @@ import (
 	"github.com/sluice/sluice/handlers/sasl"
 )
 
-// maxUsers bounds the time that a start or reload spends deriving SCRAM keys.
-const maxUsers = 10_000
+// mistakable matches passwords that are probably not what their author sees.
+var mistakable = regexp.MustCompile(`^".*"$|^'.*'$|\x{a0}`)
 
 var passwordMechanisms = []string{"PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"}
 
@@ -63,7 +64,7 @@ func (s *Settings) mechanism(l *listener, name string, cache mechanismCache) (ha
 	case cache[source] != nil:
 		return cache[source], nil
 	}
-	passwords, err := readUsers(l.usersFile)
+	passwords, err := s.readUsers(l.usersFile)
 	if err == nil {
 		cache[source], err = sasl.ForPasswords(name, passwords)
 	}
@@ -73,21 +74,22 @@ func (s *Settings) mechanism(l *listener, name string, cache mechanismCache) (ha
 	return cache[source], nil
 }
 
-func readUsers(path string) (map[string]string, error) {
+func (s *Settings) readUsers(path string) (map[string]string, error) {
 	file, err := readProperties(path)
 	switch {
 	case err != nil:
 		return nil, err
 	case file.Len() == 0:
 		return nil, errors.New("lists no users")
-	case file.Len() > maxUsers:
-		return nil, fmt.Errorf("lists %d users; the limit is %d", file.Len(), maxUsers)
 	}
 	passwords := file.Map()
 	for i, user := range file.Keys() {
 		if passwords[user] == "" { // so the "user" may be a password on a line of its own
 			return nil, fmt.Errorf("entry %d is not user=password", i+1)
 		}
+	}
+	if i := slices.IndexFunc(file.Keys(), func(user string) bool { return mistakable.MatchString(passwords[user]) }); i >= 0 {
+		s.warn("entry %d of %s has a password with quotes around it or a no-break space in it, which a client must send too", i+1, path)
 	}
 	return passwords, nil
 }

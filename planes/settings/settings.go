@@ -108,7 +108,11 @@ func Load(options Options) (*Settings, error) {
 	if err != nil {
 		return nil, err
 	}
-	return build(options, given)
+	s, err := build(options, given)
+	if err == nil && options.fileIsEmpty() {
+		s.warn("the settings file %s is empty", options.File)
+	}
+	return s, err
 }
 
 // Warnings describes the settings that were ignored or look mistaken, for the program to log.

@@ -89,9 +89,17 @@ func TestUntidyFilesMeanTheSame(t *testing.T) {
 	} {
 		assert.Equal(t, want, printed(t, load(t, withFile(write(t, text)))), name)
 	}
-	passwords, err := readUsers(write(t, "\ufeffalice = ${HOME} \r\n\r\nbob=a=b#c\\u0020\r\n"))
+	passwords, err := new(Settings).readUsers(write(t, "\ufeffalice = ${HOME} \r\n\r\nbob=a=b#c\\u0020\r\n"))
 	require.NoError(t, err)
 	assert.Equal(t, map[string]string{"alice": "${HOME}", "bob": "a=b#c "}, passwords)
+}
+
+func TestQuotedPasswordIsWarnedOf(t *testing.T) {
+	s := load(t, withLines(t, "security.protocol=SASL_PLAINTEXT", "sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256",
+		"sasl.users.file="+write(t, "alice=plain\nbob='"+secret+"'")))
+	require.Len(t, s.Warnings(), 1)
+	assert.Contains(t, s.Warnings()[0], "entry 2")
+	assert.NotContains(t, s.Warnings()[0], secret)
 }
 
 func TestDefaultsAreTheFrameworks(t *testing.T) {
@@ -282,8 +290,12 @@ func TestReloadAppliesWhatItCan(t *testing.T) {
 	assert.Empty(t, reload("listeners=PLAINTEXT://127.0.0.1:0,EXTRA://127.0.0.1:0", "listener.security.protocol.map=EXTRA:PLAINTEXT",
 		"listener.name.extra.socket.send.buffer.bytes=9999"))
 	assert.NotNil(t, server.Addr("EXTRA"))
-	assert.Empty(t, reload())
+	assert.Empty(t, reload("# nothing"))
 	assert.Nil(t, server.Addr("EXTRA"))
+
+	require.NoError(t, os.Truncate(options.File, 0))
+	_, _, err := s.Reload()
+	assert.ErrorContains(t, err, "is empty")
 }
 
 func TestReloadDoesNotPretendToTurnSecurityOn(t *testing.T) {
@@ -323,9 +335,9 @@ func TestDocsListEverySetting(t *testing.T) {
 			reload = "yes"
 		}
 		row := "| `" + r.name + "` | " + fallback + " | " + reload + " |"
-		assert.True(t, strings.Contains(string(docs), row), "docs/settings.md needs a row that starts %s", row)
+		assert.Contains(t, string(docs), row)
 	}
 	for rate := range quotaRates {
-		assert.True(t, strings.Contains(string(docs), "`"+rate+"`"), "docs/settings.md needs %s", rate)
+		assert.Contains(t, string(docs), "`"+rate+"`")
 	}
 }
