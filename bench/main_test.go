@@ -77,7 +77,7 @@ func TestEveryTargetGetsAVerdict(t *testing.T) {
 			}
 		}
 	}
-	require.Equal(t, map[string]int{"single": 1, "many": 1, "pipelined": 2, "control": 3, "idle": 1, "raw": 1}, verdicts)
+	require.Equal(t, map[string]int{"single": 1, "many": 1, "pipelined": 2, "metrics": 1, "tls": 1, "control": 3, "idle": 1, "raw": 1}, verdicts)
 }
 
 func TestOneRowWithProfiles(t *testing.T) {
@@ -129,6 +129,8 @@ func TestBadFlags(t *testing.T) {
 	for args, want := range map[string]string{
 		serve + "--server=kafka":              "--server must be one of",
 		serve + "--server=gnet --no-yield":    "--no-yield needs --server sluice",
+		serve + "--server=gnet --tls":         "--tls needs",
+		serve + "--server=gnet --metrics":     "--metrics needs",
 		serve + "--server=sluice --threads=2": "--threads is for the peers",
 		serve + "--server=gnet --work=-1ms":   "--work cannot be negative",
 		"serve --server=gnet":                 "missing flags: --listen",

@@ -20,6 +20,8 @@ type serveCommand struct {
 	ControlListen string        `placeholder:"ADDR" help:"Address of a control listener, whose requests do no work."`
 	Work          time.Duration `xor:"work" placeholder:"200us" help:"CPU time that each Heartbeat on the data listener burns."`
 	NoYield       bool          `help:"Sluice only: data workers never yield."`
+	Metrics       bool          `help:"Sluice only: keep per-API figures, and gather the Prometheus metrics ten times a second."`
+	TLS           bool          `help:"Sluice and goroutine only: use TLS on the data listener, with a self-signed certificate."`
 	Threads       int           `placeholder:"N" help:"Peers only: gnet's event loops, or the others' GOMAXPROCS (default: one per CPU)."`
 	CPUProfile    string        `placeholder:"FILE" help:"Write a CPU profile, complete once the server has stopped."`
 
@@ -41,6 +43,10 @@ func (c *serveCommand) Validate() error {
 		return errors.New("--threads cannot be negative")
 	case c.NoYield && c.Server != servers.Sluice:
 		return errors.New("--no-yield needs --server sluice: the peers have no workers")
+	case c.Metrics && c.Server != servers.Sluice:
+		return errors.New("--metrics needs --server sluice")
+	case c.TLS && c.Server != servers.Sluice && c.Server != servers.Goroutine:
+		return errors.New("--tls needs --server sluice or goroutine")
 	case c.Threads > 0 && c.Server == servers.Sluice:
 		return errors.New("--threads is for the peers: sluice runs with its default settings")
 	}
@@ -60,6 +66,7 @@ func (c *serveCommand) Run(ctx context.Context) (err error) {
 		Work:    c.WorkSteps,
 		Threads: c.Threads,
 		NoYield: c.NoYield,
+		Metrics: c.Metrics,
 	}
 	if c.Work > 0 {
 		if cfg.Work, err = burn.Calibrate(c.Work); err != nil {
@@ -84,11 +91,18 @@ func (c *serveCommand) Run(ctx context.Context) (err error) {
 	return errors.Join(err, profile.Close())
 }
 
-func (c *serveCommand) serve(ctx context.Context, cfg servers.Config) error {
+func (c *serveCommand) serve(ctx context.Context, cfg servers.Config) (err error) {
+	var certificate []byte
+	if c.TLS {
+		if cfg.TLS, certificate, err = servers.SelfSigned(); err != nil {
+			return err
+		}
+	}
 	server, err := servers.Start(cfg)
 	if err != nil {
 		return err
 	}
+	server.Addrs.Certificate = certificate
 	if err = child.Send(server.Addrs); err == nil {
 		err = c.wait(ctx)
 	}

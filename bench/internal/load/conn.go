@@ -3,6 +3,7 @@ package load
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -45,10 +46,19 @@ func dial(ctx context.Context, addr string, exchange Exchange, depth int) (*conn
 	if err != nil {
 		return nil, errors.Join(err, tcp.Close())
 	}
+	if exchange.tls != nil {
+		secured := tls.Client(tcp, exchange.tls)
+		handshake, cancel := context.WithTimeout(ctx, replyTimeout)
+		defer cancel()
+		if err := secured.HandshakeContext(handshake); err != nil {
+			return nil, errors.Join(err, tcp.Close())
+		}
+		socket = secured
+	}
 	requests := bytes.Repeat(exchange.request, depth)
 	return &conn{
-		Conn:     tcp,
-		sender:   newSender(raw, tcp, requests),
+		Conn:     socket,
+		sender:   newSender(raw, socket, requests),
 		exchange: exchange,
 		depth:    depth,
 		requests: requests,

@@ -5,6 +5,9 @@
 package load
 
 import (
+	"crypto/tls"
+	"crypto/x509"
+
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -22,6 +25,18 @@ const (
 // frames with a correlation id of zero.
 type Exchange struct {
 	request, reply []byte
+	tls            *tls.Config
+}
+
+// OverTLS returns the exchange carried by TLS, to a server with the given certificate in DER form.
+func (e Exchange) OverTLS(certificate []byte) (Exchange, error) {
+	cert, err := x509.ParseCertificate(certificate)
+	if err != nil {
+		return e, err
+	}
+	e.tls = &tls.Config{RootCAs: x509.NewCertPool(), ServerName: "localhost"}
+	e.tls.RootCAs.AddCert(cert)
+	return e, nil
 }
 
 // Typed is the exchange of two kmsg messages, whose versions must be set.

@@ -11,8 +11,6 @@ import (
 	"github.com/panjf2000/gnet/v2"
 	"github.com/panjf2000/gnet/v2/pkg/socket"
 	"golang.org/x/sys/unix"
-
-	"github.com/sluice/sluice/bench/internal/burn"
 )
 
 // gnetServer answers on the event loop that read the request. With no queue and
@@ -24,16 +22,16 @@ type gnetServer struct {
 	booted    chan gnet.Engine
 }
 
-func listenGnet(addr string, work burn.Work, loops int) (listener, error) {
+func listenGnet(addr string, cfg Config) (listener, error) {
 	s := &gnetServer{
-		responder: responder{work: work},
+		responder: responder{work: cfg.Work},
 		buffers:   sync.Pool{New: func() any { return new([]byte) }},
 		booted:    make(chan gnet.Engine, 1),
 	}
 	exited := make(chan error, 1)
 	go func() {
 		exited <- gnet.Run(s, "tcp://"+addr,
-			gnet.WithNumEventLoop(cmp.Or(loops, runtime.NumCPU())),
+			gnet.WithNumEventLoop(cmp.Or(cfg.Threads, runtime.NumCPU())),
 			gnet.WithReuseAddr(true),
 			gnet.WithLogger(gnetLogger{}))
 	}()

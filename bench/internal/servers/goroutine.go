@@ -2,14 +2,13 @@ package servers
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/sluice/sluice/bench/internal/burn"
 )
 
 const (
@@ -19,10 +18,13 @@ const (
 
 // listenGoroutine is the server that most Go programmers would write: a
 // goroutine for each connection, and one write for each batch of requests read.
-func listenGoroutine(addr string, work burn.Work, _ int) (listener, error) {
+func listenGoroutine(addr string, cfg Config) (listener, error) {
 	ln, err := net.Listen("tcp", addr)
 	if err != nil {
 		return listener{}, err
+	}
+	if cfg.TLS != nil {
+		ln = tls.NewListener(ln, cfg.TLS)
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
@@ -37,7 +39,7 @@ func listenGoroutine(addr string, work burn.Work, _ int) (listener, error) {
 				time.Sleep(acceptPause)
 				continue
 			}
-			running.Go(func() { serveConn(ctx, conn, responder{work: work}) })
+			running.Go(func() { serveConn(ctx, conn, responder{work: cfg.Work}) })
 		}
 	})
 	stop := func() error {

@@ -5,12 +5,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/sluice/sluice/bench/internal/burn"
 )
 
 // listenKfake starts franz-go's in-memory broker as it comes.
-func listenKfake(addr string, work burn.Work, _ int) (listener, error) {
+func listenKfake(addr string, cfg Config) (listener, error) {
 	cluster, err := kfake.NewCluster(
 		kfake.NumBrokers(1),
 		kfake.ListenFn(func(network, _ string) (net.Listener, error) { return net.Listen(network, addr) }),
@@ -18,9 +16,9 @@ func listenKfake(addr string, work burn.Work, _ int) (listener, error) {
 	if err != nil {
 		return listener{}, err
 	}
-	if work > 0 { // any hook slows every request
+	if cfg.Work > 0 { // any hook slows every request
 		cluster.ControlKey(kmsg.Heartbeat.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
-			work.Do()
+			cfg.Work.Do()
 			return nil, nil, false // kfake goes on to answer, and keeps the hook
 		})
 	}

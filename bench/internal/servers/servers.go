@@ -3,6 +3,7 @@
 package servers
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 
@@ -39,15 +40,20 @@ func (k Kind) HeartbeatErrorCode() int16 {
 type Config struct {
 	Kind    Kind
 	Listen  Addrs
-	Work    burn.Work // done for each Heartbeat on the data listener
-	Threads int       // peers: gnet's event loops or the others' GOMAXPROCS; 0 is one per CPU
-	NoYield bool      // Sluice: data workers never yield
+	Work    burn.Work   // done for each Heartbeat on the data listener
+	Threads int         // peers: gnet's event loops or the others' GOMAXPROCS; 0 is one per CPU
+	NoYield bool        // Sluice: data workers never yield
+	Metrics bool        // Sluice: keep per-API figures, and gather them for Prometheus
+	TLS     *tls.Config // Sluice and Goroutine: on the data listener
 }
 
 // Addrs is where a server listens. Control is empty if there is no such listener.
 type Addrs struct {
 	Data    string `json:"data"`
 	Control string `json:"control,omitempty"`
+
+	// Certificate is the data listener's, in DER form, if it uses TLS.
+	Certificate []byte `json:"certificate,omitempty"`
 }
 
 // Server is a running server.
@@ -77,19 +83,19 @@ type listener struct {
 	stop func() error
 }
 
-type listenFunc func(addr string, work burn.Work, threads int) (listener, error)
+type listenFunc func(addr string, cfg Config) (listener, error)
 
 // startPeer gives a peer the nearest thing it has to a control plane: a second
 // instance in the same process.
 func startPeer(cfg Config, listen listenFunc) (Server, error) {
-	data, err := listen(cfg.Listen.Data, cfg.Work, cfg.Threads)
+	data, err := listen(cfg.Listen.Data, cfg)
 	if err != nil {
 		return Server{}, err
 	}
 	if cfg.Listen.Control == "" {
 		return Server{Addrs: Addrs{Data: data.addr}, Stop: data.stop}, nil
 	}
-	control, err := listen(cfg.Listen.Control, 0, 1)
+	control, err := listen(cfg.Listen.Control, Config{Threads: 1})
 	if err != nil {
 		return Server{}, errors.Join(err, data.stop())
 	}

@@ -20,9 +20,9 @@ const drainTimeout = 5 * time.Second
 
 // startSluice uses the framework as anyone would: plain routes and default limits.
 func startSluice(cfg Config) (Server, error) {
-	config := planes.Config{Data: planes.Plane{
+	config := planes.Config{APIStats: cfg.Metrics, Data: planes.Plane{
 		Mux:       handlers.NewMux(heartbeatRoute(cfg.Work), handlers.Raw(protocol.API{Key: EchoKey}, echo)),
-		Listeners: []planes.Listener{{Addr: cfg.Listen.Data}},
+		Listeners: []planes.Listener{{Addr: cfg.Listen.Data, TLS: cfg.TLS}},
 	}}
 	if cfg.NoYield {
 		config.Data.Limits.YieldAfter = -1
@@ -40,10 +40,14 @@ func startSluice(cfg Config) (Server, error) {
 
 	served := make(chan error, 1)
 	go func() { served <- srv.Serve() }()
+	stopScraping := func() error { return nil }
+	if cfg.Metrics {
+		stopScraping = scrape(srv)
+	}
 	stop := func() error {
 		ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
 		defer cancel()
-		return errors.Join(srv.Shutdown(ctx), <-served)
+		return errors.Join(stopScraping(), srv.Shutdown(ctx), <-served)
 	}
 	addrs := Addrs{Data: srv.Addr("data").String()}
 	if cfg.Listen.Control != "" {

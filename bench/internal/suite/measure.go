@@ -18,7 +18,7 @@ const (
 	warmUpDivisor = 5
 	// controlStretch lengthens the control workload's turns, in which a single
 	// round of requests can outlast an ordinary turn.
-	controlStretch = 4
+	controlStretch = 8
 )
 
 // measureFunc takes one sample from a newly started server, in about d.
@@ -27,7 +27,11 @@ type measureFunc func(ctx context.Context, s *server, d time.Duration) (report.S
 // throughput keeps every connection busy.
 func throughput(shape load.Shape, exchange func(servers.Kind) load.Exchange) measureFunc {
 	return func(ctx context.Context, s *server, d time.Duration) (report.Sample, error) {
-		fleet, err := load.Connect(ctx, s.addrs.Data, exchange(s.kind), shape)
+		e, err := s.secure(exchange(s.kind))
+		if err != nil {
+			return nil, err
+		}
+		fleet, err := load.Connect(ctx, s.addrs.Data, e, shape)
 		if err != nil {
 			return nil, err
 		}

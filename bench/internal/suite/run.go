@@ -84,6 +84,9 @@ func (w workload) serveFlags() ([]string, error) {
 		return nil, err
 	}
 	flags := []string{"--work-steps", fmt.Sprint(work)}
+	if w.tls {
+		flags = append(flags, "--tls")
+	}
 	if w.control {
 		flags = append(flags, "--control-listen", anyLoopbackPort)
 	}

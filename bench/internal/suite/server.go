@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/sluice/sluice/bench/internal/child"
+	"github.com/sluice/sluice/bench/internal/load"
 	"github.com/sluice/sluice/bench/internal/servers"
 	"github.com/sluice/sluice/bench/internal/usage"
 )
@@ -40,4 +41,12 @@ func startServer(ctx context.Context, c contender, flags []string) (*server, err
 
 func (s *server) usage() (usage.Snapshot, error) {
 	return child.Ask[usage.Snapshot](s.Process)
+}
+
+// secure puts an exchange under TLS if the server uses it.
+func (s *server) secure(e load.Exchange) (load.Exchange, error) {
+	if s.addrs.Certificate == nil {
+		return e, nil
+	}
+	return e.OverTLS(s.addrs.Certificate)
 }

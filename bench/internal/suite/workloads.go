@@ -24,8 +24,9 @@ type workload struct {
 	targets           []report.Target
 
 	work      time.Duration // CPU time for each data request
-	control   bool          // the server needs a control listener
-	maxRounds int           // set where the figures hardly vary; 0 is no limit
+	tls       bool
+	control   bool // the server needs a control listener
+	maxRounds int  // set where turns are long or the figures hardly vary; 0 is no limit
 }
 
 // contender is a server and the way in which it is started.
@@ -56,6 +57,7 @@ func (c contender) tunings() []contender {
 var (
 	sluice    = contender{name: "sluice", kind: servers.Sluice}
 	noYield   = contender{name: "sluice-no-yield", kind: servers.Sluice, flags: []string{"--no-yield"}}
+	metered   = contender{name: "sluice-metrics", kind: servers.Sluice, flags: []string{"--metrics"}}
 	gnet      = contender{name: "gnet", kind: servers.Gnet}
 	goroutine = contender{name: "goroutine", kind: servers.Goroutine}
 	kfake     = contender{name: "kfake", kind: servers.Kfake}
@@ -83,12 +85,30 @@ func workloads(idleConnections int) []workload {
 		measure:     throughput(load.Shape{Connections: 64, Depth: 16}, heartbeat),
 		targets:     []report.Target{rateAgainst(gnet, 0.6), rateAgainst(kfake, 10)},
 	}, {
+		name:        "metrics",
+		description: "small requests, 64 connections, with and without metrics",
+		contenders:  []contender{sluice, metered},
+		measure:     throughput(load.Shape{Connections: 64, Depth: 1}, heartbeat),
+		targets: []report.Target{{
+			Name: "requests/s, with metrics / without",
+			Of:   metered.figure(report.Rate), Over: sluice.figure(report.Rate),
+			Relation: report.AtLeast, Bound: 0.95,
+		}},
+	}, {
+		name:        "tls",
+		description: "small requests over TLS 1.3, 64 connections",
+		contenders:  append([]contender{sluice}, goroutine.tunings()...),
+		measure:     throughput(load.Shape{Connections: 64, Depth: 1}, heartbeat),
+		tls:         true,
+		targets:     []report.Target{rateAgainst(goroutine, 0.9)},
+	}, {
 		name:        "control",
 		description: "256 connections, 16 in flight, 200µs of CPU each, beside a control probe",
 		contenders:  []contender{sluice, noYield},
 		measure:     controlLatency(load.Shape{Connections: 256, Depth: 16}),
 		work:        200 * time.Microsecond,
 		control:     true,
+maxRounds: 3,
 		targets: []report.Target{{
 			Name: "round of 16 / control, p50",
 			Of:   sluice.figure(report.P50), Over: sluice.figure(report.ControlP50),
