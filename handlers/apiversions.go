@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/protocol"
+	"github.com/sluice/sluice/requestchannel"
 )
 
 const (
@@ -44,6 +45,10 @@ func (t *table) listVersions(next Handler) Handler {
 			if listed && (c.conn.login == nil || !isSASL(api.Key)) {
 				resp.ApiKeys = append(resp.ApiKeys, advertise(api))
 			}
+		}
+		if t.narrow != nil && c.conn.pipe.Flags()&requestchannel.Refusing != 0 {
+			c.NoReply() // a client would take a short list for an old server, and not try again
+			return nil
 		}
 		if c.conn.login != nil {
 			resp.ApiKeys = append(resp.ApiKeys, advertise(t.login.handshake.api), advertise(t.login.authenticate.api))

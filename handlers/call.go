@@ -40,11 +40,11 @@ type call struct {
 	received, started clock.Instant
 	local             time.Duration // spent on workers
 
-	bodyAt, requestBytes  int32
-	replyBytes            int32
-	requestCost, restCost int32 // charged to the budget
-	state                 callState
-	flexible, noReply     bool
+	bodyAt, requestBytes    int32
+	replyBytes              int32
+	requestCost, restCost   int32 // charged to the budget
+	state                   callState
+	flexible, noReply, kept bool
 }
 
 type callState uint8
@@ -85,10 +85,13 @@ func (c *Call) Request() kmsg.Request { return c.request }
 // on a raw route.
 func (c *Call) Response() kmsg.Response { return c.response }
 
-// Keep makes the request's bytes valid for as long as anything refers to them, in place of a
-// copy. They stop counting against the budget when the call ends, so the keeper must bound them.
+// Keep makes the request, its bytes and the response valid for as long as anything refers to them,
+// in place of a copy. They stop counting against the budget when the call ends, so the keeper must bound them.
 // A small frame can keep up to 64 KiB alive.
-func (c *Call) Keep() { c.frame.Keep() }
+func (c *Call) Keep() {
+	c.kept = true
+	c.frame.Keep()
+}
 
 // ReleaseFrame gives back the body and the decoded request early, so that a call which waits long
 // does not hold the budget meanwhile. Neither may be used afterwards.

@@ -37,7 +37,7 @@ func (m *Mux) Use(middleware ...Middleware) { m.middleware = append(m.middleware
 // Advertise has each ApiVersions answer pass the routes' APIs through narrow, which returns the
 // versions to list, or false to leave the API out. A proxy uses it to follow its upstream. It
 // changes nothing about what is served. Narrow is called concurrently, before login too, and must
-// not block. If it has no answer to give, it may close the connection.
+// not block. If it has no answer to give, it may close the connection, and none is sent.
 func (m *Mux) Advertise(narrow func(*Conn, protocol.API) (protocol.API, bool)) { m.narrow = narrow }
 
 // route is a Route in service.

@@ -116,6 +116,7 @@ func (c *Call) endLoans(now clock.Instant) {
 	if c.watch != nil {
 		c.watch.record(c, now)
 	}
+	c.conn.worker.spares.keepMessages(c)
 	c.ReleaseFrame()
 	c.response = nil
 	if c.state == parked {

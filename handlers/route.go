@@ -46,8 +46,8 @@ const defaultTypedBytes = 1 << 20
 // Typed routes the Kafka request that fn takes, in versions minVersion to maxVersion. The request
 // arrives decoded, and the response with its version and defaults set; fn fills it in.
 //
-// Byte fields of the request, such as produced records, point into a buffer that is reused once fn
-// and its delayed functions have returned: copy them, or call [Call.Keep].
+// Both structs, and the buffer that byte fields such as produced records point into, are reused once
+// fn and its delayed functions have returned. Copy what must last longer, or call [Call.Keep].
 //
 // Requests may be 1 MiB long, except that Produce may be as long as the plane allows and have
 // 100,000 topics, partitions and tagged fields. Produce with acks=0 sends no reply, and closes the

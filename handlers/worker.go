@@ -10,8 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kmsg"
-
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/protocol"
 	"github.com/sluice/sluice/requestchannel"
@@ -117,6 +115,7 @@ func (w *worker) endRun(c *Conn, hungry bool) {
 	if w.calls > 1 {
 		w.holding.Store(nil)
 	}
+	w.spares.dropMessages()
 	c.backlogged = !c.pipe.Flush()
 	c.setAlarm(c.pipe.Flags(), w.now)
 	c.pipe.Return(hungry && !c.backlogged, c.pending.Len() > 0, w.now)
@@ -194,12 +193,11 @@ func (c *Conn) newCall(r *route, h protocol.RequestHeader, flexible bool, bodyBy
 }
 
 func (c *Call) decode(charge bool) error {
-	req := kmsg.RequestForKey(c.key)
-	req.SetVersion(c.version)
+	req, resp := c.conn.worker.spares.messages(c.key, c.version)
 	if err := protocol.DecodeRequest(req, c.Body()); err != nil {
 		return err
 	}
-	c.request, c.response = req, req.ResponseKind()
+	c.request, c.response = req, resp
 	if charge {
 		c.recharge(&c.requestCost, protocol.Footprint(req))
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"iter"
 	"log/slog"
-	"maps"
 	"math"
 	"net/netip"
 	"slices"
@@ -151,16 +150,4 @@ func (c *Config) planes() iter.Seq2[string, *Plane] {
 			yield(controlName, c.Control)
 		}
 	}
-}
-
-// clone returns a copy whose planes do not change with the caller's.
-func (c Config) clone() Config {
-	if c.Control != nil {
-		c.Control = new(*c.Control)
-	}
-	for _, p := range c.planes() {
-		p.Listeners, p.Quotas = slices.Clone(p.Listeners), slices.Clone(p.Quotas)
-		p.Limits.AddressOverrides = maps.Clone(p.Limits.AddressOverrides)
-	}
-	return c
 }

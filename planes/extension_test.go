@@ -3,6 +3,7 @@ package planes_test
 import (
 	"context"
 	"errors"
+	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -102,14 +103,18 @@ func TestStaleCallKeepsItsHeaderAndCannotReply(t *testing.T) {
 	assert.Panics(t, func() { stale.Append([]byte("late")) })
 }
 
-func TestAddListenerServesAtOnce(t *testing.T) {
-	s := serve(t, planes.Limits{})
-	addr, err := s.AddListener(planes.Listener{Name: "second", Addr: "127.0.0.1:0"})
-	require.NoError(t, err)
-	for _, w := range []*wire{dial(t, addr), s.dial()} {
-		w.send(request(echoKey, 1, "hi"))
-		assert.Equal(t, "hi", string(w.reply(1)))
+func TestDialogueSurvivesInterruptionsAndResizing(t *testing.T) {
+	for _, noSpin := range []bool{false, true} {
+		previous := runtime.GOMAXPROCS(4) // spinning needs spare Ps
+		s := serveFrontEnd(t, planes.Config{Data: planes.Plane{Limits: planes.Limits{NoSpin: noSpin}}})
+		lone, other := s.dial(), s.dial()
+		for round := range 20 {
+			for range 100 {
+				lone.expectServed()
+			}
+			other.expectServed()
+			s.change(func(cfg *planes.Config) { cfg.Data.Limits.Processors, cfg.Data.Limits.Workers = 1+round%3, 1+round%2 })
+		}
+		runtime.GOMAXPROCS(previous)
 	}
-	_, err = s.AddListener(planes.Listener{Name: "second", Addr: "127.0.0.1:0"})
-	assert.ErrorContains(t, err, `two listeners are named "second"`)
 }

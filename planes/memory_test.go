@@ -3,6 +3,7 @@ package planes_test
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"runtime"
 	"runtime/debug"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/planes"
@@ -46,7 +48,7 @@ func TestPoisonShowsAUseAfterFreeAndKeepPreventsIt(t *testing.T) {
 	}
 }
 
-func TestRawRouteAllocatesOncePerRequest(t *testing.T) {
+func TestRawRouteAllocatesLessThanOncePerRequest(t *testing.T) {
 	if underRaceDetector() {
 		t.Skip("the race detector makes pools drop what they are given")
 	}
@@ -72,6 +74,43 @@ func TestRawRouteAllocatesOncePerRequest(t *testing.T) {
 		}
 		warm := mallocs()
 		perRequest := float64(mallocs()-warm) / float64(rounds*inFlight)
-		assert.Less(t, perRequest, 1.1, "%d in flight; the tenth is for refilling pools", inFlight)
+		assert.Less(t, perRequest, 0.25, "%d in flight", inFlight)
 	}
+}
+
+func TestReusedMessagesArriveCleanAndKeptOnesAreLeftAlone(t *testing.T) {
+	const count, keptID = 32, 5
+	var kept *kmsg.MetadataRequest
+	mux := handlers.NewMux(handlers.Typed(0, 12, func(_ context.Context, c *handlers.Call, req *kmsg.MetadataRequest, resp *kmsg.MetadataResponse) error {
+		want := topicsRequest(c.CorrelationID())
+		assert.Equal(t, want.AppendTo(nil), req.AppendTo(nil))
+		assert.Equal(t, want.ResponseKind(), resp)
+		resp.ControllerID, resp.Brokers = 7, []kmsg.MetadataResponseBroker{{NodeID: 7}}
+		if c.CorrelationID() == keptID {
+			c.Keep()
+			kept = req
+		} else if kept != nil {
+			assert.Equal(t, topicsRequest(keptID).AppendTo(nil), kept.AppendTo(nil))
+		}
+		return nil
+	}))
+	// planestest's poisoning would stop messages from being reused.
+	srv := listenOrFail(t, planes.Config{Data: planes.Plane{Mux: mux, Listeners: []planes.Listener{{Addr: "127.0.0.1:0"}}}})
+	inBackground(srv.Serve)
+	var frames []byte
+	for id := range int32(count) {
+		frames = append(frames, encoded(topicsRequest(id), id)...)
+	}
+	w := dial(t, srv.Addr("data"))
+	w.send(frames)
+	w.expectReplies(0, count-1)
+}
+
+// topicsRequest varies the version, and alternates between naming a topic and asking for all.
+func topicsRequest(id int32) *kmsg.MetadataRequest {
+	req := &kmsg.MetadataRequest{Version: int16(4 + id%9)}
+	if id%2 == 1 {
+		req.Topics = []kmsg.MetadataRequestTopic{{Topic: new(fmt.Sprint("topic-", id))}}
+	}
+	return req
 }

@@ -85,6 +85,10 @@ func (p *plane) prepare(cfg *Plane, taken map[string]bool) (_ *change, err error
 		}
 		c.listeners[l.Name] = &boundListener{config: l, socket: socket}
 	}
+	if err := p.reactor.Grow(c.limits.Processors); err != nil {
+		c.cancel()
+		return nil, err
+	}
 	return c, nil
 }
 
@@ -100,6 +104,7 @@ func (p *plane) socketFor(l *Listener) (*reactor.Listener, error) {
 }
 
 func (c *change) cancel() {
+	c.plane.reactor.ApplyLimits()
 	for name, l := range c.listeners {
 		if c.plane.listeners[name] == nil {
 			l.socket.Close()
@@ -107,8 +112,7 @@ func (c *change) cancel() {
 	}
 }
 
-// apply fails only if a new processor cannot be given descriptors. The rest of the change stands.
-func (c *change) apply(serving bool) error {
+func (c *change) apply(serving bool) {
 	p := c.plane
 	for name, l := range p.listeners {
 		if c.listeners[name] == nil {
@@ -126,7 +130,7 @@ func (c *change) apply(serving bool) error {
 		}
 	}
 	p.listeners = c.listeners
-	return p.reactor.ApplyLimits()
+	p.reactor.ApplyLimits()
 }
 
 func (p *plane) stopAccepting() {

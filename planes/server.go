@@ -12,12 +12,10 @@
 package planes
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
-	"slices"
 	"sync"
 )
 
@@ -66,27 +64,10 @@ func Listen(cfg Config) (*Server, error) {
 //
 // Routes, Logger, APIStats and Observers stay as they were at Listen. It is an error to add or
 // remove a plane, to change a listener's address or socket options, or to turn its TLS or SASL on
-// or off. After an error in cfg, nothing has changed.
+// or off. After an error, nothing has changed.
 func (s *Server) Reconfigure(cfg Config) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.reconfigure(cfg)
-}
-
-// AddListener binds one more listener for the data plane, and returns its address. It lasts until
-// a Reconfigure that does not name it.
-func (s *Server) AddListener(l Listener) (net.Addr, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	cfg := s.config
-	cfg.Data.Listeners = append(slices.Clone(cfg.Data.Listeners), l)
-	if err := s.reconfigure(cfg); err != nil {
-		return nil, err
-	}
-	return s.planes[0].listeners[cmp.Or(l.Name, dataName)].socket.Addr(), nil
-}
-
-func (s *Server) reconfigure(cfg Config) error {
 	if s.stopping {
 		return errors.New("the server is shutting down")
 	}
@@ -105,12 +86,10 @@ func (s *Server) reconfigure(cfg Config) error {
 		}
 		changes = append(changes, c)
 	}
-	s.config = cfg.clone()
-	var errs []error
 	for _, c := range changes {
-		errs = append(errs, c.apply(s.serving))
+		c.apply(s.serving)
 	}
-	return errors.Join(errs...)
+	return nil
 }
 
 // Addr returns the address that the named listener is bound to, or nil if there is none. A listener

@@ -16,6 +16,7 @@ import (
 type Reply struct {
 	buf     *buffer.Buffer
 	regions *regions
+	spare   *buffer.Buffer
 }
 
 // Begun reports whether the reply has been given its first bytes.
@@ -31,8 +32,12 @@ func (r *Reply) Begin(key int16, correlationID int32, flexible bool, sizeHint in
 
 // BeginBare starts a frame that has no header.
 func (r *Reply) BeginBare(sizeHint int) {
-	if r.buf == nil {
-		r.buf = buffer.Get(PrefixBytes + sizeHint)
+	switch size := PrefixBytes + sizeHint; {
+	case r.buf != nil:
+	case r.spare != nil && cap(r.spare.B) >= size:
+		r.buf, r.spare = r.spare, nil
+	default:
+		r.buf = buffer.Get(size)
 	}
 	r.buf.B = r.buf.B[:PrefixBytes]
 }
@@ -147,6 +152,16 @@ func (r *Reply) Take() (buf *buffer.Buffer, splices []Splice, unused []FileRegio
 	if r.regions != nil {
 		splices, unused = r.regions.placed, r.regions.unused()
 	}
-	*r = Reply{}
+	r.buf, r.regions = nil, nil
 	return buf, splices, unused
+}
+
+// Recycle takes back a buffer whose bytes have been copied. A small one is kept for the next Begin.
+func (r *Reply) Recycle(buf *buffer.Buffer) {
+	const largestSpare = 2 << 10
+	if r.spare == nil && cap(buf.B) <= largestSpare {
+		r.spare = buf
+	} else {
+		buffer.Put(buf)
+	}
 }

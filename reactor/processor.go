@@ -99,7 +99,11 @@ func (p *processor) onEvent(fd int, ev event) {
 	if s.state != stateOpen || !p.read(s, now) {
 		p.attend(s, now)
 	}
-	p.busy.Add(int64(clock.Now() - now))
+	done := clock.Now()
+	if s.conn.InDialogue() {
+		p.poller.stayAwake(done)
+	}
+	p.busy.Add(int64(done - now))
 }
 
 func (p *processor) onWake() bool {

@@ -30,32 +30,40 @@ type Reactor struct {
 // New returns a reactor with its processors running and no listeners.
 func New(channel *requestchannel.Channel) (*Reactor, error) {
 	r := &Reactor{channel: channel, admission: newAdmission(channel), handshakes: newHandshakes(channel)}
-	if err := r.ApplyLimits(); err != nil {
+	if err := r.Grow(channel.Limits().Processors); err != nil {
 		r.Stop()
 		return nil, err
 	}
 	return r, nil
 }
 
-// ApplyLimits brings the reactor into line with its channel's limits. The connections of a
-// processor that is removed move to the others.
-func (r *Reactor) ApplyLimits() error {
-	r.admission.applyLimits()
-	r.handshakes.applyLimits()
-	return r.resize(r.channel.Limits().Processors)
-}
-
-func (r *Reactor) resize(want int) error {
+// Grow adds processors until there are at least n. It is the part of a change of limits that can fail.
+func (r *Reactor) Grow(n int) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	defer func() { r.processorTime.Set(len(r.processors)) }()
-	for len(r.processors) < want {
+	for len(r.processors) < n {
 		p, err := startProcessor(r)
 		if err != nil {
 			return err
 		}
 		r.processors = append(r.processors, p)
+		r.processorTime.Set(len(r.processors))
 	}
+	return nil
+}
+
+// ApplyLimits brings the reactor into line with its channel's limits, which it must have been grown
+// to. The connections of a processor that is removed move to the others.
+func (r *Reactor) ApplyLimits() {
+	r.admission.applyLimits()
+	r.handshakes.applyLimits()
+	r.shrink(r.channel.Limits().Processors)
+}
+
+func (r *Reactor) shrink(want int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.processorTime.Set(want)
 	surplus := r.processors[want:]
 	r.processors = r.processors[:want:want]
 	for _, p := range surplus {
@@ -64,7 +72,6 @@ func (r *Reactor) resize(want int) error {
 		}
 		r.retiredBusy += time.Duration(p.busy.Load())
 	}
-	return nil
 }
 
 // nextProcessor needs r.mu.
@@ -83,7 +90,7 @@ func (r *Reactor) WaitClosed() {
 func (r *Reactor) Stop() {
 	r.WaitClosed()
 	r.handshakes.goroutines.Wait()
-	_ = r.resize(0) // only growing can fail
+	r.shrink(0)
 }
 
 // Stats is what a reactor has done since it started.

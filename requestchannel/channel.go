@@ -56,6 +56,7 @@ func (ch *Channel) Limits() *Limits { return ch.limits.Load() }
 func (ch *Channel) SetLimits(limits Limits) {
 	ch.limits.Store(&limits)
 	ch.queue.resize(limits.QueuedRequests)
+	ch.queue.allowSpinning(!limits.NoSpin)
 	ch.budget.resize(limits.BudgetBytes)
 	for _, c := range ch.connections() {
 		c.Notify()

@@ -76,6 +76,7 @@ type Conn struct {
 	framer        protocol.Framer // the processor's
 	screened      bool            // the processor's: the incomplete frame has passed the screen
 	inBudgetLine  bool            // the processor's: it may still be waiting for memory
+	inDialogue    bool            // the processor's
 	current       *batch          // the worker's: the batch that it is partway through
 	askedToDecode bool            // the worker's: it called BeginDecode in this run
 	sending       segmentList     // the writer's

@@ -134,6 +134,7 @@ func (c *Conn) deliver(frames *buffer.Buffer, partialDelta int, progressed bool,
 	b.addFrames(c, partialDelta)
 
 	schedule := false
+	c.inDialogue = c.inDialogue && frames != nil
 	c.mu.Lock()
 	if c.paused.Load() {
 		c.paused.Store(false)
@@ -154,8 +155,7 @@ func (c *Conn) deliver(frames *buffer.Buffer, partialDelta int, progressed bool,
 	c.mu.Unlock()
 
 	if schedule {
-		c.entryHasSlot = true
-		q.push(&q.ready, c)
+		q.pushRead(c, now)
 	} else {
 		q.freeSlot()
 	}

@@ -82,4 +82,8 @@ type Limits struct {
 	// YieldAfter is how long a busy worker runs before it lets other goroutines, such as the
 	// control plane's, have its thread: 200 microseconds. Negative means never.
 	YieldAfter time.Duration
+
+	// NoSpin turns off a shortcut on Linux: while a single connection sends requests less than 200
+	// microseconds apart, its processor and one worker wait up to 60 for the next without sleeping.
+	NoSpin bool
 }

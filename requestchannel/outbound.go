@@ -50,7 +50,8 @@ func (c *Conn) Send(reply *protocol.Reply, receipt *Receipt) (mustFlush bool) {
 	defer c.mu.Unlock()
 	out := &c.outbox
 	if len(splices) == 0 && len(buf.B) <= joinBytes && out.tail != nil {
-		c.join(buf)
+		c.join(buf.B)
+		reply.Recycle(buf)
 	} else {
 		from := 0
 		for _, s := range splices {
@@ -68,16 +69,15 @@ func (c *Conn) Send(reply *protocol.Reply, receipt *Receipt) (mustFlush bool) {
 }
 
 // join copies a small reply to the end of the outbox, whose last segment always owns its buffer.
-func (c *Conn) join(reply *buffer.Buffer) {
+func (c *Conn) join(reply []byte) {
 	out := &c.outbox
-	if last := out.tail.data; cap(last)-len(last) < len(reply.B) {
-		buf := buffer.Get(max(len(reply.B), min(4*cap(last), joinedBytes)))
+	if last := out.tail.data; cap(last)-len(last) < len(reply) {
+		buf := buffer.Get(max(len(reply), min(4*cap(last), joinedBytes)))
 		out.add(segment{data: buf.B, buf: buf, cost: cap(buf.B)})
 		c.Charge(cap(buf.B))
 	}
-	out.tail.data = append(out.tail.data, reply.B...)
-	out.bytes += int64(len(reply.B))
-	buffer.Put(reply)
+	out.tail.data = append(out.tail.data, reply...)
+	out.bytes += int64(len(reply))
 }
 
 // Flush writes what the socket will take, file regions included, and so is for workers only. It

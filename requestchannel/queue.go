@@ -18,6 +18,7 @@ type queue struct {
 	capacity atomic.Int64
 	slots    atomic.Int64 // taken
 	waiting  atomic.Int64 // line.Len(), readable without the lock
+	pushed   atomic.Bool  // for a spinning taker
 
 	mu        sync.Mutex
 	ready     fifo.Queue[*Conn] // with requests to run
@@ -26,6 +27,7 @@ type queue struct {
 	line      fifo.Queue[*Conn] // waiting for a slot
 	idle      []*Taker          // the most recently idle is last, and is woken first
 	rousing   bool              // a taker has been woken and has not looked yet
+	dialogue  dialogue
 
 	takers              int
 	takerTime, idleTime clock.Integral
@@ -125,9 +127,21 @@ func (q *queue) push(lane *fifo.Queue[*Conn], c *Conn) {
 	q.rouseAndUnlock()
 }
 
+// pushRead queues a connection that its processor has just read, turning its slot into the entry.
+func (q *queue) pushRead(c *Conn, now clock.Instant) {
+	q.mu.Lock()
+	q.dialogue.note(c, now)
+	c.entryHasSlot, c.inDialogue = true, q.dialogue.active()
+	q.ready.Push(c)
+	q.rouseAndUnlock()
+}
+
 // rouseAndUnlock wakes one taker if there is work and none is on its way. That one wakes the next,
 // so a burst costs only as many wake-ups as it can use, and a handler that blocks strands nothing.
 func (q *queue) rouseAndUnlock() {
+	if q.rousing && !q.pushed.Load() {
+		q.pushed.Store(true)
+	}
 	if q.rousing || len(q.idle) == 0 || q.ready.Len()+q.woken.Len() == 0 {
 		q.mu.Unlock()
 		return
@@ -162,6 +176,10 @@ func (ch *Channel) NewTaker() *Taker {
 func (t *Taker) Take() (c *Conn, waited bool) {
 	q := t.queue
 	q.mu.Lock()
+	if q.dialogue.active() && !q.rousing && q.ready.Len()+q.woken.Len() == 0 {
+		q.spinForWork()
+		waited = true
+	}
 	for !t.dismissed && q.ready.Len()+q.woken.Len() == 0 {
 		q.idle = append(q.idle, t)
 		q.idleTime.Set(len(q.idle))

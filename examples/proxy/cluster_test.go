@@ -229,7 +229,9 @@ func TestDeadBrokerClosesOnlyItsOwnConnections(t *testing.T) {
 func TestProxyStartsBeforeItsUpstream(t *testing.T) {
 	port := freePorts(t, 2)
 	p := startProxy(t, fmt.Sprintf("127.0.0.1:%d", port), "--listen", fmt.Sprintf("127.0.0.1:%d", port+1))
-	requireClosed(t, dial(t, p.addr))
+	early := dial(t, p.addr)
+	send(t, early, kmsg.NewPtrApiVersionsRequest(), 1)
+	requireClosed(t, early)
 	startCluster(t, kfake.Ports(port))
 	eventually(t, func() bool { return answers(t, p.addr) })
 	assert.Contains(t, advertised(t, p.addr), kmsg.Produce)

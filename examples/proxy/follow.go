@@ -58,5 +58,5 @@ func (p *proxy) survey(ctx context.Context) error {
 		p.logger.Warn("a broker has no listener", "error", err)
 	}
 	p.versions.Store(&versions)
-	return p.listeners.admit()
+	return nil
 }

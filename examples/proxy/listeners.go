@@ -27,7 +27,6 @@ type listeners struct {
 	base      planes.Config // its one listener is the bootstrap listener
 	bound     *net.TCPAddr  // by that listener
 	fixedPort bool
-	admitting bool
 	nodes     map[int32]*node
 	byName    map[string]*upstream.Broker
 }
@@ -41,7 +40,7 @@ type node struct {
 
 func listenerName(nodeID int32) string { return fmt.Sprintf("broker-%d", nodeID) }
 
-// listen binds the bootstrap listener, which turns clients away until admit is called.
+// listen binds the bootstrap listener.
 func listen(base planes.Config, seeds []string, logger *slog.Logger) (*listeners, error) {
 	server, err := planes.Listen(base)
 	if err != nil {
@@ -56,7 +55,7 @@ func listen(base planes.Config, seeds []string, logger *slog.Logger) (*listeners
 	}
 	l.bootstrap = upstream.NewBroker(l.anyBroker)
 	l.byName = map[string]*upstream.Broker{first.Name: l.bootstrap}
-	return l, l.apply(base)
+	return l, nil
 }
 
 func (l *listeners) brokerBehind(listener string) *upstream.Broker {
@@ -142,18 +141,6 @@ func (l *listeners) bind(nodeID int32, port int) (int32, error) {
 	return n.port, nil
 }
 
-// admit starts to let clients in. Until then they are closed at once, because a client would take
-// an empty list of versions to mean that the cluster will never do.
-func (l *listeners) admit() error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.admitting {
-		return nil
-	}
-	l.admitting = true
-	return l.apply(l.base)
-}
-
 // reconfigure gives every listener new settings.
 func (l *listeners) reconfigure(base planes.Config) error {
 	l.mu.Lock()
@@ -174,9 +161,6 @@ func (l *listeners) apply(cfg planes.Config) error {
 			own.Name, own.Addr = listenerName(nodeID), n.listenAddr
 			cfg.Data.Listeners = append(cfg.Data.Listeners, own)
 		}
-	}
-	if !l.admitting {
-		cfg.Data.Limits.MaxConnectionsPerAddress, cfg.Data.Limits.AddressOverrides = -1, nil
 	}
 	return l.server.Reconfigure(cfg)
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/examples/proxy/internal/policy"
@@ -73,9 +74,14 @@ func (p *proxy) newMux() *handlers.Mux {
 	return mux
 }
 
-func (p *proxy) sharedWithUpstream(_ *handlers.Conn, api protocol.API) (protocol.API, bool) {
+func (p *proxy) sharedWithUpstream(conn *handlers.Conn, api protocol.API) (protocol.API, bool) {
 	if api.Key == kmsg.ApiVersions.Int16() { // which is answered here
 		return api, true
 	}
-	return p.versions.Load().Narrow(api)
+	versions := p.versions.Load()
+	if versions == nil {
+		conn.Close(errors.New("upstream has not answered yet"))
+		return api, false
+	}
+	return versions.Narrow(api)
 }

@@ -50,7 +50,7 @@ func Get(size int) *Buffer {
 
 // Put gives a buffer back. Nothing may refer to its bytes afterwards.
 func Put(b *Buffer) {
-	if poisoners.Load() > 0 {
+	if Poisoning() {
 		Scrub(b.B) // and never lend it again, so that the poison stays visible
 		return
 	}
@@ -73,12 +73,15 @@ func Grow(b *Buffer, size int) *Buffer {
 
 // Scrub overwrites bytes that their borrower has given back, if poisoning is on.
 func Scrub(freed []byte) {
-	if poisoners.Load() > 0 {
+	if Poisoning() {
 		for i := range freed {
 			freed[i] = Poison
 		}
 	}
 }
+
+// Poisoning reports whether what is freed must be overwritten, and not reused.
+func Poisoning() bool { return poisoners.Load() > 0 }
 
 // StartPoisoning makes the whole process overwrite what it frees, until stop is called.
 func StartPoisoning() (stop func()) {

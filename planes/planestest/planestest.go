@@ -1,7 +1,8 @@
 // Package planestest starts real Sluice servers on loopback for tests.
 //
 // While one is running, the process overwrites each buffer that it frees with the byte 0xDB and
-// never reuses it. A handler that keeps a request's bytes past their loan then sees plain garbage.
+// never reuses it. A handler that keeps a request's bytes past their loan then sees plain garbage,
+// and one that keeps the request or response itself finds it emptied.
 package planestest
 
 import (

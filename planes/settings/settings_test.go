@@ -114,7 +114,7 @@ func TestDefaultsAreTheFrameworks(t *testing.T) {
 func TestLimitsAndQuotas(t *testing.T) {
 	options := withLines(t,
 		"num.network.threads=2", "num.io.threads=99", "queued.max.requests=5", "queued.max.request.bytes=2097152",
-		"max.overlapping.requests=6", "io.thread.yield.us=7", "connections.max.idle.ms=-1", "socket.read.timeout.ms=8",
+		"max.overlapping.requests=6", "io.thread.yield.us=7", "socket.spin.enable=false", "connections.max.idle.ms=-1", "socket.read.timeout.ms=8",
 		"socket.write.timeout.ms=9", "socket.close.grace.ms=10", "max.connections=11", "max.connection.creation.rate=12",
 		"max.connections.per.ip=0", "max.connections.per.ip.overrides=127.0.0.1:13,[::1]:14",
 		"quota.ips.<default>.connection_creation_rate=15", "max.handshakes=16", "connection.authentication.timeout.ms=17",
@@ -127,7 +127,7 @@ func TestLimitsAndQuotas(t *testing.T) {
 	assert.Empty(t, s.Warnings())
 	assert.Equal(t, planes.Limits{
 		Processors: 2, Workers: 4, QueuedRequests: 5, BudgetBytes: 2 << 20, MaxRequestBytes: 1 << 20, MaxOverlappingRequests: 6,
-		YieldAfter: 7 * time.Microsecond, IdleTimeout: math.MaxInt64, ReadTimeout: 8 * time.Millisecond,
+		NoSpin: true, YieldAfter: 7 * time.Microsecond, IdleTimeout: math.MaxInt64, ReadTimeout: 8 * time.Millisecond,
 		WriteTimeout: 9 * time.Millisecond, CloseGrace: 10 * time.Millisecond, MaxConnections: 11, ConnectionsPerSecond: 12,
 		MaxConnectionsPerAddress: -1, AddressOverrides: map[netip.Addr]int{netip.MustParseAddr("127.0.0.1"): 13, netip.IPv6Loopback(): 14},
 		ConnectionsPerSecondPerAddress: 15, MaxHandshakes: 16, LoginTimeout: 17 * time.Millisecond, FailedLoginDelay: -1, MaxLoginBytes: 1800,

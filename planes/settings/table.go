@@ -92,6 +92,8 @@ var table = []row{
 		plane: into(number(16, 1<<30), func(l *limits) *int { return &l.MaxRequestBytes })},
 	{name: "max.overlapping.requests", fallback: "16", traits: live,
 		plane: into(number(1, 1024), func(l *limits) *int { return &l.MaxOverlappingRequests })},
+	{name: "socket.spin.enable", fallback: "true", traits: live,
+		plane: into(oneOf(map[string]bool{"true": false, "false": true}), func(l *limits) *bool { return &l.NoSpin })},
 	{name: "io.thread.yield.us", fallback: "200", traits: live,
 		plane: into(except("-1", -1, duration(1, time.Microsecond)), func(l *limits) *time.Duration { return &l.YieldAfter })},
 

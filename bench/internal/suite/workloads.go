@@ -108,7 +108,7 @@ func workloads(idleConnections int) []workload {
 		measure:     controlLatency(load.Shape{Connections: 256, Depth: 16}),
 		work:        200 * time.Microsecond,
 		control:     true,
-maxRounds: 3,
+		maxRounds:   3,
 		targets: []report.Target{{
 			Name: "round of 16 / control, p50",
 			Of:   sluice.figure(report.P50), Over: sluice.figure(report.ControlP50),

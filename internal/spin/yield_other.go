@@ -1,0 +1,9 @@
+//go:build !linux
+
+package spin
+
+// Supported says whether this system can spin without keeping other threads from the CPU.
+const Supported = false
+
+// Yield is never needed where spinning is not Supported.
+func Yield() {}
