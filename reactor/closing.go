@@ -73,7 +73,7 @@ func (p *processor) discard(s *socket) {
 func (p *processor) close(s *socket) {
 	s.state = stateClosed
 	s.alarm.Stop()
-	delete(p.sockets, s.fd)
+	p.sockets[s.fd] = nil
 	p.poller.remove(s.fd)
 	_ = unix.Close(s.fd)
 	if s.tls != nil {

@@ -17,6 +17,10 @@ const (
 	attendedPerTurn = 256
 )
 
+// eventsPerTiming spares most events a second reading of the clock. Being prime, it does not fall
+// into step with a client's pattern.
+const eventsPerTiming = 7
+
 // processor is an event loop and the sockets that it owns.
 type processor struct {
 	reactor   *Reactor
@@ -26,7 +30,8 @@ type processor struct {
 	busy      atomic.Int64 // nanoseconds
 	stopped   chan struct{}
 
-	sockets  map[int]*socket // by descriptor
+	sockets  []*socket // by descriptor
+	events   uint
 	scratch  []byte
 	attended []*requestchannel.Conn
 }
@@ -41,7 +46,6 @@ func startProcessor(r *Reactor) (*processor, error) {
 		poller:    poller,
 		responses: requestchannel.NewResponseQueue(poller.wake),
 		stopped:   make(chan struct{}),
-		sockets:   make(map[int]*socket),
 		scratch:   make([]byte, scratchBytes),
 		attended:  make([]*requestchannel.Conn, 0, attendedPerTurn),
 	}
@@ -62,15 +66,24 @@ func (p *processor) stop() (orphans []*socket) {
 	<-p.stopped
 	for _, c := range p.responses.Close() {
 		if s := c.Transport().(*socket); s.state != stateClosed {
-			p.sockets[s.fd] = s
+			p.track(s)
 		}
 	}
 	p.poller.close()
 	for _, s := range p.sockets {
-		s.adopted = false
-		orphans = append(orphans, s)
+		if s != nil {
+			s.adopted = false
+			orphans = append(orphans, s)
+		}
 	}
 	return orphans
+}
+
+func (p *processor) track(s *socket) {
+	if missing := s.fd + 1 - len(p.sockets); missing > 0 {
+		p.sockets = append(p.sockets, make([]*socket, missing)...)
+	}
+	p.sockets[s.fd] = s
 }
 
 // onEvent never gets an earlier socket's event for a reused descriptor. A round of events holds
@@ -99,11 +112,12 @@ func (p *processor) onEvent(fd int, ev event) {
 	if s.state != stateOpen || !p.read(s, now) {
 		p.attend(s, now)
 	}
-	done := clock.Now()
 	if s.conn.InDialogue() {
-		p.poller.stayAwake(done)
+		p.poller.stayAwake(now)
 	}
-	p.busy.Add(int64(done - now))
+	if p.events++; p.events%eventsPerTiming == 0 {
+		p.busy.Add(eventsPerTiming * int64(clock.Now()-now))
+	}
 }
 
 func (p *processor) onWake() bool {
@@ -129,7 +143,7 @@ func (p *processor) onWake() bool {
 // reports what is ready as it registers, so no edge is lost on the way.
 func (p *processor) adopt(s *socket) {
 	s.adopted = true
-	p.sockets[s.fd] = s
+	p.track(s)
 	if err := p.poller.add(s.fd); err != nil {
 		s.conn.Abort(requestchannel.SocketFailed, err)
 	}
@@ -154,10 +168,13 @@ func (p *processor) read(s *socket, now clock.Instant) bool {
 			break
 		}
 		err := s.conn.Fill(src, p.scratch, now)
+		if err == nil {
+			continue
+		}
 		if errors.Is(err, requestchannel.ErrPaused) {
 			break
 		}
-		if err != nil && !errors.Is(err, requestchannel.ErrWouldBlock) {
+		if !errors.Is(err, requestchannel.ErrWouldBlock) {
 			endInput(s.conn, err)
 			return false
 		}

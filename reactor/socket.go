@@ -76,15 +76,18 @@ func (s *socket) Read(p []byte) (int, error) {
 	if s.quota == 0 {
 		return 0, errQuotaRead
 	}
-	n, err := retry(func() (int, error) { return unix.Read(s.fd, p) })
+	n, err := receive(s.fd, p)
 	switch {
+	case n > 0:
+	case errors.Is(err, unix.EINTR):
+		return s.Read(p)
 	case errors.Is(err, unix.EAGAIN):
 		s.readable = false
 		return 0, requestchannel.ErrWouldBlock
 	case err != nil:
 		s.readable, s.sawEOF = false, true
 		return 0, requestchannel.ErrPeerGone
-	case n == 0:
+	default:
 		s.readable, s.sawEOF = false, true
 		return 0, io.EOF
 	}
@@ -112,7 +115,11 @@ func (s *socket) Write(chunks [][]byte, more bool) (int, error) {
 }
 
 func (s *socket) sendOne(p []byte) (int, error) {
-	return writeResult(retry(func() (int, error) { return unix.Write(s.fd, p) }))
+	n, err := send(s.fd, p)
+	if err != nil && errors.Is(err, unix.EINTR) {
+		return s.sendOne(p)
+	}
+	return writeResult(n, err)
 }
 
 func writeResult(n int, err error) (int, error) {

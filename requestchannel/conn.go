@@ -79,6 +79,7 @@ type Conn struct {
 	inDialogue    bool            // the processor's
 	current       *batch          // the worker's: the batch that it is partway through
 	askedToDecode bool            // the worker's: it called BeginDecode in this run
+	chunks        [][]byte        // the writer's: reused for each write
 	sending       segmentList     // the writer's
 
 	mu            sync.Mutex

@@ -58,6 +58,9 @@ func (c *Conn) Fill(src io.Reader, scratch []byte, now clock.Instant) error {
 	after, _ := c.framer.Partial()
 	c.deliver(frames, c.framer.Held()-heldBefore, len(after)/progressBytes > len(before)/progressBytes, now)
 
+	if err == nil && !c.MidFrame() {
+		return nil
+	}
 	if errors.Is(err, protocol.ErrBadFrame) {
 		c.EndInput(tooLarge, err)
 		return ErrInputEnded

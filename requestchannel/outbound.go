@@ -3,7 +3,6 @@ package requestchannel
 import (
 	"errors"
 	"os"
-	"sync"
 	"time"
 
 	"github.com/sluice/sluice/internal/buffer"
@@ -215,13 +214,13 @@ func (c *Conn) writeRegion(s *segment) (int, error) {
 	return n, err
 }
 
-var chunkArrays = sync.Pool{New: func() any { return new([16][]byte) }}
+// maxChunks bounds a vectored write.
+const maxChunks = 16
 
 // writeBytes sends the leading byte segments in one call.
 func (c *Conn) writeBytes() (int, error) {
-	array := chunkArrays.Get().(*[16][]byte)
-	chunks, s := array[:0], c.sending.head
-	for ; s != nil && !s.isFile && len(chunks) < len(array); s = s.next {
+	chunks, s := c.chunks[:0], c.sending.head
+	for ; s != nil && !s.isFile && len(chunks) < maxChunks; s = s.next {
 		if s.began == 0 && (s.receipts != nil || s.buf == nil) {
 			s.began = clock.Now()
 		}
@@ -229,7 +228,7 @@ func (c *Conn) writeBytes() (int, error) {
 	}
 	n, err := c.transport.Write(chunks, s != nil && s.region.Length > 0)
 	clear(chunks)
-	chunkArrays.Put(array)
+	c.chunks = chunks
 
 	for s, left := c.sending.head, n; left > 0; s = s.next {
 		taken := min(left, len(s.data))

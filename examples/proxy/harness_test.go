@@ -112,7 +112,10 @@ func ask[Resp kmsg.Response](t *testing.T, addr string, req interface {
 func answers(t *testing.T, addr string) bool {
 	client := planestest.NewClient(dial(t, addr))
 	defer client.Close()
-	_, err := client.Request(t.Context(), &kmsg.MetadataRequest{Version: 1})
+	_, err := client.Request(t.Context(), &kmsg.ApiVersionsRequest{})
+	if err == nil {
+		_, err = client.Request(t.Context(), &kmsg.MetadataRequest{Version: 1})
+	}
 	return err == nil
 }
 
