@@ -207,6 +207,8 @@ func (t *table) matchVersion(r *route, head []byte, length int) (_ *route, flexi
 	if length > r.maxBytes {
 		return nil, false, fmt.Errorf("a %s request of %d bytes is above its route's limit of %d", api.Name(), length, r.maxBytes)
 	}
-	defer recoverInto(&err) // a route's Flexible is user code, given a version that the client chose
+	if api.Flexible != nil {
+		defer recoverInto(&err) // it is user code, given a version that the client chose
+	}
 	return r, api.IsFlexible(version), nil
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/clock"
+	"github.com/sluice/sluice/internal/spin"
 	"github.com/sluice/sluice/protocol"
 	"github.com/sluice/sluice/requestchannel"
 )
@@ -35,7 +36,7 @@ type worker struct {
 
 	now       clock.Instant // read after each call
 	yieldedAt clock.Instant
-	runEnd    clock.Instant
+	runStart  clock.Instant
 	calls     int   // in this run
 	active    *Call // whose code is running
 	spares    spares
@@ -77,8 +78,8 @@ func (w *worker) run(c *Conn) {
 		c.close(w.now)
 		return
 	}
-	w.calls, w.runEnd = 0, w.now.Add(runTime)
-	for w.calls < runCalls && w.now < w.runEnd {
+	w.calls, w.runStart = 0, w.now
+	for w.calls < runCalls && w.now.Sub(w.runStart) < runTime {
 		if !w.step(c) {
 			return
 		}
@@ -243,6 +244,9 @@ func recoverInto(err *error) {
 // would otherwise leave the control plane waiting 10 ms behind each of them.
 func (w *worker) yieldIfDue() {
 	if after := w.pool.channel.Limits().YieldAfter; after >= 0 && w.now.Sub(w.yieldedAt) >= after {
+		if w.now.Sub(w.runStart) >= after {
+			spin.Yield() // after a long run, the control plane's threads may be waiting for the CPU itself
+		}
 		runtime.Gosched()
 		w.yieldedAt = clock.Now()
 	}

@@ -5,5 +5,5 @@ package spin
 // Supported says whether this system can spin without keeping other threads from the CPU.
 const Supported = false
 
-// Yield is never needed where spinning is not Supported.
+// Yield does nothing here.
 func Yield() {}

@@ -9,9 +9,9 @@ import (
 	"go.uber.org/automaxprocs/maxprocs"
 )
 
-// headroom is the number of Ps beyond the CPUs. A processor that waits for its sockets keeps its P
-// until the runtime takes it back, and the control plane needs one free while data workers fill the rest.
-const headroom = 2
+// headroom is the number of Ps beyond the CPUs: one for each processor of the two default planes,
+// because a processor that waits for its sockets keeps its P until the runtime takes it back.
+const headroom = 4
 
 // Set sizes GOMAXPROCS to the CPUs that the process may use, container quota included, plus
 // headroom for the event loops, and returns the result. Call it once, at the start of main. A
