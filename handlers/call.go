@@ -154,7 +154,7 @@ func (c *Call) BeforeReply(hook func() error) { c.beforeReply = append(c.beforeR
 // be. Hooks run in the order added, on any goroutine. They must not block or use the Call.
 func (c *Call) OnDone(hook func(Outcome)) {
 	if c.watch == nil {
-		c.watch = new(watch)
+		c.watch = newWatch()
 	}
 	c.watch.hooks = append(c.watch.hooks, hook)
 }

@@ -2,6 +2,7 @@ package handlers
 
 import (
 	"net"
+	"sync"
 	"time"
 
 	"github.com/sluice/sluice/internal/clock"
@@ -79,18 +80,25 @@ type watch struct {
 	answered clock.Instant
 }
 
+var watches = sync.Pool{New: func() any { return new(watch) }}
+
+func newWatch() *watch { return watches.Get().(*watch) }
+
 // record notes everything that is known once the call's own code has finished.
 func (w *watch) record(c *Call, now clock.Instant) {
 	w.conn, w.stats, w.received, w.answered = c.conn, c.route.stats, c.received, now
 	w.receipt.Holder = w
 	o, conn := &w.outcome, c.conn
+	o.Version, o.ErrorCode = c.version, c.route.errorCode(c.response)
+	o.RequestBytes, o.ReplyBytes = int(c.requestBytes), int(c.replyBytes)
+	o.Queue, o.Local, o.Delayed = c.started.Sub(c.received), c.local, now.Sub(c.started)-c.local
+	if len(w.hooks)+len(conn.pool.observers) == 0 {
+		return // the statistics need no more
+	}
 	o.Plane, o.Listener, o.RemoteAddr, o.Principal = conn.pool.plane, conn.Listener(), conn.RemoteAddr(), conn.principal
 	o.SoftwareName, o.SoftwareVersion = conn.Software()
-	o.API, o.Key, o.Version, o.CorrelationID, o.ClientID = c.route.name, c.key, c.version, c.correlationID, c.clientID
-	o.ErrorCode = c.route.errorCode(c.response)
-	o.RequestBytes, o.ReplyBytes = int(c.requestBytes), int(c.replyBytes)
+	o.API, o.Key, o.CorrelationID, o.ClientID = c.route.name, c.key, c.correlationID, c.clientID
 	o.Received = c.received.Time()
-	o.Queue, o.Local, o.Delayed = c.started.Sub(c.received), c.local, now.Sub(c.started)-c.local
 }
 
 // Settled implements requestchannel.ReceiptHolder.
@@ -120,4 +128,6 @@ func (w *watch) finish(result Result, err error, now clock.Instant) {
 	for _, observe := range w.conn.pool.observers {
 		w.conn.pipe.RunHook("an observer", func() { observe(*o) })
 	}
+	*w = watch{}
+	watches.Put(w)
 }

@@ -188,7 +188,7 @@ func (c *Conn) newCall(r *route, h protocol.RequestHeader, flexible bool, bodyBy
 	call.requestBytes = int32(protocol.PrefixBytes + len(call.frame.Bytes))
 	call.noReply = !protocol.ExpectsReply(h.Key, h.Version, call.Body())
 	if c.pool.keepsStats || len(c.pool.observers) > 0 {
-		call.watch = new(watch)
+		call.watch = newWatch()
 	}
 	return call
 }

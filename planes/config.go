@@ -27,8 +27,7 @@ type Config struct {
 	// Logger is told why connections were closed, at a limited rate. Nil means slog.Default.
 	Logger *slog.Logger
 
-	// APIStats makes [Server.Snapshot] include counts, bytes and stage times for each API. It costs
-	// an allocation a request.
+	// APIStats makes [Server.Snapshot] include counts, bytes and stage times for each API.
 	APIStats bool
 
 	// Observers are given the outcome of every call, for tracing or for [handlers.LogRequests].

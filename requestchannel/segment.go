@@ -86,7 +86,9 @@ func (c *Conn) settleHead(written bool) {
 	}
 	c.releaseRegion(s.region)
 	c.Charge(-s.cost)
-	for r := s.receipts; r != nil; r = r.next {
+	for s.receipts != nil {
+		r := s.receipts
+		s.receipts = r.next // first, as the holder may reuse the receipt
 		r.Holder.Settled(written, s.began)
 	}
 	*s = segment{}
