@@ -12,8 +12,8 @@ import (
 // answered. Its time goes in waking threads, so its processor and one worker spin briefly between
 // requests instead of sleeping. Any other connection, or a pause, ends it.
 const (
-	dialogueGap      = 200 * time.Microsecond
-	dialogueRequests = 8
+	dialogueGap      = 500 * time.Microsecond
+	dialogueRequests = 3
 )
 
 // dialogue is guarded by queue.mu.

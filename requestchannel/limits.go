@@ -83,7 +83,7 @@ type Limits struct {
 	// control plane's, have its thread: 200 microseconds. Negative means never.
 	YieldAfter time.Duration
 
-	// NoSpin turns off a shortcut on Linux: while a single connection sends requests less than 200
-	// microseconds apart, its processor and one worker wait up to 60 for the next without sleeping.
+	// NoSpin turns off a shortcut on Linux: while a single connection sends requests less than 500
+	// microseconds apart, its processor and one worker wait up to 80 for the next without sleeping.
 	NoSpin bool
 }

@@ -5,4 +5,4 @@ package spin
 import "time"
 
 // For is how long a thread spins before it goes to sleep after all.
-const For = 60 * time.Microsecond
+const For = 80 * time.Microsecond
