@@ -46,7 +46,16 @@ type route struct {
 	name      string
 	stats     *routeStats // shared by the routes of that name
 	findError errorFinder
-	replyHint atomic.Int32 // the size of a recent reply, to choose the next one's buffer
+	replyHint atomic.Int32 // about the size of the last reply, as a guess at the next
+}
+
+// noteReply rounds to whole KiB, so that a run of like replies does not keep writing a shared word.
+func (r *route) noteReply(bytes int) {
+	const granule, fitsAnyBuffer, largest = 1 << 10, 200, 1 << 20
+	hint := int32(min(bytes, largest)-fitsAnyBuffer+granule-1) / granule * granule
+	if hint != r.replyHint.Load() {
+		r.replyHint.Store(hint)
+	}
 }
 
 // table is a frozen Mux. It drives dispatch, header versions and the ApiVersions answer.

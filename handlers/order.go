@@ -98,13 +98,8 @@ func (c *Call) encode() (err error) {
 		if err := c.reply.Encode(c.response); err != nil {
 			return err
 		}
-		// Whole KiB keep the shared word from being written by every reply.
-		const granule, largest = 1 << 10, 1 << 20
-		hint := int32(min(c.reply.Len(), largest))
-		if hint = (hint + granule - 200) / granule * granule; hint != c.route.replyHint.Load() {
-			c.route.replyHint.Store(hint)
-		}
 	}
+	c.route.noteReply(c.reply.Len())
 	size, err := c.reply.Seal()
 	c.replyBytes = int32(size)
 	return err
@@ -203,8 +198,20 @@ func (c *Conn) nextDue(draining bool, now clock.Instant) *Call {
 	return nil
 }
 
+// mayStart asks the budget about a request of the given size on route r.
+func (c *Conn) mayStart(r *route, frameBytes int) bool {
+	const modestRequest, modestReply = 1 << 10, 16 << 10
+	if frameBytes <= modestRequest && r.replyHint.Load() <= modestReply {
+		return c.pipe.MayRun(requestchannel.Modest)
+	}
+	return c.pipe.MayRun(requestchannel.Ordinary)
+}
+
 func (c *Conn) mayResume(call *Call) bool {
-	return c.pipe.MayRun(c.pending.Len() > 1 && c.pending.At(0) == call && c.pending.At(1).state == answered)
+	if c.pending.Len() > 1 && c.pending.At(0) == call && c.pending.At(1).state == answered {
+		return c.pipe.MayRun(requestchannel.Unblocking)
+	}
+	return c.pipe.MayRun(requestchannel.Ordinary)
 }
 
 // setAlarm makes sure that the connection gets a worker when a parked call next needs one.

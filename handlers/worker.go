@@ -130,7 +130,7 @@ func (w *worker) start(c *Conn, frame []byte) bool {
 		c.pipe.Refuse(requestchannel.BadRequest, err)
 		return true
 	}
-	if !c.admits(r) || !c.pipe.MayRun(false) {
+	if !c.admits(r) || !c.mayStart(r, len(frame)) {
 		return false
 	}
 	header, body := protocol.RequestHeader{Key: r.api.Key}, frame

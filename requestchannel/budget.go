@@ -34,8 +34,8 @@ type budget struct {
 
 const lightBytes = 16 << 10
 
-// claim is a connection's place in the budget's lines. It is guarded by budget.mu.
-type claim struct {
+// place is where a connection stands in the budget's lines. It is guarded by budget.mu.
+type place struct {
 	readLine     *fifo.Queue[*Conn]
 	cost         int64 // of the read that it waits for
 	frameBytes   int
@@ -57,8 +57,9 @@ func (b *budget) fits(cost int, eighths int64) bool {
 
 // overdrawn reports whether handlers must wait, leaving some bytes out of account.
 func (b *budget) overdrawn(disregarded int64) bool {
-	// Frames alone must not stop handlers, because only running them frees frames.
-	return b.used.Load()-disregarded > b.eighths(8) && b.results.Load() > b.eighths(2)
+	// Frames alone must not stop handlers, because only running them frees frames. The last
+	// quarter is for modest calls and for the replies already being made.
+	return b.used.Load()-disregarded > b.eighths(6) && b.results.Load() > b.eighths(2)
 }
 
 // addFrames changes the bytes of input that c holds. No lock may be held if delta is negative.
@@ -91,13 +92,13 @@ func (b *budget) waitToRead(c *Conn, cost, frameBytes int, light bool) {
 		line = &b.light
 	}
 	b.mu.Lock()
-	if c.claim.readLine != line {
+	if c.place.readLine != line {
 		b.leaveReadLine(c)
-		c.claim.readLine = line
+		c.place.readLine = line
 		line.Push(c)
 		b.waiting.Add(1)
 	}
-	c.claim.cost, c.claim.frameBytes = int64(cost), frameBytes
+	c.place.cost, c.place.frameBytes = int64(cost), frameBytes
 	b.mu.Unlock()
 	b.startedWaiting()
 }
@@ -105,8 +106,8 @@ func (b *budget) waitToRead(c *Conn, cost, frameBytes int, light bool) {
 // waitToRun has c woken when the budget is no longer overdrawn.
 func (b *budget) waitToRun(c *Conn) {
 	b.mu.Lock()
-	if !c.claim.waitingToRun {
-		c.claim.waitingToRun = true
+	if !c.place.waitingToRun {
+		c.place.waitingToRun = true
 		b.runners.Push(c)
 		b.waiting.Add(1)
 	}
@@ -123,9 +124,9 @@ func (b *budget) startedWaiting() {
 }
 
 func (b *budget) leaveReadLine(c *Conn) {
-	if line := c.claim.readLine; line != nil {
+	if line := c.place.readLine; line != nil {
 		line.Remove(c)
-		c.claim.readLine = nil
+		c.place.readLine = nil
 		b.waiting.Add(-1)
 	}
 }
@@ -155,7 +156,7 @@ func (b *budget) serveLines() {
 		// each time serves it from both ends, so a newcomer does not wait behind every hoarder.
 		for i := b.runners.Len() - 1; i >= 0; i-- {
 			c := b.runners.At(i)
-			c.claim.waitingToRun = false
+			c.place.waitingToRun = false
 			c.Wake()
 		}
 		b.waiting.Add(-int64(b.runners.Len()))
@@ -178,9 +179,9 @@ func (b *budget) admitsFinisher() bool {
 }
 
 func (b *budget) serveReaders(line *fifo.Queue[*Conn], ceiling int64) {
-	for room := ceiling - b.used.Load(); line.Len() > 0 && line.At(0).claim.cost <= room; {
+	for room := ceiling - b.used.Load(); line.Len() > 0 && line.At(0).place.cost <= room; {
 		c := line.At(0)
-		room -= c.claim.cost
+		room -= c.place.cost
 		b.leaveReadLine(c)
 		c.Notify()
 	}
@@ -192,7 +193,7 @@ func (b *budget) nextFinisher() *Conn {
 	best := b.heavy.At(0)
 	if b.smallestNext = !b.smallestNext; b.smallestNext {
 		for i := range b.heavy.Len() {
-			if c := b.heavy.At(i); c.claim.frameBytes < best.claim.frameBytes {
+			if c := b.heavy.At(i); c.place.frameBytes < best.place.frameBytes {
 				best = c
 			}
 		}

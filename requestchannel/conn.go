@@ -70,7 +70,7 @@ type Conn struct {
 	blocked       atomic.Bool   // the socket refused the last write
 	writableEdges atomic.Uint32 // counts the socket's reports that it has room
 	entryHasSlot  bool          // set before it is queued, and cleared as it is taken
-	claim         claim
+	place         place
 	decode        decodeClaim
 
 	framer        protocol.Framer // the processor's

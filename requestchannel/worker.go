@@ -37,14 +37,29 @@ func (c *Conn) Next() Frame {
 	return Frame{Bytes: frame, batch: b}
 }
 
+// Claim is a call's case for running while the budget is short.
+type Claim uint8
+
+const (
+	// Ordinary calls wait.
+	Ordinary Claim = iota
+	// Modest calls are small and likely to have small replies. They may use the last of the budget.
+	Modest
+	// Unblocking calls hold back their connection's other replies, and are not held up by those.
+	Unblocking
+)
+
 // MayRun reports whether the budget allows a handler to start. If not, the connection is woken
-// when it does. A call that unblocks the connection's own replies is not held up by their size.
-func (c *Conn) MayRun(unblocks bool) bool {
-	var own int64
-	if unblocks {
-		own = c.held.Load()
+// when it does.
+func (c *Conn) MayRun(claim Claim) bool {
+	var disregarded int64
+	switch claim {
+	case Modest:
+		disregarded = c.ch.budget.eighths(2)
+	case Unblocking:
+		disregarded = c.held.Load()
 	}
-	if !c.ch.budget.overdrawn(own) {
+	if !c.ch.budget.overdrawn(disregarded) {
 		return true
 	}
 	c.ch.budget.waitToRun(c)
