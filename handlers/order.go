@@ -211,7 +211,7 @@ func (c *Conn) mayResume(call *Call) bool {
 	if c.pending.Len() > 1 && c.pending.At(0) == call && c.pending.At(1).state == answered {
 		return c.pipe.MayRun(requestchannel.Unblocking)
 	}
-	return c.pipe.MayRun(requestchannel.Ordinary)
+	return c.mayStart(call.route, 0) // its request is paid for
 }
 
 // setAlarm makes sure that the connection gets a worker when a parked call next needs one.

@@ -57,9 +57,9 @@ func (b *budget) fits(cost int, eighths int64) bool {
 
 // overdrawn reports whether handlers must wait, leaving some bytes out of account.
 func (b *budget) overdrawn(disregarded int64) bool {
-	// Frames alone must not stop handlers, because only running them frees frames. The last
-	// quarter is for modest calls and for the replies already being made.
-	return b.used.Load()-disregarded > b.eighths(6) && b.results.Load() > b.eighths(2)
+	// Frames alone must not stop handlers, because only running them frees frames. The rest
+	// is for modest calls and for the replies already being made.
+	return b.used.Load()-disregarded > b.eighths(5) && b.results.Load() > b.eighths(2)
 }
 
 // addFrames changes the bytes of input that c holds. No lock may be held if delta is negative.

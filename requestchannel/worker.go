@@ -55,7 +55,7 @@ func (c *Conn) MayRun(claim Claim) bool {
 	var disregarded int64
 	switch claim {
 	case Modest:
-		disregarded = c.ch.budget.eighths(2)
+		disregarded = c.ch.budget.eighths(3)
 	case Unblocking:
 		disregarded = c.held.Load()
 	}
