@@ -1,0 +1,67 @@
+package peer
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	maxLoginTokens = 16
+
+	// minRenewalInterval is how often a server lets a connection log in again.
+	minRenewalInterval = time.Second
+)
+
+// logIn authenticates, for the first time or again (KIP-368).
+func (c *Conn) logIn(ctx context.Context) error {
+	mechanism, started := c.dialer.SASL(), time.Now()
+	resp, err := c.request(&kmsg.SASLHandshakeRequest{Version: 1, Mechanism: mechanism.Name()})
+	if err != nil {
+		return err
+	}
+	handshake := resp.(*kmsg.SASLHandshakeResponse)
+	if err := kerr.ErrorForCode(handshake.ErrorCode); err != nil {
+		return fmt.Errorf("cannot log in with %s where %.200q is offered: %w", mechanism.Name(), handshake.SupportedMechanisms, err)
+	}
+	accepted := time.Now()
+
+	session, token, err := mechanism.Authenticate(ctx, c.addr)
+	if err != nil {
+		return err
+	}
+	for range maxLoginTokens {
+		resp, err := c.request(&kmsg.SASLAuthenticateRequest{Version: 1, SASLAuthBytes: token})
+		if err != nil {
+			return err
+		}
+		answer := resp.(*kmsg.SASLAuthenticateResponse)
+		if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {
+			return fmt.Errorf("cannot log in with %s: %w", mechanism.Name(), err)
+		}
+		var done bool
+		if done, token, err = session.Challenge(answer.SASLAuthBytes); err != nil {
+			return fmt.Errorf("cannot log in with %s: %w", mechanism.Name(), err)
+		}
+		if done && len(token) == 0 {
+			c.renewAt = renewalTime(started, accepted, time.Duration(answer.SessionLifetimeMillis)*time.Millisecond)
+			return nil
+		}
+	}
+	return fmt.Errorf("%s did not finish in %d tokens", mechanism.Name(), maxLoginTokens)
+}
+
+// renewalTime leaves a quarter of the lifetime for a request to reach the server.
+func renewalTime(started, accepted time.Time, lifetime time.Duration) time.Time {
+	if lifetime <= 0 {
+		return time.Time{}
+	}
+	due, allowed := started.Add(lifetime/4*3), accepted.Add(minRenewalInterval)
+	if due.Before(allowed) {
+		return allowed
+	}
+	return due
+}
