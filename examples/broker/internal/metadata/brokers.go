@@ -1,0 +1,87 @@
+package metadata
+
+import (
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/sluice/sluice/examples/broker/internal/reject"
+)
+
+// MaxBrokers is how many ids a cluster may ever register.
+const MaxBrokers = 1000
+
+// Registration returns the broker, unless another process has taken its id.
+func (m *Image) Registration(ref BrokerRef) (Broker, error) {
+	b, ok := m.brokers[ref.ID]
+	if !ok || b.Epoch != ref.Epoch {
+		return b, reject.With(kerr.StaleBrokerEpoch, "broker %d is not registered with epoch %d", ref.ID, ref.Epoch)
+	}
+	return b, nil
+}
+
+// register admits a new process, fenced.
+func (d *draft) register(b Broker) error {
+	old, known := d.brokers[b.ID]
+	switch {
+	case b.ID < 0 || b.Incarnation == "" || b.Directory == "":
+		return reject.With(kerr.InvalidRequest, "a registration needs a node id, an incarnation and a directory id")
+	case !known && len(d.brokers) >= MaxBrokers:
+		return reject.With(kerr.PolicyViolation, "the cluster already has %d brokers, which is the limit", MaxBrokers)
+	case known && old.Incarnation == b.Incarnation: // a retry
+		return nil
+	case known && !old.Fenced:
+		return reject.With(kerr.DuplicateBrokerRegistration, "another process is still registered as broker %d", b.ID)
+	}
+	b.Epoch, b.Fenced, b.ShuttingDown = d.Version, true, false
+	d.putBrokers(b)
+	if known && old.Directory != b.Directory {
+		d.forgetData(b.ID)
+	}
+	return nil
+}
+
+// forgetData takes a broker with a new disk out of the ISRs that it was left in. Otherwise it could
+// be elected with an empty log, and the other replicas would truncate theirs to match.
+func (d *draft) forgetData(id int32) {
+	for t := range d.Topics() {
+		for i, p := range t.Partitions {
+			if len(p.Replicas) > 1 && slices.Contains(p.ISR, id) {
+				t = d.edit(t)
+				t.Partitions[i] = p.with(p.Leader, filter(p.ISR, func(member int32) bool { return member != id }))
+			}
+		}
+	}
+}
+
+func (d *draft) readvertise(update *Broker) error {
+	b, err := d.Registration(BrokerRef{update.ID, update.Epoch})
+	if err == nil {
+		b.Endpoints, b.ReplicaAddr = update.Endpoints, update.ReplicaAddr
+		d.putBrokers(b)
+	}
+	return err
+}
+
+func (d *draft) changeBroker(ref BrokerRef, change func(*Broker)) error {
+	b, err := d.Registration(ref)
+	if err == nil {
+		change(&b)
+		d.putBrokers(b)
+		d.settleAll()
+	}
+	return err
+}
+
+// fence takes all the brokers in one step, so that an ISR which loses every member keeps them all.
+func (d *draft) fence(refs []BrokerRef) {
+	var fenced []Broker
+	for _, ref := range refs {
+		if b, err := d.Registration(ref); err == nil {
+			b.Fenced = true
+			fenced = append(fenced, b)
+		}
+	}
+	d.putBrokers(fenced...)
+	d.settleAll()
+}

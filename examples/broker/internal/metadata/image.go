@@ -1,0 +1,121 @@
+// Package metadata is the cluster's state machine: brokers, topics, settings, assignments, leaders,
+// in-sync replica sets (ISRs) and epochs. It is deterministic and does no IO, so every node that
+// applies the same commands holds the same [Image].
+package metadata
+
+import (
+	"cmp"
+	"hash/crc32"
+	"iter"
+	"maps"
+	"net"
+	"slices"
+	"strconv"
+)
+
+// NoLeader is the Leader of a partition that is offline.
+const NoLeader = -1
+
+// An Image is the cluster at one moment. Neither it nor anything reached from it ever changes.
+// The zero value is a cluster that has not formed yet.
+type Image struct {
+	// Version is the position, in the controller's log, of the last command applied.
+	Version   int64
+	ClusterID string
+
+	uncleanByDefault bool
+	nextProducerID   int64
+	partitionCount   int
+	brokers          map[int32]Broker
+
+	// Topics are sharded so that a change copies a small map, however many there are.
+	byName [shards]map[string]*Topic
+	byID   [shards]map[[16]byte]*Topic
+}
+
+const shards = 256
+
+func nameShard(name string) uint8 { return uint8(crc32.ChecksumIEEE([]byte(name))) }
+func idShard(id [16]byte) uint8   { return id[15] }
+
+// A Broker is one process's registration.
+type Broker struct {
+	ID int32
+	// Epoch is the Version at which the process registered.
+	Epoch int64
+	Rack  string
+	// Fenced is set until a broker has caught up, and once it has fallen silent.
+	Fenced, ShuttingDown bool
+	// Endpoints are where clients connect, by listener name. ReplicaAddr is the host:port that followers dial.
+	Endpoints   map[string]Endpoint
+	ReplicaAddr string
+	// Incarnation is new for each process, and Directory for each data directory.
+	Incarnation, Directory string
+}
+
+// Active reports whether the broker may be given leaderships and join ISRs.
+func (b Broker) Active() bool { return !b.Fenced && !b.ShuttingDown }
+
+// An Endpoint is a listener's advertised address.
+type Endpoint struct {
+	Host string
+	Port int32
+}
+
+func (e Endpoint) String() string { return net.JoinHostPort(e.Host, strconv.Itoa(int(e.Port))) }
+
+// A Topic keeps its pointer from one Image to the next unless it has changed.
+type Topic struct {
+	Name string
+	ID   [16]byte
+	// Configs holds the settings that override the brokers' defaults.
+	Configs    map[string]string
+	Partitions []Partition
+}
+
+// A Partition's first replica is its preferred leader. LeaderEpoch rises when Leader changes, and
+// PartitionEpoch on every change.
+type Partition struct {
+	Replicas, ISR                       []int32
+	Leader, LeaderEpoch, PartitionEpoch int32
+}
+
+// Broker returns a registered broker, fenced or not.
+func (m *Image) Broker(id int32) (Broker, bool) {
+	b, ok := m.brokers[id]
+	return b, ok
+}
+
+// Brokers returns every registered broker, in order of id.
+func (m *Image) Brokers() []Broker {
+	return slices.SortedFunc(maps.Values(m.brokers), func(a, b Broker) int { return cmp.Compare(a.ID, b.ID) })
+}
+
+// Topic returns nil if no topic has the name.
+func (m *Image) Topic(name string) *Topic { return m.byName[nameShard(name)][name] }
+
+// TopicByID returns nil if no topic has the id.
+func (m *Image) TopicByID(id [16]byte) *Topic { return m.byID[idShard(id)][id] }
+
+// Topics yields every topic, in no particular order.
+func (m *Image) Topics() iter.Seq[*Topic] {
+	return func(yield func(*Topic) bool) {
+		for _, shard := range &m.byID {
+			for _, t := range shard {
+				if !yield(t) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// SortedTopics returns every topic, in order of name.
+func (m *Image) SortedTopics() []*Topic {
+	return slices.SortedFunc(m.Topics(), func(a, b *Topic) int { return cmp.Compare(a.Name, b.Name) })
+}
+
+func (m *Image) active(id int32) bool {
+	b, ok := m.brokers[id]
+	return ok && b.Active()
+}

@@ -1,0 +1,150 @@
+package metadata
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/sluice/sluice/examples/broker/internal/reject"
+)
+
+const (
+	// MaxTopicPartitions is the most that one topic may have.
+	MaxTopicPartitions = 10_000
+	// MaxPartitions is the most that a cluster may have.
+	MaxPartitions = 100_000
+)
+
+// A NewTopic has the replicas of each partition already chosen, so that replaying the log does not
+// depend on the placer.
+type NewTopic struct {
+	Name       string
+	ID         [16]byte
+	Configs    map[string]string
+	Assignment [][]int32
+}
+
+// NewPartitions extends a topic that has From partitions.
+type NewPartitions struct {
+	TopicID    [16]byte
+	From       int
+	Assignment [][]int32
+}
+
+// A ConfigChange sets some of a topic's settings, and returns those with nil values to their defaults.
+type ConfigChange struct {
+	TopicID [16]byte
+	Values  map[string]*string
+}
+
+var errNoTopic = reject.With(kerr.UnknownTopicOrPartition, "the topic has been deleted")
+
+// CheckPartitionCount says whether a topic may have so many partitions.
+func CheckPartitionCount(count int) error {
+	if count < 1 || count > MaxTopicPartitions {
+		return reject.With(kerr.InvalidPartitions, "a topic has 1 to %d partitions, not %d", MaxTopicPartitions, count)
+	}
+	return nil
+}
+
+// CheckNewName says whether a topic may be created with the name.
+func (m *Image) CheckNewName(name string) error {
+	if m.Topic(name) != nil {
+		return reject.With(kerr.TopicAlreadyExists, "topic %q already exists", name)
+	}
+	return ValidateName(name)
+}
+
+func (d *draft) createTopic(wanted NewTopic) error {
+	if t := d.TopicByID(wanted.ID); t != nil && t.Name == wanted.Name {
+		return nil // a retry
+	} else if t != nil || wanted.ID == [16]byte{} {
+		return reject.With(kerr.InvalidRequest, "the topic's id is missing or taken")
+	}
+	if err := d.CheckNewName(wanted.Name); err != nil {
+		return err
+	}
+	partitions, err := d.newPartitions(nil, wanted.Assignment)
+	if err == nil {
+		d.put(&Topic{Name: wanted.Name, ID: wanted.ID, Configs: wanted.Configs, Partitions: partitions})
+	}
+	return err
+}
+
+func (d *draft) addPartitions(wanted NewPartitions) error {
+	t := d.TopicByID(wanted.TopicID)
+	if t == nil {
+		return errNoTopic
+	}
+	if len(t.Partitions) != wanted.From {
+		return reject.With(kerr.InvalidPartitions, "the topic now has %d partitions", len(t.Partitions))
+	}
+	partitions, err := d.newPartitions(t.Partitions, wanted.Assignment)
+	if err == nil {
+		d.edit(t).Partitions = partitions
+	}
+	return err
+}
+
+// newPartitions returns existing followed by a partition for each assignment, and counts them in.
+func (d *draft) newPartitions(existing []Partition, assignment [][]int32) ([]Partition, error) {
+	if err := CheckPartitionCount(len(existing) + len(assignment)); err != nil {
+		return nil, err
+	}
+	if d.partitionCount+len(assignment) > MaxPartitions {
+		return nil, reject.With(kerr.PolicyViolation, "the cluster has %d partitions and the limit is %d", d.partitionCount, MaxPartitions)
+	}
+	partitions := slices.Grow(slices.Clone(existing), len(assignment))
+	for _, replicas := range assignment {
+		index := len(partitions)
+		for i, id := range replicas {
+			if _, known := d.brokers[id]; !known || slices.Contains(replicas[:i], id) {
+				return nil, reject.With(kerr.InvalidReplicaAssignment, "broker %d is not registered, or is repeated in partition %d", id, index)
+			}
+		}
+		if index > 0 && len(replicas) != len(partitions[0].Replicas) {
+			return nil, reject.With(kerr.InvalidReplicaAssignment, "partition %d has %d replicas and partition 0 has %d", index, len(replicas), len(partitions[0].Replicas))
+		}
+		isr := filter(replicas, d.active)
+		if len(isr) == 0 {
+			return nil, reject.With(kerr.InvalidReplicaAssignment, "partition %d has no replica on a live broker", index)
+		}
+		partitions = append(partitions, Partition{Replicas: replicas, ISR: isr, Leader: isr[0]})
+	}
+	d.partitionCount += len(assignment)
+	return partitions, nil
+}
+
+func (d *draft) deleteTopic(id [16]byte) error {
+	if t := d.TopicByID(id); t != nil { // otherwise a retry, or another client got there first
+		d.remove(t)
+		d.partitionCount -= len(t.Partitions)
+	}
+	return nil
+}
+
+func (d *draft) alterConfigs(change ConfigChange) error {
+	t := d.TopicByID(change.TopicID)
+	if t == nil {
+		return errNoTopic
+	}
+	t = d.edit(t)
+	t.Configs = change.AppliedTo(t.Configs)
+	d.settle(t) // unclean elections may just have been allowed
+	return nil
+}
+
+// AppliedTo returns a changed copy of a topic's settings.
+func (c ConfigChange) AppliedTo(configs map[string]string) map[string]string {
+	next := map[string]string{}
+	maps.Copy(next, configs)
+	for name, value := range c.Values {
+		if value == nil {
+			delete(next, name)
+		} else {
+			next[name] = *value
+		}
+	}
+	return next
+}
