@@ -1,0 +1,145 @@
+// Package clustertest runs a cluster of real broker processes on loopback, behind relays that a
+// test can cut, and drives it with requests, a workload and faults.
+package clustertest
+
+import (
+	"fmt"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+const (
+	// patience bounds every wait. It is no speed target: those are in the benchmarks.
+	patience = 60 * time.Second
+
+	pollInterval = 20 * time.Millisecond
+)
+
+// Config describes a cluster. A node in both lists has both roles.
+type Config struct {
+	// Command returns a broker process, not yet started, that has the given flags.
+	Command func(flags ...string) *exec.Cmd
+
+	Voters, Brokers []int32
+
+	// Settings are name=value overrides for every node.
+	Settings []string
+}
+
+// Cluster is stopped when its test ends. Its methods fail the test, so call them on its goroutine.
+type Cluster struct {
+	Network *Network
+	Nodes   []*Node // by rising id
+
+	t      testing.TB
+	config Config
+}
+
+// Start returns once every node is ready.
+func Start(t testing.TB, config Config) *Cluster {
+	c := New(t, config)
+	for _, n := range c.Nodes {
+		n.Start()
+	}
+	c.AwaitReady()
+	return c
+}
+
+// New gives each node its addresses and an empty directory, and starts none.
+func New(t testing.TB, config Config) *Cluster {
+	dir := t.TempDir()
+	c := &Cluster{t: t, config: config, Network: newNetwork(t)}
+	var voters []string
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(config.Voters, config.Brokers)))) {
+		n := &Node{ID: id, Dir: fmt.Sprint(dir, "/", id), cluster: c}
+		n.Advertised = c.Network.relay(t, id, Data, func() string { return n.Addr(Data) })
+		if slices.Contains(config.Voters, id) {
+			voters = append(voters, fmt.Sprint(id, "@", c.Network.relay(t, id, Control, func() string { return n.Addr(Control) })))
+		}
+		c.Nodes = append(c.Nodes, n)
+	}
+	for _, n := range c.Nodes {
+		n.Flags = []string{
+			"--node-id", fmt.Sprint(n.ID), "--data-dir", n.Dir, "--voters", strings.Join(voters, ","),
+			"--listen", "127.0.0.1:0", "--control-listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0",
+		}
+		own := "process.roles=controller"
+		if slices.Contains(config.Brokers, n.ID) {
+			own = "advertised.listeners=PLAINTEXT://" + n.Advertised
+		}
+		for _, setting := range append([]string{own}, config.Settings...) {
+			n.Flags = append(n.Flags, "--override", setting)
+		}
+	}
+	t.Cleanup(c.stop)
+	return c
+}
+
+func (c *Cluster) stop() {
+	Kill(c.Nodes...)
+	for _, n := range c.Nodes {
+		log := n.Log()
+		if n.crashed.Load() || strings.Contains(log, "DATA RACE") {
+			c.t.Errorf("node %d crashed or has a data race", n.ID)
+		}
+		if c.t.Failed() {
+			c.t.Logf("the end of node %d's log:\n%s", n.ID, log[max(0, len(log)-16<<10):])
+		}
+	}
+}
+
+// Node returns the node with an id.
+func (c *Cluster) Node(id int32) *Node {
+	i := slices.IndexFunc(c.Nodes, func(n *Node) bool { return n.ID == id })
+	require.GreaterOrEqual(c.t, i, 0, "there is no node %d", id)
+	return c.Nodes[i]
+}
+
+// Bootstrap returns the brokers' advertised addresses.
+func (c *Cluster) Bootstrap() (addrs []string) {
+	for _, id := range c.config.Brokers {
+		addrs = append(addrs, c.Node(id).Advertised)
+	}
+	return addrs
+}
+
+// AwaitReady waits for every node's /readyz.
+func (c *Cluster) AwaitReady() {
+	c.t.Helper()
+	for _, n := range c.Nodes {
+		n.AwaitReady()
+	}
+}
+
+// Await polls until check returns nil, and fails the test with its last error if it never does.
+func (c *Cluster) Await(check func() error) {
+	c.t.Helper()
+	deadline := time.Now().Add(patience)
+	for err := check(); err != nil; err = check() {
+		for _, n := range c.Nodes {
+			require.False(c.t, n.crashed.Load(), "node %d ended by itself", n.ID)
+		}
+		if time.Now().After(deadline) {
+			require.NoError(c.t, err, "still so after %v", patience)
+		}
+		time.Sleep(pollInterval)
+	}
+}
+
+// Upsets counts what the nodes have logged of controller elections and of brokers being fenced.
+type Upsets struct{ Elections, Fencings int }
+
+// Upsets returns the counts so far.
+func (c *Cluster) Upsets() (u Upsets) {
+	for _, n := range c.Nodes {
+		log := n.Log()
+		u.Elections += strings.Count(log, `msg="became the controller"`)
+		u.Fencings += strings.Count(log, `msg="fenced brokers"`)
+	}
+	return u
+}
