@@ -4,6 +4,7 @@ package batch
 import (
 	"encoding/binary"
 	"hash/crc32"
+	"math"
 )
 
 // Where each header field starts.
@@ -18,6 +19,7 @@ const (
 	baseTimestampAt   = 27
 	maxTimestampAt    = 35
 	producerIDAt      = 43
+	producerEpochAt   = 51
 	baseSequenceAt    = 53
 	countAt           = 57
 
@@ -61,6 +63,18 @@ func (b Batch) LeaderEpoch() int32 { return b.int32At(leaderEpochAt) }
 
 // MaxTimestamp is the largest timestamp of any record, in Unix milliseconds.
 func (b Batch) MaxTimestamp() int64 { return b.int64At(maxTimestampAt) }
+
+// ProducerID is negative unless the producer is idempotent.
+func (b Batch) ProducerID() int64 { return b.int64At(producerIDAt) }
+
+// ProducerEpoch rises when an idempotent producer starts its sequences again.
+func (b Batch) ProducerEpoch() int16 { return int16(binary.BigEndian.Uint16(b[producerEpochAt:])) }
+
+// Sequences numbers the first and last record among their producer's. They wrap from 2^31-1 to 0.
+func (b Batch) Sequences() (first, last int32) {
+	first = b.int32At(baseSequenceAt)
+	return first, (first + b.int32At(lastOffsetDeltaAt)) & math.MaxInt32
+}
 
 // Codec says how the records are compressed.
 func (b Batch) Codec() Codec { return Codec(b[attributesAt+1] & codecMask) }

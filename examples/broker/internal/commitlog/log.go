@@ -1,9 +1,10 @@
 // Package commitlog stores one partition's record batches in Kafka's segment
-// files: .log, .index and .timeindex.
+// files: .log, .index and .timeindex. A .history file beside them saves
+// reading the log again to learn its leader epochs and producers.
 //
 // An append is one write to the operating system, so it survives the death of
-// the process. It reaches the disk itself when its segment is sealed: after a
-// roll, or at Close.
+// the process. It reaches the disk itself at Sync, or when its segment is
+// sealed: after a roll, or at Close.
 package commitlog
 
 import (
@@ -12,6 +13,7 @@ import (
 	"log/slog"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -36,6 +38,12 @@ type Log struct {
 	dir    string
 	config Config
 
+	segmentBytes, segmentMillis atomic.Int64
+
+	syncMu sync.Mutex   // held across Sync; taken before appendMu
+	synced atomic.Int64 // the records below this offset are on the disk
+	linked *segment     // the newest whose directory entry is on the disk; guarded by syncMu
+
 	appendMu sync.Mutex // held across writes; taken before mu
 	writing  bool       // the appender has pinned the last segment
 	refusal  error      // why no more appends are taken
@@ -44,6 +52,7 @@ type Log struct {
 	segments []*segment   // in offset order, never empty; the last is active
 	unsealed []*segment   // rolled and waiting for the sealer, which is running if there are any
 	sealErr  error
+	history  history // changed under both appendMu and mu
 
 	sealer sync.WaitGroup
 }
@@ -63,25 +72,65 @@ func (l *Log) bounds() Bounds { return Bounds{Start: l.segments[0].base, End: l.
 // active needs either mu or appendMu.
 func (l *Log) active() *segment { return l.segments[len(l.segments)-1] }
 
+// SetLimits changes when the log starts a new segment. It does not wait for an append.
+func (l *Log) SetLimits(segmentBytes int32, segmentMillis int64) {
+	l.segmentBytes.Store(int64(segmentBytes))
+	l.segmentMillis.Store(segmentMillis)
+}
+
 // Append stamps a validated batch with the next offsets and leaderEpoch, writes
 // it and returns its base offset. After an error the log holds what it held before.
+//
+// A batch that an idempotent producer has sent before is not written again: it
+// is stamped with the offsets of the original.
 func (l *Log) Append(b batch.Batch, leaderEpoch int32) (int64, error) {
-	if len(b) > int(l.config.SegmentBytes) {
-		return 0, reject.With(kerr.RecordListTooLarge, "the batch has %d bytes and segment.bytes is %d", len(b), l.config.SegmentBytes)
+	if limit := l.segmentBytes.Load(); int64(len(b)) > limit {
+		return 0, reject.With(kerr.RecordListTooLarge, "the batch has %d bytes and segment.bytes is %d", len(b), limit)
 	}
 	l.appendMu.Lock()
 	defer l.appendMu.Unlock()
 	if l.refusal != nil {
 		return 0, l.refusal
 	}
+	original, repeated, err := l.history.Producers.check(b)
+	if err != nil {
+		return 0, err
+	}
+	if repeated {
+		b.Assign(original, leaderEpoch)
+		return original, nil
+	}
 	b.Assign(l.active().contents.end, leaderEpoch)
+	if err := l.write(b); err != nil {
+		return 0, err
+	}
+	return b.BaseOffset(), nil
+}
+
+// Replicate writes a batch from the leader's log, unchanged.
+func (l *Log) Replicate(b batch.Batch) error {
+	if !b.Intact() {
+		return errors.New("a replicated batch does not match its CRC")
+	}
+	l.appendMu.Lock()
+	defer l.appendMu.Unlock()
+	if l.refusal != nil {
+		return l.refusal
+	}
+	if end, epoch := l.active().contents.end, l.history.Epochs.last(); b.BaseOffset() != end || b.LeaderEpoch() < epoch {
+		return fmt.Errorf("a batch at offset %d of epoch %d cannot follow a log that ends at %d in epoch %d", b.BaseOffset(), b.LeaderEpoch(), end, epoch)
+	}
+	return l.write(b)
+}
+
+func (l *Log) write(b batch.Batch) error {
 	if l.mustRoll(b) {
 		l.roll()
 	}
 	s := l.active()
 	if !l.writing {
 		if err := s.create(); err != nil {
-			return 0, err
+			return err
 		}
 		l.writing = true
 	}
@@ -90,13 +139,14 @@ func (l *Log) Append(b batch.Batch, leaderEpoch int32) (int64, error) {
 			// Recovery would stop at the leftover bytes and drop any later segment.
 			l.refusal = fmt.Errorf("a partial write could not be removed: %w", undoErr)
 		}
-		return 0, err
+		return err
 	}
 	l.mu.Lock()
 	s.contents.add(b)
+	l.history.add(b)
 	l.mu.Unlock()
 	s.dirty = true
-	return b.BaseOffset(), nil
+	return nil
 }
 
 // mustRoll has no rule for a full index: at one entry per indexInterval, the
@@ -110,8 +160,8 @@ func (l *Log) mustRoll(next batch.Batch) bool {
 	if s.contents.firstTimestamp == batch.NoTimestamp {
 		age = time.Since(s.opened).Milliseconds()
 	}
-	return s.contents.size+next.Size() > int64(l.config.SegmentBytes) ||
-		age > l.config.SegmentMillis ||
+	return s.contents.size+next.Size() > l.segmentBytes.Load() ||
+		age > l.segmentMillis.Load() ||
 		next.LastOffset()-s.base > math.MaxInt32
 }
 
@@ -119,6 +169,7 @@ func (l *Log) mustRoll(next batch.Batch) bool {
 // the old segment is sealed in the background.
 func (l *Log) roll() {
 	old := l.active()
+	old.history = l.history.encode()
 	l.stopWriting()
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -160,14 +211,28 @@ func (l *Log) sealFrom(s *segment) {
 
 // Close flushes the log to disk. If it returns nil, the next Open may be told
 // that the shutdown was clean. Slices stay valid until they are released.
-func (l *Log) Close() error {
+func (l *Log) Close() error { return l.close(true) }
+
+// Abandon closes a log whose files are about to be deleted, without flushing it.
+func (l *Log) Abandon() { _ = l.close(false) }
+
+func (l *Log) close(flush bool) error {
+	l.syncMu.Lock()
+	defer l.syncMu.Unlock()
 	l.appendMu.Lock()
 	defer l.appendMu.Unlock()
 	if errors.Is(l.refusal, ErrClosed) {
 		return nil
 	}
 	l.sealer.Wait()
-	err := errors.Join(l.refusal, l.sealErr, l.active().seal())
+	err := errors.Join(l.refusal, l.sealErr)
+	// After a failed write or sync, an index must not vouch for the segment.
+	if s := l.active(); flush && l.refusal == nil {
+		if s.dirty {
+			s.history = l.history.encode()
+		}
+		err = errors.Join(err, s.seal())
+	}
 	l.stopWriting()
 	l.refusal = ErrClosed
 	return err

@@ -2,6 +2,7 @@ package commitlog
 
 import (
 	"fmt"
+	"math"
 	"os"
 	"sort"
 	"sync"
@@ -36,12 +37,19 @@ func (s Slice) Release() {
 // batch alone is larger, it is returned whole when atLeastOne is set, and
 // otherwise the slice is empty. Bounds is set even with an error.
 func (l *Log) Read(offset, maxBytes int64, atLeastOne bool) (Slice, error) {
+	return l.ReadBelow(math.MaxInt64, offset, maxBytes, atLeastOne)
+}
+
+// ReadBelow is Read for a log that seems to stop before the batch that holds
+// limit. An offset between there and the real end gives an empty slice.
+func (l *Log) ReadBelow(limit, offset, maxBytes int64, atLeastOne bool) (Slice, error) {
 	v, bounds := l.viewAt(offset)
 	slice := Slice{Bounds: bounds}
 	if offset < bounds.Start || offset > bounds.End {
 		return slice, reject.With(kerr.OffsetOutOfRange, "offset %d is outside %d to %d", offset, bounds.Start, bounds.End)
 	}
-	slice.More = offset < bounds.End
+	limit = min(limit, bounds.End)
+	slice.More = offset < limit
 	if !slice.More || maxBytes < batch.HeaderSize && !atLeastOne {
 		return slice, nil
 	}
@@ -49,14 +57,19 @@ func (l *Log) Read(offset, maxBytes int64, atLeastOne bool) (Slice, error) {
 		return slice, err
 	}
 	first, err := v.findOffset(offset)
-	if err != nil || first.size > maxBytes && !atLeastOne {
+	stop := extent{position: v.size}
+	if err == nil && limit < v.end {
+		stop, err = v.findOffset(limit)
+	}
+	slice.More = first.position < stop.position
+	if err != nil || !slice.More || first.size > maxBytes && !atLeastOne {
 		v.segment.unpin()
 		return slice, err
 	}
 	slice.File, slice.pinned = v.segment.file, v.segment
 	slice.Position = first.position
-	slice.Length = min(max(maxBytes, first.size), v.size-first.position)
-	slice.More = slice.Position+slice.Length < v.size || v.end < bounds.End
+	slice.Length = min(max(maxBytes, first.size), stop.position-first.position)
+	slice.More = slice.Position+slice.Length < stop.position || v.end < limit
 	return slice, nil
 }
 

@@ -27,7 +27,7 @@ func Open(dir string, config Config, cleanShutdown bool) (*Log, error) {
 		return nil, err
 	}
 	if len(segments) == 0 {
-		return &Log{dir: dir, config: config, segments: []*segment{newSegment(dir, 0)}}, nil
+		return assemble(dir, config, []*segment{newSegment(dir, 0)}), nil
 	}
 	for i, s := range segments {
 		later := segments[i+1:]
@@ -52,7 +52,21 @@ func Open(dir string, config Config, cleanShutdown bool) (*Log, error) {
 		segments = slices.Clip(segments[:i+1])
 		break
 	}
-	return &Log{dir: dir, config: config, segments: segments}, nil
+	l := assemble(dir, config, segments)
+	if l.history, err = restoreHistory(segments); err != nil {
+		return nil, err
+	}
+	l.synced.Store(l.active().base)
+	if !l.active().dirty {
+		l.synced.Store(l.active().contents.end)
+	}
+	return l, nil
+}
+
+func assemble(dir string, config Config, segments []*segment) *Log {
+	l := &Log{dir: dir, config: config, segments: segments}
+	l.SetLimits(config.SegmentBytes, config.SegmentMillis)
+	return l
 }
 
 // listSegments returns them in offset order, which zero padding makes name order.
@@ -169,7 +183,7 @@ func (s *segment) scan(fileSize int64) error {
 // first, newest first, so a crash part-way leaves a log that is cut the same way.
 func (s *segment) cut(later []*segment) error {
 	for _, doomed := range slices.Backward(later) {
-		if err := doomed.removeFiles(offsetIndexSuffix, timeIndexSuffix, logSuffix); err != nil {
+		if err := doomed.removeFiles(historySuffix, offsetIndexSuffix, timeIndexSuffix, logSuffix); err != nil {
 			return err
 		}
 	}

@@ -15,6 +15,7 @@ const (
 	logSuffix         = ".log"
 	offsetIndexSuffix = ".index"
 	timeIndexSuffix   = ".timeindex"
+	historySuffix     = ".history"
 )
 
 // A segment is one .log file and its indexes. The file is open only while it
@@ -25,6 +26,7 @@ type segment struct {
 	opened   time.Time
 	contents contents // changed under Log.mu; readers work from a copy
 	dirty    bool     // the files on disk are behind contents
+	history  []byte   // the log's history at the segment's end, for seal to write
 
 	pinMu sync.Mutex
 	pins  int
@@ -74,11 +76,18 @@ func (s *segment) unpin() {
 // seal flushes the batches and only then writes the indexes. An index file
 // therefore vouches for the log up to its last entry, and recovery starts there.
 func (s *segment) seal() error {
-	if !s.dirty {
+	history := s.history
+	if s.history = nil; !s.dirty && history == nil {
 		return nil
 	}
 	if err := durable.Sync(s.path(logSuffix)); err != nil {
 		return err
+	}
+	if history != nil {
+		// It needs no sync: a torn or missing one is rebuilt from the batches.
+		if err := os.WriteFile(s.path(historySuffix), history, 0o644); err != nil {
+			return err
+		}
 	}
 	if err := durable.WriteFile(s.path(timeIndexSuffix), s.contents.closedTimeIndex()); err != nil {
 		return err

@@ -1,56 +1,47 @@
-// Package datadir owns a broker's data directory:
+// Package datadir owns a node's data directory:
 //
-//	sluice.json           format version, cluster id and node id
-//	.kafka_cleanshutdown  present only after a clean stop
-//	topics/<topic>.json   a topic's id, partition count and settings
-//	<topic>-<partition>/  a partition's segments, from its first append on
+//	sluice.json                           format version, cluster id and node id
+//	.kafka_cleanshutdown                  present only after a clean stop
+//	metadata/                             the controller's Raft log and snapshots
+//	logs/<topic id>/<topic>-<partition>/  a partition's segments, from its first append on
+//	high-watermarks.json                  a recent high watermark for each partition
+//	trash/                                deleted partitions, until their files are unlinked
 package datadir
 
 import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/sluice/sluice/examples/broker/internal/durable"
-	"github.com/sluice/sluice/examples/broker/internal/topic"
 )
 
 const (
 	cleanShutdownName = ".kafka_cleanshutdown"
-
-	// parallelLogs is how many logs are recovered or flushed at once.
-	parallelLogs = 16
+	metadataName      = "metadata"
+	logsName          = "logs"
+	trashName         = "trash"
 )
 
 // A Dir is an open data directory. It is safe for concurrent use.
 type Dir struct {
 	path     string
 	lock     *os.File
+	wasClean bool
+
+	mu       sync.Mutex // held while writing a file at the top of the directory
 	identity identity
-	defaults topic.Defaults
-	logger   *slog.Logger
-
-	createMu   sync.Mutex // held across IO; taken before mu
-	partitions int32      // in all topics
-	closed     bool
-
-	mu     sync.RWMutex // never held across IO
-	byName map[string]*Topic
-	byID   map[topic.ID]*Topic
 }
 
-// Open locks the directory at path, creating it if need be, and recovers its
-// logs. A directory that is in use, belongs to another node or has a newer
-// format is refused and left untouched.
-func Open(path string, nodeID int32, defaults topic.Defaults, logger *slog.Logger) (*Dir, error) {
-	d := &Dir{path: path, defaults: defaults, logger: logger, byName: map[string]*Topic{}, byID: map[topic.ID]*Topic{}}
+// Open locks the directory at path, creating it if need be. A directory that is
+// in use, belongs to another node or has another format is refused and left untouched.
+func Open(path string, nodeID int32) (*Dir, error) {
+	d := &Dir{path: path}
 	var err error
 	if d.lock, err = lockDirectory(path); err == nil {
 		if err = d.load(nodeID); err == nil {
@@ -85,50 +76,35 @@ func (d *Dir) load(nodeID int32) (err error) {
 	if d.identity, err = loadIdentity(d.path, nodeID); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(filepath.Join(d.path, topicsName), 0o755); err != nil {
-		return err
-	}
-	err = os.Remove(filepath.Join(d.path, cleanShutdownName))
-	clean := err == nil
-	if !clean && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if err := durable.Sync(d.path); err != nil {
-		return err
-	}
-	if err := d.loadTopics(clean); err != nil {
-		return err
-	}
-	d.logger.Info("opened the data directory", "path", d.path, "cluster_id", d.ClusterID(),
-		"topics", len(d.byName), "partitions", d.partitions, "clean_shutdown", clean)
-	return nil
-}
-
-// ClusterID was chosen at random when the directory was first used.
-func (d *Dir) ClusterID() string { return d.identity.ClusterID }
-
-// TopicDefaults returns the settings of topics that do not override them.
-func (d *Dir) TopicDefaults() topic.Defaults { return d.defaults }
-
-// Close flushes every log, marks the shutdown as clean if that worked, and
-// unlocks the directory.
-func (d *Dir) Close() error {
-	d.createMu.Lock()
-	defer d.createMu.Unlock()
-	if d.closed {
-		return nil
-	}
-	d.closed = true
-	defer d.lock.Close()
-	var group errgroup.Group
-	group.SetLimit(parallelLogs)
-	for _, t := range d.Topics() {
-		for _, log := range t.logs {
-			group.Go(log.Close)
+	for _, name := range []string{metadataName, logsName, trashName} {
+		if err := os.MkdirAll(filepath.Join(d.path, name), 0o755); err != nil {
+			return err
 		}
 	}
-	if err := group.Wait(); err != nil {
-		return fmt.Errorf("flushing logs: %w", err)
+	err = os.Remove(filepath.Join(d.path, cleanShutdownName))
+	if d.wasClean = err == nil; !d.wasClean && !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
+	return durable.Sync(d.path)
+}
+
+// MetadataPath is the directory for the controller's files.
+func (d *Dir) MetadataPath() string { return filepath.Join(d.path, metadataName) }
+
+// WasClean reports whether the last process to use the directory called MarkClean.
+func (d *Dir) WasClean() bool { return d.wasClean }
+
+// MarkClean records that every log has been flushed and closed.
+func (d *Dir) MarkClean() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	return durable.WriteFile(filepath.Join(d.path, cleanShutdownName), nil)
+}
+
+// Close unlocks the directory. A second call does nothing.
+func (d *Dir) Close() error {
+	if err := d.lock.Close(); !errors.Is(err, os.ErrClosed) {
+		return err
+	}
+	return nil
 }

@@ -9,14 +9,13 @@ import (
 	"path/filepath"
 
 	"github.com/sluice/sluice/examples/broker/internal/durable"
-	"github.com/sluice/sluice/examples/broker/internal/topic"
 )
 
 const (
 	identityName = "sluice.json"
 
 	// formatVersion rises with any change that an older broker would misread.
-	formatVersion = 1
+	formatVersion = 2
 )
 
 type identity struct {
@@ -35,8 +34,10 @@ func loadIdentity(dir string, nodeID int32) (identity, error) {
 		return id, fmt.Errorf("its format is version %d and this broker reads up to %d; use a newer broker", id.FormatVersion, formatVersion)
 	case err != nil:
 		return id, err
-	case id.FormatVersion < 1 || id.ClusterID == "":
-		return id, fmt.Errorf("%s has no format version or no cluster id", identityName)
+	case id.FormatVersion < 1:
+		return id, fmt.Errorf("%s has no format version", identityName)
+	case id.FormatVersion < formatVersion:
+		return id, fmt.Errorf("its format is version %d and this broker reads only %d; use an empty directory", id.FormatVersion, formatVersion)
 	case id.NodeID != nodeID:
 		return id, fmt.Errorf("it belongs to node %d, not node %d", id.NodeID, nodeID)
 	}
@@ -55,12 +56,37 @@ func format(dir string, nodeID int32) (identity, error) {
 			return identity{}, fmt.Errorf("it holds %q but no %s, so it is not Sluice's; use an empty directory", entry.Name(), identityName)
 		}
 	}
-	// Kafka writes cluster ids the way it writes topic ids.
-	id := identity{FormatVersion: formatVersion, ClusterID: topic.NewID().String(), NodeID: nodeID}
+	id := identity{FormatVersion: formatVersion, NodeID: nodeID}
 	return id, writeJSON(filepath.Join(dir, identityName), id)
 }
 
-func readJSON[T identity | Topic](path string, into *T) error {
+// ClusterID returns the cluster that the directory belongs to, or "" before it has joined one.
+func (d *Dir) ClusterID() string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.identity.ClusterID
+}
+
+// SetClusterID ties the directory to a cluster for good.
+func (d *Dir) SetClusterID(clusterID string) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	id := d.identity
+	if id.ClusterID == clusterID {
+		return nil
+	}
+	if id.ClusterID != "" {
+		return fmt.Errorf("data directory %s belongs to cluster %s, not %.64q", d.path, id.ClusterID, clusterID)
+	}
+	id.ClusterID = clusterID
+	if err := writeJSON(filepath.Join(d.path, identityName), id); err != nil {
+		return err
+	}
+	d.identity = id
+	return nil
+}
+
+func readJSON(path string, into *identity) error {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return err
@@ -71,7 +97,7 @@ func readJSON[T identity | Topic](path string, into *T) error {
 	return nil
 }
 
-func writeJSON[T identity | Topic](path string, value T) error {
+func writeJSON(path string, value identity) error {
 	data, err := json.MarshalIndent(value, "", "  ")
 	if err != nil {
 		return err

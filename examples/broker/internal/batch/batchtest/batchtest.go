@@ -37,6 +37,13 @@ func Plain(t require.TestingT, timestamp int64, values ...string) batch.Batch {
 	return Encode(New(t, batch.None, Records(timestamp, values...)))
 }
 
+// Sequenced returns a batch from an idempotent producer.
+func Sequenced(t require.TestingT, producerID int64, epoch int16, sequence int32, values ...string) batch.Batch {
+	b := New(t, batch.None, Records(0, values...))
+	b.ProducerID, b.ProducerEpoch, b.FirstSequence = producerID, epoch, sequence
+	return Encode(b)
+}
+
 // New returns a batch as a producer would send it. Its base timestamp is 0, so
 // a record's delta is its timestamp.
 func New(t require.TestingT, codec batch.Codec, records []kmsg.Record) kmsg.RecordBatch {

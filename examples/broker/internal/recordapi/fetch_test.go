@@ -1,4 +1,4 @@
-package api
+package recordapi
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package api
+package recordapi
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/batch"
 	"github.com/sluice/sluice/examples/broker/internal/commitlog"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
+	"github.com/sluice/sluice/examples/broker/internal/replica"
 	"github.com/sluice/sluice/handlers"
 )
 
@@ -30,26 +31,29 @@ var (
 	errUnknownQuestion = reject.With(kerr.UnsupportedVersion, "this version gives the negative timestamp no meaning")
 	// Clients of every version retry on this code.
 	errSearchedEnough = reject.With(kerr.LeaderNotAvailable, "the request has used up its allowance for searching")
+
+	errUnsettled         = reject.With(kerr.OffsetNotAvailable, "the new leader's high watermark may still trail the old one's")
+	errUnsettledBeforeV5 = reject.With(kerr.LeaderNotAvailable, "the new leader's high watermark may still trail the old one's")
 )
 
-// listOffsets finds each partition's ends, or its first record at a time.
+// listOffsets finds the ends of each partition's committed records, or the first at a time.
 // There are no transactions, so both isolation levels see the same end.
-func (b *Broker) listOffsets(_ context.Context, _ *handlers.Call, req *kmsg.ListOffsetsRequest, resp *kmsg.ListOffsetsResponse) error {
+func (s *server) listOffsets(_ context.Context, _ *handlers.Call, req *kmsg.ListOffsetsRequest, resp *kmsg.ListOffsetsResponse) error {
 	if err := checkEntries(req.Topics, func(t *kmsg.ListOffsetsRequestTopic) int { return len(t.Partitions) }); err != nil {
 		return err
 	}
-	budget, seen := requestBudget, logSet{}
+	budget, seen := requestBudget, partitionSet{}
 	for _, asked := range req.Topics {
-		found := b.topicNamed(asked.Topic)
+		topic := s.replicas.Topic(asked.Topic)
 		answers := make([]kmsg.ListOffsetsResponseTopicPartition, len(asked.Partitions))
 		for i, p := range asked.Partitions {
 			match := commitlog.NoMatch
-			log, err := seen.claim(found, p.Partition, p.CurrentLeaderEpoch)
+			partition, standing, err := seen.claim(topic, p.Partition, p.CurrentLeaderEpoch)
 			if err == nil {
-				match, err = offsetAt(log, p.Timestamp, req.Version, &budget)
+				match, err = offsetAt(partition.Log(), standing, p.Timestamp, req.Version, &budget)
 			}
 			answers[i] = kmsg.ListOffsetsResponseTopicPartition{
-				Partition: p.Partition, ErrorCode: b.errorCode(err),
+				Partition: p.Partition, ErrorCode: s.errorCode(err),
 				Offset: match.Offset, Timestamp: match.Timestamp, LeaderEpoch: match.LeaderEpoch,
 			}
 		}
@@ -58,15 +62,20 @@ func (b *Broker) listOffsets(_ context.Context, _ *handlers.Call, req *kmsg.List
 	return nil
 }
 
-func offsetAt(log *commitlog.Log, timestamp int64, version int16, budget *batch.Budget) (commitlog.Match, error) {
+func offsetAt(log *commitlog.Log, standing replica.Standing, timestamp int64, version int16, budget *batch.Budget) (commitlog.Match, error) {
 	if first, known := firstVersionToAsk[timestamp]; timestamp < 0 && (!known || version < first) {
 		return commitlog.NoMatch, errUnknownQuestion
 	}
 	switch timestamp {
 	case latest:
-		return commitlog.Match{Offset: log.Bounds().End, Timestamp: batch.NoTimestamp, LeaderEpoch: leaderEpoch}, nil
+		end := commitlog.Match{Offset: standing.HighWatermark, Timestamp: batch.NoTimestamp, LeaderEpoch: standing.LeaderEpoch}
+		return ifSettled(end, standing, version)
 	case earliest, earliestLocal:
-		return commitlog.Match{Offset: log.Bounds().Start, Timestamp: batch.NoTimestamp, LeaderEpoch: leaderEpoch}, nil
+		start := commitlog.Match{Offset: log.Bounds().Start, Timestamp: batch.NoTimestamp}
+		if start.LeaderEpoch = log.EpochAt(start.Offset); start.LeaderEpoch == commitlog.NoEpoch {
+			start.LeaderEpoch = standing.LeaderEpoch
+		}
+		return start, nil
 	case latestTiered, earliestPendingUpload: // nothing is in remote storage
 		return commitlog.NoMatch, nil
 	case largestTimestamp:
@@ -75,5 +84,20 @@ func offsetAt(log *commitlog.Log, timestamp int64, version int16, budget *batch.
 	if budget.Exhausted() {
 		return commitlog.NoMatch, errSearchedEnough
 	}
-	return log.FirstAtOrAfter(timestamp, budget)
+	match, err := log.FirstAtOrAfter(timestamp, budget)
+	if match.Offset >= standing.HighWatermark {
+		return ifSettled(commitlog.NoMatch, standing, version)
+	}
+	return match, err
+}
+
+// ifSettled withholds an answer that could make offsets seem to go back after an election (KIP-207).
+func ifSettled(match commitlog.Match, standing replica.Standing, version int16) (commitlog.Match, error) {
+	switch {
+	case standing.Settled:
+		return match, nil
+	case version < 5:
+		return commitlog.NoMatch, errUnsettledBeforeV5
+	}
+	return commitlog.NoMatch, errUnsettled
 }

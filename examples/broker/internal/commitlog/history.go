@@ -1,0 +1,88 @@
+package commitlog
+
+import (
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"slices"
+
+	"github.com/sluice/sluice/examples/broker/internal/batch"
+)
+
+// A history is what the headers of all the batches below End add up to. Since it
+// is derived from the log alone, it is the same on every replica, and no crash
+// can make the two disagree.
+type history struct {
+	End       int64     `json:"end"`
+	Epochs    epochs    `json:"epochs"`
+	Producers producers `json:"producers"`
+}
+
+func (h *history) add(header batch.Batch) {
+	h.End = header.LastOffset() + 1
+	if header.LeaderEpoch() > h.Epochs.last() {
+		h.Epochs = append(h.Epochs, epochStart{Epoch: header.LeaderEpoch(), Offset: header.BaseOffset()})
+	}
+	if header.ProducerID() >= 0 {
+		if h.Producers == nil {
+			h.Producers = producers{}
+		}
+		h.Producers.add(header)
+	}
+}
+
+func (h *history) encode() []byte {
+	data, _ := json.Marshal(h) // it holds only numbers
+	return data
+}
+
+// restoreHistory starts from the newest usable .history file and reads the headers after it.
+func restoreHistory(segments []*segment) (history, error) {
+	var h history
+	for _, s := range slices.Backward(segments) {
+		saved, ok, err := s.savedHistory()
+		if err != nil {
+			return h, err
+		}
+		if ok {
+			h = saved
+			break
+		}
+	}
+	for _, s := range segments {
+		if s.contents.size > 0 && s.contents.end > h.End {
+			if err := h.replay(s); err != nil {
+				return h, err
+			}
+		}
+	}
+	return h, nil
+}
+
+func (s *segment) savedHistory() (h history, ok bool, err error) {
+	data, err := os.ReadFile(s.path(historySuffix))
+	if errors.Is(err, fs.ErrNotExist) {
+		return h, false, nil
+	}
+	if err == nil && json.Unmarshal(data, &h) == nil && s.base <= h.End && h.End <= s.contents.end && h.Producers.wellFormed() {
+		return h, true, nil
+	}
+	// Left in place, it could be believed once the log has grown past it again.
+	return history{}, false, s.removeFiles(historySuffix)
+}
+
+func (h *history) replay(s *segment) error {
+	if err := s.pin(); err != nil {
+		return err
+	}
+	defer s.unpin()
+	v := view{s.contents, s}
+	_, err := v.findFrom(int32(max(h.End-s.base, 0)), func(header batch.Batch) bool {
+		if header.BaseOffset() >= h.End {
+			h.add(header)
+		}
+		return h.End >= v.end
+	})
+	return err
+}

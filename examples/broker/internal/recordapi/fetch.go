@@ -1,0 +1,201 @@
+package recordapi
+
+import (
+	"context"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/examples/broker/internal/commitlog"
+	"github.com/sluice/sluice/examples/broker/internal/reject"
+	"github.com/sluice/sluice/examples/broker/internal/replica"
+	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/protocol"
+)
+
+const (
+	maxFetchBytes = 55 << 20 // Kafka's fetch.max.bytes
+	maxFetchWait  = time.Minute
+
+	// maxFetchSlices caps the files that one reply keeps open. Clients rotate
+	// their partitions between fetches, so those left out get their turn.
+	maxFetchSlices = 256
+
+	// firstWithBrokerEpoch is the version from which a follower says which process it is (KIP-903).
+	firstWithBrokerEpoch = 15
+)
+
+var (
+	errNotBroker       = reject.With(kerr.ClusterAuthorizationFailed, "only a broker may fetch as a replica")
+	errOldReplicaFetch = reject.With(kerr.UnsupportedVersion, "a replica needs Fetch v15 or later")
+)
+
+// fetch sends records straight from the segment files, waiting first if there
+// are fewer than the client wants. A consumer sees only those below the high
+// watermark. It declines fetch sessions (KIP-227) by answering with session 0,
+// so every fetch is a full one.
+func (s *server) fetch(ctx context.Context, c *handlers.Call, req *kmsg.FetchRequest, resp *kmsg.FetchResponse) error {
+	if err := checkEntries(req.Topics, func(t *kmsg.FetchRequestTopic) int { return len(t.Partitions) }); err != nil {
+		return err
+	}
+	if req.SessionEpoch > 0 {
+		resp.ErrorCode = kerr.FetchSessionIDNotFound.Code
+		return nil
+	}
+	byFollower, refusal := s.checkFollower(c, req)
+	resp.ErrorCode = s.errorCode(refusal)
+	news := &s.replicas.Committed
+	if byFollower {
+		c.SkipQuota()
+		news = &s.replicas.Appended
+	}
+	f := s.planFetch(req, resp, byFollower, refusal)
+	wait := min(time.Duration(req.MaxWaitMillis)*time.Millisecond, maxFetchWait)
+	return news.Await(ctx, c, f.partitions, wait, func(_ context.Context, last bool) (bool, error) {
+		if ready := s.readPartitions(f); !ready && !last {
+			f.release() // a waiting fetch keeps no file open
+			return false, nil
+		}
+		f.attach(c)
+		return true, nil
+	})
+}
+
+// checkFollower guards what a follower's fetch can do: commit records, and read uncommitted ones.
+func (s *server) checkFollower(c *handlers.Call, req *kmsg.FetchRequest) (byFollower bool, refusal error) {
+	switch {
+	case req.ReplicaID < 0 && req.ReplicaState.ID < 0:
+		return false, nil
+	case !s.isBroker(c.Conn()):
+		return false, errNotBroker
+	case req.Version < firstWithBrokerEpoch:
+		return false, errOldReplicaFetch
+	}
+	return true, nil
+}
+
+// A fetchPlan is a Fetch request with its partitions looked up.
+type fetchPlan struct {
+	byFollower         bool
+	minBytes, maxBytes int64
+	reads              []partitionRead // in request order, which decides who gets maxBytes
+	partitions         []*replica.Partition
+	urgent             bool // some partition has an error or has diverged, which the client must hear at once
+}
+
+type partitionRead struct {
+	partition        *replica.Partition
+	leaderEpoch      int32
+	offset, maxBytes int64
+	knownWatermark   int64 // a follower is answered as soon as there is a higher one (KIP-1166)
+	slice            commitlog.Slice
+	answer           *kmsg.FetchResponseTopicPartition
+}
+
+// planFetch lays out resp, counts a follower's progress, and answers the partitions that cannot be read.
+func (s *server) planFetch(req *kmsg.FetchRequest, resp *kmsg.FetchResponse, byFollower bool, refusal error) *fetchPlan {
+	f := &fetchPlan{byFollower: byFollower, minBytes: int64(req.MinBytes), maxBytes: min(int64(req.MaxBytes), maxFetchBytes)}
+	seen := partitionSet{}
+	for _, asked := range req.Topics {
+		topic := s.topicFor(req.Version, asked.Topic, asked.TopicID)
+		answers := make([]kmsg.FetchResponseTopicPartition, len(asked.Partitions))
+		for i, part := range asked.Partitions {
+			answer := &answers[i]
+			answer.Default()
+			answer.Partition, answer.HighWatermark = part.Partition, -1
+			p, _, err := seen.claim(topic, part.Partition, part.CurrentLeaderEpoch)
+			var diverged *commitlog.EpochEnd
+			if refusal != nil {
+				err = refusal
+			} else if err == nil && byFollower {
+				diverged, err = p.Acknowledge(replica.Progress{
+					BrokerID: req.ReplicaState.ID, BrokerEpoch: req.ReplicaState.Epoch, LeaderEpoch: part.CurrentLeaderEpoch,
+					Tip: commitlog.EpochEnd{Epoch: part.LastFetchedEpoch, End: part.FetchOffset},
+				})
+			}
+			switch {
+			case err != nil:
+				answer.ErrorCode, f.urgent = s.errorCode(err), true
+			case diverged != nil:
+				answer.DivergingEpoch.Epoch, answer.DivergingEpoch.EndOffset, f.urgent = diverged.Epoch, diverged.End, true
+			default:
+				f.reads = append(f.reads, partitionRead{
+					partition: p, leaderEpoch: part.CurrentLeaderEpoch, offset: part.FetchOffset, maxBytes: int64(part.PartitionMaxBytes),
+					knownWatermark: part.HighWatermark, answer: answer,
+				})
+			}
+		}
+		resp.Topics = append(resp.Topics, kmsg.FetchResponseTopic{Topic: asked.Topic, TopicID: asked.TopicID, Partitions: answers})
+	}
+	f.partitions = slices.Collect(maps.Keys(seen))
+	return f
+}
+
+// readPartitions takes a slice of every log, and reports whether they are worth
+// sending: they reach minBytes, or a reader is behind, so that waiting adds nothing.
+func (s *server) readPartitions(f *fetchPlan) (ready bool) {
+	var bytes int64
+	var taken int
+	for i := range f.reads {
+		r := &f.reads[i]
+		limit := min(r.maxBytes, f.maxBytes-bytes)
+		if taken == maxFetchSlices {
+			limit = 0
+		}
+		// The first batch goes out whatever its size, or a consumer could stall on it (KIP-74).
+		if err := r.read(f.byFollower, limit, taken == 0); err != nil {
+			r.answer.ErrorCode, f.urgent = s.errorCode(err), true
+			continue
+		}
+		if r.slice.Length > 0 {
+			bytes += r.slice.Length
+			taken++
+		}
+		ready = ready || r.slice.More || f.byFollower && r.answer.HighWatermark > r.knownWatermark
+	}
+	return ready || bytes >= f.minBytes || f.urgent || len(f.reads) == 0
+}
+
+func (r *partitionRead) read(byFollower bool, maxBytes int64, atLeastOne bool) error {
+	r.slice = commitlog.Slice{}
+	standing, err := r.partition.Leading(r.leaderEpoch)
+	if err != nil {
+		return err
+	}
+	visible := standing.HighWatermark
+	if byFollower {
+		visible = math.MaxInt64
+	}
+	slice, err := r.partition.Log().ReadBelow(visible, r.offset, maxBytes, atLeastOne)
+	// If the leadership ended meanwhile, what was read, or found missing, may be another leader's doing.
+	if _, deposed := r.partition.Leading(standing.LeaderEpoch); deposed != nil {
+		slice.Release()
+		return deposed
+	}
+	if err != nil {
+		return err
+	}
+	// There are no transactions, so all that is committed is stable.
+	r.answer.HighWatermark, r.answer.LastStableOffset = standing.HighWatermark, standing.HighWatermark
+	r.slice, r.answer.LogStartOffset = slice, slice.Bounds.Start
+	return nil
+}
+
+func (f *fetchPlan) release() {
+	for i := range f.reads {
+		f.reads[i].slice.Release()
+	}
+}
+
+// attach hands the slices to the reply, which releases each once it is sent.
+func (f *fetchPlan) attach(c *handlers.Call) {
+	for _, r := range f.reads {
+		if s := r.slice; s.Length > 0 {
+			r.answer.RecordBatches = c.Attach(protocol.FileRegion{File: s.File, Offset: s.Position, Length: s.Length, Release: s.Release})
+		}
+	}
+}

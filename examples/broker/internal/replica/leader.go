@@ -1,0 +1,170 @@
+package replica
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/sluice/sluice/examples/broker/internal/commitlog"
+	"github.com/sluice/sluice/examples/broker/internal/metadata"
+	"github.com/sluice/sluice/examples/broker/internal/reject"
+)
+
+var (
+	errNotFollower = reject.With(kerr.NotLeaderForPartition, "the fetching broker is not a follower of this partition")
+	errOldFollower = reject.With(kerr.NotLeaderForPartition, "a later process has the fetching broker's id")
+)
+
+// A leadership is what a leader learns in one epoch. It is guarded by Partition.mu.
+type leadership struct {
+	firstOffset int64
+	followers   map[int32]*follower
+	proposal    *proposal // the change to the ISR whose outcome is not known yet, if any
+	refusedAt   time.Time // when the controller last turned one down
+}
+
+type follower struct {
+	brokerEpoch int64
+	end         int64 // of its log, or -1 until it has fetched in this epoch
+	inSync      bool
+	caughtUpAt  time.Time // the last moment at which the leader held nothing that it has now
+
+	fetchedAt    time.Time
+	leaderEndWas int64 // at fetchedAt
+}
+
+func newLeadership(firstOffset int64) *leadership {
+	return &leadership{firstOffset: firstOffset, followers: map[int32]*follower{}}
+}
+
+// adopt matches the followers to the controller's latest word.
+func (l *leadership) adopt(state metadata.Partition, now time.Time) {
+	maps.DeleteFunc(l.followers, func(id int32, _ *follower) bool { return !slices.Contains(state.Replicas, id) })
+	for _, id := range state.Replicas {
+		if id == state.Leader {
+			continue
+		}
+		f, inSync := l.followers[id], slices.Contains(state.ISR, id)
+		if f == nil || f.inSync && !inSync { // one that was put out must prove itself afresh
+			f = &follower{brokerEpoch: -1, end: -1}
+			l.followers[id] = f
+		}
+		if inSync && !f.inSync {
+			f.caughtUpAt = now
+		}
+		f.inSync = inSync
+	}
+	if l.proposal != nil && l.proposal.partitionEpoch < state.PartitionEpoch {
+		l.proposal = nil // it has been accepted, or now never can be
+	}
+}
+
+// A Progress is what a follower's fetch says about its log.
+type Progress struct {
+	BrokerID    int32
+	BrokerEpoch int64
+	LeaderEpoch int32 // in which it is following
+	Tip         commitlog.EpochEnd
+}
+
+// Acknowledge counts a follower's fetch as proof that it holds the log up to there. If its log
+// has left the leader's, nothing is counted, and the result says where to cut it (KIP-595).
+func (p *Partition) Acknowledge(from Progress) (diverged *commitlog.EpochEnd, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err := p.checkLeader(from.LeaderEpoch); err != nil {
+		return nil, err
+	}
+	f := p.lead.followers[from.BrokerID]
+	switch {
+	case f == nil || from.LeaderEpoch == AnyEpoch || from.Tip.End < 0:
+		return nil, errNotFollower
+	case from.BrokerEpoch < f.brokerEpoch:
+		return nil, errOldFollower
+	}
+	if shared := p.log.EndOfEpoch(from.Tip.Epoch); shared.Epoch != from.Tip.Epoch || shared.End < from.Tip.End {
+		return &shared, nil
+	}
+
+	now, leaderEnd := time.Now(), p.log.Bounds().End
+	switch {
+	case from.Tip.End >= leaderEnd:
+		f.caughtUpAt = now
+	case from.Tip.End >= f.leaderEndWas && f.fetchedAt.After(f.caughtUpAt):
+		// Under a steady stream of writes, a follower is never quite at the end.
+		f.caughtUpAt = f.fetchedAt
+	}
+	f.brokerEpoch, f.end, f.fetchedAt, f.leaderEndWas = from.BrokerEpoch, from.Tip.End, now, leaderEnd
+	p.advance(now)
+	if !f.inSync && f.end >= max(p.highWatermark, p.lead.firstOffset) && p.m.eligible(from.BrokerID, f.brokerEpoch) {
+		p.propose(append(slices.Clone(p.state.ISR), from.BrokerID), from.BrokerID, now)
+	}
+	return nil, nil
+}
+
+// eligible reports whether the controller would let this process of a broker into an ISR.
+func (m *Manager) eligible(id int32, epoch int64) bool {
+	b, ok := m.image.Load().Broker(id)
+	return ok && b.Epoch == epoch && !b.Fenced && !b.ShuttingDown
+}
+
+// belowMinISR needs mu. As in Kafka, no more are asked for than there are replicas.
+func (p *Partition) belowMinISR() bool {
+	return len(p.state.ISR) < min(p.config.MinISR, len(p.state.Replicas))
+}
+
+// advance raises the leader's high watermark as far as it may go. It needs mu, and reports
+// whether it has woken the waiters.
+func (p *Partition) advance(now time.Time) bool {
+	if p.belowMinISR() {
+		return false
+	}
+	mark := p.log.Bounds().End
+	for id, f := range p.lead.followers {
+		// The controller may elect a follower as soon as it has accepted it, before the leader hears.
+		joining := p.lead.proposal != nil && p.lead.proposal.joiner == id
+		// Without this, one that keeps up with a busy leader might never reach the high watermark.
+		closingIn := !f.inSync && now.Sub(f.caughtUpAt) <= p.m.opts.MaxLag && p.m.eligible(id, f.brokerEpoch)
+		if f.inSync || joining || closingIn {
+			mark = min(mark, f.end)
+		}
+	}
+	if mark <= p.highWatermark {
+		return false
+	}
+	p.highWatermark = mark
+	p.notifyAll()
+	return true
+}
+
+// watchFollowers finds the followers that have fallen behind.
+func (m *Manager) watchFollowers() {
+	interval := m.opts.MaxLag / 4
+	for last := time.Now(); pause(m.ctx, interval, nil); last = time.Now() {
+		// If this process has been paused, the silence is not the followers' fault.
+		if now := time.Now(); now.Sub(last) <= 2*interval {
+			for p := range m.partitions() {
+				p.dropLaggards(now)
+			}
+		}
+	}
+}
+
+func (p *Partition) dropLaggards(now time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.lead == nil {
+		return
+	}
+	p.advance(now) // one that was closing in may have stopped
+	end := p.log.Bounds().End
+	lagging := func(id int32) bool {
+		f := p.lead.followers[id]
+		return f != nil && f.end != end && now.Sub(f.caughtUpAt) > p.m.opts.MaxLag
+	}
+	if slices.ContainsFunc(p.state.ISR, lagging) {
+		p.propose(slices.DeleteFunc(slices.Clone(p.state.ISR), lagging), nobody, now)
+	}
+}

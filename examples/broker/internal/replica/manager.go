@@ -1,0 +1,237 @@
+// Package replica keeps a broker's copies of partitions in step with their leaders.
+//
+// The controller decides who leads and who is in sync, and [Manager.Apply] brings its decisions. A
+// leader appends, learns each follower's progress from the offset of its next fetch, moves the high
+// watermark and proposes changes to the in-sync replica set (ISR). A follower fetches, and cuts off
+// whatever its leader's log does not hold.
+package replica
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
+
+	"github.com/sluice/sluice/examples/broker/internal/datadir"
+	"github.com/sluice/sluice/examples/broker/internal/metadata"
+	"github.com/sluice/sluice/examples/broker/internal/peer"
+	"github.com/sluice/sluice/examples/broker/internal/reject"
+	"github.com/sluice/sluice/examples/broker/internal/topicconfig"
+	"github.com/sluice/sluice/handlers"
+)
+
+const (
+	// MaxPartitions is the most that one request may name.
+	MaxPartitions = 20_000
+
+	// DefaultMaxLag and DefaultFetchWait stand in for [Options] that are zero.
+	DefaultMaxLag    = 10 * time.Second
+	DefaultFetchWait = 500 * time.Millisecond
+
+	// parallelLogs is how many logs are recovered or flushed at once.
+	parallelLogs = 16
+)
+
+// Controller is what a broker asks of the cluster's controller. Its methods are called concurrently.
+type Controller interface {
+	// BrokerEpoch identifies this process's registration.
+	BrokerEpoch() int64
+
+	// AlterISR returns a result for each change, in order. After an error, any of them may have been made.
+	AlterISR(ctx context.Context, changes []metadata.ISRChange) ([]metadata.ISRResult, error)
+
+	// AllocateProducerIDs returns a block of ids that no broker has been given before.
+	AllocateProducerIDs(ctx context.Context) (first int64, count int32, err error)
+}
+
+// Options are what a Manager needs.
+type Options struct {
+	NodeID     int32
+	Dir        *datadir.Dir
+	Defaults   topicconfig.Defaults
+	Controller Controller
+	Dial       func(ctx context.Context, addr string) (*peer.Conn, error) // to a leader's data listener
+	Logger     *slog.Logger
+
+	MaxLag    time.Duration // replica.lag.time.max.ms
+	FetchWait time.Duration // replica.fetch.wait.max.ms; lowered to half of MaxLag if it is more
+}
+
+// A Manager holds the partitions that are assigned to one broker. It is safe for concurrent use.
+type Manager struct {
+	// Appended is told when a partition has news for its followers, and Committed when it has
+	// news for its consumers and producers. Both are told when its leadership changes.
+	Appended, Committed handlers.Waitlist[*Partition]
+
+	opts   Options
+	image  atomic.Pointer[metadata.Image]
+	topics atomic.Pointer[map[[16]byte]*hostedTopic] // replaced, never changed
+
+	applyMu  sync.Mutex           // held by Apply and Close
+	fetchers map[int32][]*fetcher // by leader
+
+	proposals   proposalQueue
+	producerIDs producerIDs
+	trashed     signal
+	complaints  rate.Sometimes
+
+	ctx        context.Context // ends at Close
+	cancel     context.CancelFunc
+	background sync.WaitGroup
+}
+
+// A hostedTopic is a version of a topic, and this broker's share of it. Its fields never change.
+type hostedTopic struct {
+	*metadata.Topic
+	hosted map[int32]*Partition
+}
+
+// NewManager returns a Manager that holds nothing until the first Apply.
+func NewManager(opts Options) *Manager {
+	opts.MaxLag = cmp.Or(opts.MaxLag, DefaultMaxLag)
+	// An idle follower shows that it is caught up only once a fetch.
+	opts.FetchWait = min(cmp.Or(opts.FetchWait, DefaultFetchWait), opts.MaxLag/2)
+	m := &Manager{opts: opts, fetchers: map[int32][]*fetcher{}, trashed: newSignal(), complaints: rate.Sometimes{First: 10, Interval: time.Second}}
+	m.proposals.added = newSignal()
+	m.topics.Store(new(map[[16]byte]*hostedTopic))
+	m.ctx, m.cancel = context.WithCancel(context.Background())
+	m.background.Go(m.sendProposals)
+	m.background.Go(m.watchFollowers)
+	m.background.Go(m.keepHouse)
+	return m
+}
+
+// These are built once, since a request can earn thousands of them.
+var (
+	errUnknownTopic     = reject.With(kerr.UnknownTopicOrPartition, "no topic has this name")
+	errUnknownTopicID   = reject.With(kerr.UnknownTopicID, "no topic has this id")
+	errUnknownPartition = reject.With(kerr.UnknownTopicOrPartition, "the topic has no such partition")
+	errNotLeader        = reject.With(kerr.NotLeaderForPartition, "this broker does not lead the partition")
+)
+
+// A Topic is the result of a look-up. If that failed, each of its partitions has the error.
+type Topic struct {
+	found *hostedTopic
+	err   error
+}
+
+// Topic finds a topic by name.
+func (m *Manager) Topic(name string) Topic {
+	image := m.image.Load()
+	if image == nil {
+		return Topic{err: errNotLeader}
+	}
+	if t := image.Topic(name); t != nil {
+		return m.TopicByID(t.ID)
+	}
+	return Topic{err: errUnknownTopic}
+}
+
+// TopicByID finds a topic by id.
+func (m *Manager) TopicByID(id [16]byte) Topic {
+	if t := (*m.topics.Load())[id]; t != nil {
+		return Topic{found: t}
+	}
+	if image := m.image.Load(); image == nil || image.TopicByID(id) != nil { // its logs are still being opened
+		return Topic{err: errNotLeader}
+	}
+	return Topic{err: errUnknownTopicID}
+}
+
+// Partition returns this broker's replica, whether or not it leads.
+func (t Topic) Partition(index int32) (*Partition, error) {
+	if t.err != nil {
+		return nil, t.err
+	}
+	p := t.found.hosted[index]
+	switch {
+	case index < 0 || int(index) >= len(t.found.Partitions):
+		return nil, errUnknownPartition
+	case p == nil:
+		return nil, errNotLeader
+	case p.broken != nil:
+		return nil, p.broken
+	}
+	return p, nil
+}
+
+// partitions yields every replica, broken ones too.
+func (m *Manager) partitions() iter.Seq[*Partition] {
+	return func(yield func(*Partition) bool) {
+		for _, t := range *m.topics.Load() {
+			for _, p := range t.hosted {
+				if !yield(p) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// complain logs a fault that may repeat for many partitions, many times a second.
+func (m *Manager) complain(message string, attrs ...slog.Attr) {
+	m.complaints.Do(func() { m.opts.Logger.LogAttrs(m.ctx, slog.LevelWarn, message, attrs...) })
+}
+
+// Close stops replication and flushes every log, and marks the shutdown as clean if that worked.
+// Call it once requests have stopped, and before closing the directory.
+func (m *Manager) Close() error {
+	m.applyMu.Lock()
+	defer m.applyMu.Unlock()
+	if m.ctx.Err() != nil {
+		return nil
+	}
+	m.cancel()
+	m.background.Wait()
+	if m.image.Load() == nil { // the logs are as they were found
+		if m.opts.Dir.WasClean() {
+			return m.opts.Dir.MarkClean()
+		}
+		return nil
+	}
+	var group errgroup.Group
+	group.SetLimit(parallelLogs)
+	for p := range m.partitions() {
+		group.Go(func() error {
+			if p.broken != nil {
+				return p.broken
+			}
+			return p.log.Close()
+		})
+	}
+	if err := errors.Join(group.Wait(), m.opts.Dir.SaveHighWatermarks(m.highWatermarks())); err != nil {
+		return fmt.Errorf("flushing logs: %w", err)
+	}
+	return m.opts.Dir.MarkClean()
+}
+
+// A signal wakes one goroutine. Any number of raises before it looks count as one.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// pause waits for d or the signal, which may be nil, and reports whether ctx is still live.
+func pause(ctx context.Context, d time.Duration, early signal) bool {
+	select {
+	case <-ctx.Done():
+	case <-early:
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
+}

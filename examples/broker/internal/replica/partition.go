@@ -1,0 +1,164 @@
+package replica
+
+import (
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/sluice/sluice/examples/broker/internal/commitlog"
+	"github.com/sluice/sluice/examples/broker/internal/datadir"
+	"github.com/sluice/sluice/examples/broker/internal/metadata"
+	"github.com/sluice/sluice/examples/broker/internal/reject"
+	"github.com/sluice/sluice/examples/broker/internal/topicconfig"
+)
+
+// AnyEpoch is what a client sends to skip the check of the leader's epoch (KIP-320).
+const AnyEpoch = -1
+
+const noLeader = -1
+
+var (
+	errOldEpoch = reject.With(kerr.FencedLeaderEpoch, "the leader's epoch is newer")
+	errNewEpoch = reject.With(kerr.UnknownLeaderEpoch, "the leader's epoch is older")
+)
+
+// A Partition is this broker's replica of one. It is safe for concurrent use.
+type Partition struct {
+	m       *Manager
+	topic   string
+	topicID [16]byte
+	index   int32
+	name    datadir.LogName
+
+	// One of these is set before the partition is shared.
+	log    *commitlog.Log
+	broken error
+
+	fetcher *fetcher // guarded by Manager.applyMu
+
+	// writeMu is held to change the log and to change the leader epoch, so no write that was
+	// allowed in one epoch lands in the next. It is taken before mu.
+	writeMu sync.Mutex
+
+	mu            sync.Mutex // never held across IO
+	state         metadata.Partition
+	config        *topicconfig.Config // the last that was valid; replaced, never changed
+	configErr     error
+	highWatermark int64
+	lead          *leadership // nil unless this broker leads
+	flush         flushState
+}
+
+func newPartition(m *Manager, t *metadata.Topic, index int32) *Partition {
+	return &Partition{
+		m: m, topic: t.Name, topicID: t.ID, index: index, name: datadir.NameLog(t.ID, t.Name, index),
+		state: metadata.Partition{Leader: noLeader, LeaderEpoch: -1, PartitionEpoch: -1},
+		// Unless valid settings arrive, copy the leader's log as cautiously as any could ask.
+		config: &topicconfig.Config{SegmentBytes: 1 << 30, SegmentMillis: 1 << 62, MinISR: 1 << 30, FlushMessages: 1},
+	}
+}
+
+func (p *Partition) String() string { return fmt.Sprintf("%s-%d", p.topic, p.index) }
+
+// Log is for reading only.
+func (p *Partition) Log() *commitlog.Log { return p.log }
+
+// HighWatermark is the offset below which this broker knows records to be committed.
+func (p *Partition) HighWatermark() int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.highWatermark
+}
+
+// A Standing is a leader's view of its partition at one moment.
+type Standing struct {
+	LeaderEpoch   int32
+	HighWatermark int64
+	Config        *topicconfig.Config
+
+	// Settled is false while a new leader's high watermark may still trail the last leader's (KIP-207).
+	Settled bool
+}
+
+// Leading fails unless this broker leads the partition in the given epoch, or in any for AnyEpoch.
+func (p *Partition) Leading(epoch int32) (Standing, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err := p.checkLeader(epoch); err != nil {
+		return Standing{}, err
+	}
+	return Standing{
+		LeaderEpoch: p.state.LeaderEpoch, HighWatermark: p.highWatermark, Config: p.config,
+		Settled: p.highWatermark >= p.lead.firstOffset,
+	}, nil
+}
+
+func (p *Partition) checkLeader(epoch int32) error {
+	switch {
+	case epoch > p.state.LeaderEpoch:
+		return errNewEpoch
+	case epoch < p.state.LeaderEpoch && epoch != AnyEpoch:
+		return errOldEpoch
+	case p.lead == nil:
+		return errNotLeader
+	}
+	return p.configErr
+}
+
+// update takes the controller's word, and reports whether a new leader epoch has begun.
+func (p *Partition) update(state metadata.Partition, config *topicconfig.Config, configErr error) (newEpoch bool) {
+	p.mu.Lock()
+	newEpoch = state.LeaderEpoch != p.state.LeaderEpoch || state.Leader != p.state.Leader // only Apply changes these
+	p.mu.Unlock()
+	if newEpoch {
+		p.writeMu.Lock()
+		defer p.writeMu.Unlock()
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	reconfigured := configErr == nil && *config != *p.config
+	if p.configErr = configErr; reconfigured {
+		p.config = config
+	}
+	p.log.SetLimits(int32(p.config.SegmentBytes), p.config.SegmentMillis)
+	switch {
+	case newEpoch:
+		p.state, p.lead = state, nil
+		if state.Leader == p.m.opts.NodeID {
+			p.lead = newLeadership(p.log.Bounds().End)
+		}
+	case state.PartitionEpoch > p.state.PartitionEpoch: // the answer to a proposal may have come first
+		p.state = state
+	case !reconfigured:
+		return false
+	}
+	p.stateChanged()
+	return newEpoch
+}
+
+// stateChanged needs mu.
+func (p *Partition) stateChanged() {
+	if p.lead != nil {
+		now := time.Now()
+		p.lead.adopt(p.state, now)
+		p.advance(now)
+	}
+	p.notifyAll()
+}
+
+// resign ends the partition's part in replication, before it is deleted.
+func (p *Partition) resign() {
+	p.writeMu.Lock()
+	defer p.writeMu.Unlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.state.Leader, p.lead = noLeader, nil
+	p.notifyAll()
+}
+
+func (p *Partition) notifyAll() {
+	p.m.Appended.Notify(p)
+	p.m.Committed.Notify(p)
+}

@@ -1,0 +1,111 @@
+package replica
+
+import (
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/sluice/sluice/examples/broker/internal/batch"
+	"github.com/sluice/sluice/examples/broker/internal/reject"
+)
+
+var errShrunk = reject.With(kerr.NotEnoughReplicasAfterAppend, "the batch was written, and then the in-sync replicas fell below min.insync.replicas")
+
+// A Write is a batch that the leader has appended, and what must happen before it is acknowledged.
+type Write struct {
+	Partition  *Partition
+	BaseOffset int64
+
+	end                   int64
+	leaderEpoch           int32
+	awaitsISR, awaitsDisk bool
+}
+
+// Append adds a validated batch to the leader's log. With allReplicas, as for acks=all, the write
+// is done only once the whole ISR holds it. A repeated batch waits for its original.
+func (p *Partition) Append(b batch.Batch, allReplicas bool) (Write, error) {
+	p.writeMu.Lock()
+	defer p.writeMu.Unlock()
+	epoch, err := p.admit(allReplicas)
+	if err != nil {
+		return Write{}, err
+	}
+	offset, err := p.log.Append(b, epoch)
+	if err != nil {
+		return Write{}, err
+	}
+	w := Write{Partition: p, BaseOffset: offset, end: b.LastOffset() + 1, leaderEpoch: epoch, awaitsISR: allReplicas}
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if w.awaitsDisk = w.end-p.log.Synced() >= p.config.FlushMessages; w.awaitsDisk {
+		p.requestFlush()
+	}
+	if !p.advance(time.Now()) {
+		p.m.Appended.Notify(p)
+	}
+	return w, nil
+}
+
+func (p *Partition) admit(allReplicas bool) (leaderEpoch int32, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err := p.checkLeader(AnyEpoch); err != nil {
+		return 0, err
+	}
+	if allReplicas && p.belowMinISR() {
+		return 0, reject.With(kerr.NotEnoughReplicas, "%d replicas are in sync and min.insync.replicas is %d", len(p.state.ISR), p.config.MinISR)
+	}
+	return p.state.LeaderEpoch, nil
+}
+
+// Done reports whether the write can be answered, and with what. [Manager.Committed] is told when
+// that may have changed. After an error the batch may or may not survive.
+func (w Write) Done() (bool, error) {
+	if !w.awaitsISR && !w.awaitsDisk {
+		return true, nil
+	}
+	p := w.Partition
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case p.lead == nil || p.state.LeaderEpoch != w.leaderEpoch: // other records may have these offsets by now
+		return true, errNotLeader
+	case w.awaitsDisk && p.log.Synced() < w.end:
+		return p.flush.err != nil, p.flush.err
+	case !w.awaitsISR || p.highWatermark >= w.end:
+		return true, nil
+	case p.belowMinISR():
+		return true, errShrunk
+	}
+	return false, nil
+}
+
+// flushState runs one sync at a time. All the writes that arrive during one share the next.
+type flushState struct {
+	running, wanted bool
+	err             error // from the last sync, until another is asked for
+}
+
+// requestFlush needs mu.
+func (p *Partition) requestFlush() {
+	p.flush.wanted, p.flush.err = true, nil
+	if !p.flush.running {
+		p.flush.running = true
+		p.m.background.Go(p.flushWhileWanted)
+	}
+}
+
+func (p *Partition) flushWhileWanted() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for p.flush.wanted {
+		p.flush.wanted = false
+		p.mu.Unlock()
+		err := p.log.Sync()
+		p.mu.Lock()
+		p.flush.err = err
+		p.m.Committed.Notify(p)
+	}
+	p.flush.running = false
+}

@@ -1,0 +1,130 @@
+// Package topicconfig is the table of topic settings: their names, defaults and valid values.
+package topicconfig
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/sluice/sluice/examples/broker/internal/reject"
+)
+
+// Config is a topic's settings, with defaults filled in.
+type Config struct {
+	MaxMessageBytes       int64
+	SegmentBytes          int64
+	SegmentMillis         int64
+	LogAppendTime         bool
+	TimestampBeforeMillis int64
+	TimestampAfterMillis  int64
+	MinISR                int
+	UncleanElection       bool
+	FlushMessages         int64 // sync before acknowledging once this many records are not yet on the disk
+}
+
+type setting struct {
+	fallback string
+	parse    func(c *Config, value string) error
+}
+
+// settings holds only what the broker acts on. Any other name is refused, so
+// that nobody believes in a retention time that is not enforced.
+var settings = map[string]setting{
+	"max.message.bytes":               number(1<<20+12, 0, math.MaxInt32, func(c *Config, n int64) { c.MaxMessageBytes = n }),
+	"segment.bytes":                   number(1<<30, 1<<20, math.MaxInt32, func(c *Config, n int64) { c.SegmentBytes = n }),
+	"segment.ms":                      number(7*24*hour, 1, math.MaxInt64, func(c *Config, n int64) { c.SegmentMillis = n }),
+	"message.timestamp.before.max.ms": number(math.MaxInt64, 0, math.MaxInt64, func(c *Config, n int64) { c.TimestampBeforeMillis = n }),
+	"message.timestamp.after.max.ms":  number(hour, 0, math.MaxInt64, func(c *Config, n int64) { c.TimestampAfterMillis = n }),
+	"message.timestamp.type":          either("CreateTime", "LogAppendTime", func(c *Config, second bool) { c.LogAppendTime = second }),
+	"min.insync.replicas":             number(1, 1, math.MaxInt32, func(c *Config, n int64) { c.MinISR = int(n) }),
+	"unclean.leader.election.enable":  either("false", "true", func(c *Config, second bool) { c.UncleanElection = second }),
+	"flush.messages":                  number(math.MaxInt64, 1, math.MaxInt64, func(c *Config, n int64) { c.FlushMessages = n }),
+}
+
+const hour = 3_600_000 // milliseconds
+
+var settingNames = slices.Sorted(maps.Keys(settings))
+
+// maxValueBytes is more than any sensible value needs, and stops a number from
+// being stored with a megabyte of leading zeros.
+const maxValueBytes = 64
+
+func number(fallback, least, most int64, set func(*Config, int64)) setting {
+	return setting{strconv.FormatInt(fallback, 10), func(c *Config, value string) error {
+		n, err := strconv.ParseInt(value, 10, 64)
+		if err != nil || n < least || n > most || len(value) > maxValueBytes {
+			return fmt.Errorf("a number from %d to %d", least, most)
+		}
+		set(c, n)
+		return nil
+	}}
+}
+
+func either(fallback, other string, set func(c *Config, isOther bool)) setting {
+	return setting{fallback, func(c *Config, value string) error {
+		if value != fallback && value != other {
+			return fmt.Errorf("%s or %s", fallback, other)
+		}
+		set(c, value == other)
+		return nil
+	}}
+}
+
+// Defaults holds the broker's values for topic settings, by the topic's names for them. It may be
+// nil, and must hold only values that pass [Check].
+type Defaults map[string]string
+
+// Get returns the value for a topic that does not override the named setting.
+func (d Defaults) Get(name string) string { return cmp.Or(d[name], settings[name].fallback) }
+
+// Known reports whether a topic has a setting of this name.
+func Known(name string) bool {
+	_, known := settings[name]
+	return known
+}
+
+// Check says what is wrong with a value for the named setting, which must exist.
+func Check(name, value string) error {
+	if err := settings[name].parse(new(Config), value); err != nil {
+		return fmt.Errorf("must be %w", err)
+	}
+	return nil
+}
+
+// Settings yields the name and value in force of every setting, in name order.
+func (d Defaults) Settings(overrides map[string]string) iter.Seq2[string, string] {
+	return func(yield func(name, value string) bool) {
+		for _, name := range settingNames {
+			value, overridden := overrides[name]
+			if !overridden {
+				value = d.Get(name)
+			}
+			if !yield(name, value) {
+				return
+			}
+		}
+	}
+}
+
+// Parse lays a topic's overrides over the defaults. Its errors are refusals that name the setting.
+func Parse(overrides map[string]string, defaults Defaults) (Config, error) {
+	for name := range overrides {
+		if !Known(name) {
+			return Config{}, reject.With(kerr.InvalidConfig, "topic setting %.64q is not supported; these are: %s", name, strings.Join(settingNames, ", "))
+		}
+	}
+	var c Config
+	for name, value := range defaults.Settings(overrides) {
+		if err := settings[name].parse(&c, value); err != nil {
+			return Config{}, reject.With(kerr.InvalidConfig, "%s must be %v, not %.64q", name, err, value)
+		}
+	}
+	return c, nil
+}
