@@ -1,73 +1,113 @@
 package main
 
 import (
-	"log/slog"
+	"cmp"
 	"net"
+	"net/netip"
+	"os"
+	"slices"
 	"strings"
-	"sync/atomic"
 
 	"github.com/sluice/sluice/examples/broker/internal/api"
-	"github.com/sluice/sluice/examples/broker/internal/datadir"
+	"github.com/sluice/sluice/examples/broker/internal/metadata"
+	"github.com/sluice/sluice/examples/broker/internal/recordapi"
+	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/planes"
 	"github.com/sluice/sluice/planes/settings"
 )
 
-// frontEnd is the broker's server and the settings in force on it.
-type frontEnd struct {
-	*planes.Server
-	broker   *api.Broker
-	settings atomic.Pointer[settings.Settings]
-	logger   *slog.Logger
+// dataMiddleware wraps the data plane's routes. Tests use it to hold up the workers.
+var dataMiddleware []handlers.Middleware
+
+// listen binds both planes. Only the control plane has the routes that nodes use between themselves.
+func (n *node) listen(s *settings.Settings) (err error) {
+	admin := api.Config{
+		NodeID: n.id, IsBroker: n.replicas != nil, Rack: s.Get(rackName), Voters: voters(s), Member: n.member, Logger: n.logger,
+		DefaultPartitions: number(s, partitionsName), DefaultReplicationFactor: number(s, replicasName), TopicDefaults: topicDefaults(s),
+		AutoCreateTopics: enabled(s, autoCreateName), ModuloPlacement: s.Get(placementName) == "modulo",
+		Advertised: func(listener string) (string, int32) { return n.settings.Load().Advertised(listener) },
+		Settings:   func() []api.Setting { return describeSettings(n.settings.Load()) },
+	}
+	n.data, n.control = handlers.NewMux(api.DataRoutes(admin)...), handlers.NewMux(api.ControlRoutes(admin)...)
+	if n.replicas != nil {
+		n.data.Handle(recordapi.Routes(n.replicas, func(c *handlers.Conn) bool { return n.peers.Load().replication.admits(c) }, n.logger)...)
+	}
+	if n.voter != nil {
+		n.control.Handle(n.voter.Routes()...)
+	}
+	n.data.Use(n.member.Hold)
+	n.data.Use(dataMiddleware...)
+	n.control.Use(n.member.Hold)
+	n.server, err = planes.Listen(n.config(s))
+	return err
 }
 
-func listen(s *settings.Settings, dir *datadir.Dir, logger *slog.Logger) (_ *frontEnd, err error) {
-	f := &frontEnd{logger: logger}
-	f.settings.Store(s)
-	f.broker = api.New(api.Config{
-		NodeID: number(s, nodeIDName), Rack: s.Get(rackName), Dir: dir, Logger: logger,
-		DefaultPartitions: number(s, partitionsName), AutoCreateTopics: enabled(s, autoCreateName),
-		Advertised: func(listener string) (string, int32) { return f.settings.Load().Advertised(listener) },
-	})
-	f.Server, err = planes.Listen(f.config(s))
-	return f, err
-}
-
-func (f *frontEnd) config(s *settings.Settings) planes.Config {
-	cfg := s.Config(f.broker.DataMux(), f.broker.ControlMux(), f.logger)
+func (n *node) config(s *settings.Settings) planes.Config {
+	cfg := s.Config(n.data, n.control, n.logger)
 	cfg.APIStats = true
 	return cfg
 }
 
-// logAddresses gives each plane's first address, and then every listener's.
-func (f *frontEnd) logAddresses(metrics net.Addr) {
-	cfg := f.config(f.settings.Load())
-	f.logger.Info("listening", "data", f.Addr(cfg.Data.Listeners[0].Name), "control", f.Addr(cfg.Control.Listeners[0].Name),
-		"metrics", metrics, "listeners", f.boundListeners(cfg))
+// describe returns what the broker registers: among the rest, where each of its listeners is reached.
+func (n *node) describe() metadata.Broker {
+	s := n.settings.Load()
+	self := metadata.Broker{Rack: s.Get(rackName), Directory: n.directoryID, Endpoints: map[string]metadata.Endpoint{}}
+	cfg := n.config(s)
+	for _, l := range slices.Concat(cfg.Data.Listeners, cfg.Control.Listeners) {
+		if bound, ok := n.server.Addr(l.Name).(*net.TCPAddr); ok { // unless a reload has just closed it
+			host, port := s.Advertised(l.Name)
+			self.Endpoints[l.Name] = metadata.Endpoint{Host: cmp.Or(host, n.hostFor(bound.AddrPort().Addr())), Port: cmp.Or(port, int32(bound.Port))}
+		}
+	}
+	self.ReplicaAddr = self.Endpoints[n.peers.Load().replication.listener].String()
+	return self
 }
 
-func (f *frontEnd) boundListeners(cfg planes.Config) string {
+// hostFor names a bound address to other nodes. For a wildcard that is the host by which they know
+// this voter, or else the machine's name, as in Kafka.
+func (n *node) hostFor(bound netip.Addr) string {
+	if bound = bound.Unmap(); bound.IsValid() && !bound.IsUnspecified() {
+		return bound.String()
+	}
+	for _, v := range voters(n.settings.Load()) {
+		if host, _, _ := net.SplitHostPort(v.Addr); v.ID == n.id && host != "" {
+			return host
+		}
+	}
+	host, _ := os.Hostname()
+	return cmp.Or(host, "localhost")
+}
+
+// logAddresses gives each plane's first address, and then every listener's.
+func (n *node) logAddresses(metrics net.Addr) {
+	cfg := n.config(n.settings.Load())
+	n.logger.Info("listening", "data", n.server.Addr(cfg.Data.Listeners[0].Name), "control", n.server.Addr(cfg.Control.Listeners[0].Name),
+		"metrics", metrics, "listeners", n.boundListeners(cfg))
+}
+
+func (n *node) boundListeners(cfg planes.Config) string {
 	var bound []string
 	for _, l := range append(cfg.Data.Listeners, cfg.Control.Listeners...) {
-		bound = append(bound, l.Name+"://"+f.Addr(l.Name).String())
+		bound = append(bound, l.Name+"://"+n.server.Addr(l.Name).String())
 	}
 	return strings.Join(bound, ",")
 }
 
-func (f *frontEnd) reload() {
-	next, needRestart, err := f.settings.Load().Reload()
+func (n *node) reload() {
+	next, needRestart, err := n.settings.Load().Reload()
 	if err == nil {
-		err = checkControlListeners(next)
+		err = checkTogether(next)
 	}
 	if err == nil {
-		err = f.Reconfigure(f.config(next))
+		err = n.server.Reconfigure(n.config(next))
 	}
 	if err != nil {
-		f.logger.Error("cannot reload; the old settings stay in force", "error", err)
+		n.logger.Error("cannot reload; the old settings stay in force", "error", err)
 		return
 	}
-	f.settings.Store(next)
-	logWarnings(next, f.logger)
-	logger := f.logger.With("listeners", f.boundListeners(f.config(next)))
+	n.adopt(next)
+	logWarnings(next, n.logger)
+	logger := n.logger.With("listeners", n.boundListeners(n.config(next)))
 	if len(needRestart) > 0 {
 		logger.Warn("reloaded", "need_restart", strings.Join(needRestart, ","))
 		return

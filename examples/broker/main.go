@@ -1,4 +1,4 @@
-// Command broker is a one-node Kafka broker built on Sluice. See docs/broker.md.
+// Command broker is a replicated Kafka broker built on Sluice. See docs/broker.md and docs/cluster.md.
 package main
 
 import (
@@ -24,12 +24,13 @@ const (
 // options has a pointer for each flag that beats a setting, so that one left out can be told apart.
 type options struct {
 	Listen        *string  `placeholder:"ADDR" help:"Address for producers and consumers (default: ${listen})."`
-	ControlListen *string  `placeholder:"ADDR" help:"Address for Metadata and CreateTopics requests that must not wait behind data (default: ${control})."`
+	ControlListen *string  `placeholder:"ADDR" help:"Address for elections, heartbeats and administration, which must not wait behind data (default: ${control})."`
 	MetricsListen string   `default:"127.0.0.1:9404" help:"Address for HTTP. Serves /metrics, /healthz and /readyz."`
 	Pprof         bool     `help:"Also serve /debug/pprof/ there."`
 	DataDir       *string  `placeholder:"DIR" help:"Where topics are stored. Created if missing (default: ./data)."`
-	NodeID        *int32   `placeholder:"N" help:"This broker's id (default: 1)."`
-	Rack          *string  `placeholder:"NAME" help:"The rack to report in Metadata."`
+	NodeID        *int32   `placeholder:"N" help:"This node's id (default: 1)."`
+	Rack          *string  `placeholder:"NAME" help:"The broker's rack. A partition's replicas are spread over racks."`
+	Voters        *string  `placeholder:"ID@HOST:PORT,..." help:"The control listeners of the nodes that elect the controller (default: a cluster of one)."`
 	Config        *string  `placeholder:"FILE" help:"A server.properties file. SIGHUP reloads it, and the flags above beat it."`
 	Override      []string `placeholder:"NAME=VALUE" sep:"none" help:"A setting that beats the file. May be repeated."`
 	PrintConfig   bool     `help:"Print the settings in force, with secrets hidden, and exit."`
@@ -44,11 +45,16 @@ func (o *options) Validate() error {
 		return errors.New("--config must not be empty")
 	case isEmpty(o.DataDir):
 		return errors.New("--data-dir must not be empty")
+	case isEmpty(o.Voters): // which would mean a cluster of one
+		return errors.New("--voters must not be empty")
 	case orZero(o.NodeID) < 0:
 		return fmt.Errorf("--node-id must not be negative, and is %d", *o.NodeID)
 	}
 	if err := checkRack(orZero(o.Rack)); err != nil {
 		return fmt.Errorf("--rack %w", err)
+	}
+	if err := checkVoters(orZero(o.Voters)); err != nil {
+		return fmt.Errorf("--voters %w", err)
 	}
 	return nil
 }
@@ -73,6 +79,9 @@ func (o *options) settings() settings.Options {
 	if o.Rack != nil {
 		overrides = append(overrides, rackName+"="+*o.Rack)
 	}
+	if o.Voters != nil {
+		overrides = append(overrides, votersName+"="+*o.Voters)
+	}
 	return settings.Options{
 		File: orZero(o.Config), Overrides: overrides, Own: ownSettings(),
 		Listen:        settings.Address{Default: defaultListen, Flag: orZero(o.Listen)},
@@ -82,7 +91,7 @@ func (o *options) settings() settings.Options {
 
 func main() {
 	var opts options
-	cli := kong.Parse(&opts, kong.Name("broker"), kong.Description("A one-node Kafka broker built on Sluice."),
+	cli := kong.Parse(&opts, kong.Name("broker"), kong.Description("A replicated Kafka broker built on Sluice."),
 		kong.Vars{"listen": defaultListen, "control": defaultControlListen})
 	cli.FatalIfErrorf(run(&opts, slog.New(slog.NewTextHandler(os.Stderr, nil))))
 }
@@ -96,7 +105,7 @@ func run(opts *options, logger *slog.Logger) error {
 		return err
 	}
 	logWarnings(loaded, logger)
-	refusal := checkControlListeners(loaded)
+	refusal := checkTogether(loaded)
 	if opts.PrintConfig {
 		if refusal != nil {
 			logger.Warn("the broker would not start", "error", refusal)

@@ -26,7 +26,7 @@ const (
 type monitor struct {
 	http.Server
 	registry *prometheus.Registry
-	ready    atomic.Bool // between recovery and the drain
+	ready    atomic.Bool // from joining the cluster until the drain
 }
 
 func newMonitor(withPprof bool, logger *slog.Logger) *monitor {

@@ -143,7 +143,7 @@ func recordCount() int {
 // broker too old for a codec silently sends plain batches. Clients also do that
 // with a batch too small to shrink, so a few records are let off.
 func requireStoredAs(t *testing.T, dataDir, topic string, codec batch.Codec) {
-	paths, err := filepath.Glob(filepath.Join(dataDir, topic+"-*", "*.log"))
+	paths, err := filepath.Glob(filepath.Join(dataDir, "logs", "*", topic+"-*", "*.log"))
 	require.NoError(t, err)
 	records := map[batch.Codec]int{}
 	for _, path := range paths {

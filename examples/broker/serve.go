@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,8 +12,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sluice/sluice/examples/broker/internal/datadir"
-	"github.com/sluice/sluice/planes/metrics"
 	"github.com/sluice/sluice/planes/settings"
 )
 
@@ -20,7 +19,7 @@ import (
 // Kubernetes allows by default.
 const drainTimeout = 15 * time.Second
 
-// serve runs the broker until ctx ends, then drains it and flushes its logs.
+// serve runs the node until ctx ends, then hands over its duties, drains it and flushes its logs.
 func serve(ctx context.Context, opts *options, s *settings.Settings, hangups <-chan os.Signal, logger *slog.Logger) (err error) {
 	// HTTP comes first and goes last, so that a long recovery or flush is not taken for a dead process.
 	httpListener, err := net.Listen("tcp", opts.MetricsListen)
@@ -32,35 +31,40 @@ func serve(ctx context.Context, opts *options, s *settings.Settings, hangups <-c
 	group.Go(func() error { return monitor.serve(httpListener) })
 	defer func() { err = errors.Join(err, monitor.Close(), group.Wait()) }()
 
-	dir, err := datadir.Open(s.Get(logDirsName), number(s, nodeIDName), topicDefaults(s), logger)
+	n, err := openNode(s, logger)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, dir.Close()) }()
+	defer func() { err = errors.Join(err, n.close()) }()
+	monitor.registry.MustRegister(n.collectors()...)
+	group.Go(n.server.Serve)
+	n.logAddresses(httpListener.Addr())
+	n.join()
 
-	server, err := listen(s, dir, logger)
-	if err != nil {
-		return err
-	}
-	monitor.registry.MustRegister(metrics.NewCollector(server.Server))
-	group.Go(server.Serve)
-	monitor.ready.Store(true)
-	server.logAddresses(httpListener.Addr())
-
-	for ctx.Err() == nil {
+	ready := n.member.Ready()
+	for ctx.Err() == nil && err == nil {
 		select {
+		case <-ready:
+			ready = nil
+			monitor.ready.Store(true)
+			logger.Info("ready", "cluster_id", n.dir.ClusterID())
 		case <-hangups:
-			server.reload()
+			n.reload()
+		case <-n.member.Failed():
+			err = n.member.Err()
 		case <-ctx.Done():
 		}
 	}
 
 	monitor.ready.Store(false)
-	logger.Info("draining", "cause", context.Cause(ctx))
+	logger.Info("draining", "cause", cmp.Or(err, context.Cause(ctx)))
+	if err == nil {
+		n.handOver()
+	}
 	deadline, cancel := context.WithTimeout(context.Background(), drainTimeout)
 	defer cancel()
-	if err := server.Shutdown(deadline); err != nil {
-		return fmt.Errorf("connections were still busy after %v: %w", drainTimeout, err)
+	if busy := n.server.Shutdown(deadline); busy != nil {
+		return errors.Join(err, fmt.Errorf("connections were still busy after %v: %w", drainTimeout, busy))
 	}
-	return nil
+	return err
 }

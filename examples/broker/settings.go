@@ -8,10 +8,16 @@ import (
 	"log/slog"
 	"math"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
-	"github.com/sluice/sluice/examples/broker/internal/topic"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/examples/broker/internal/api"
+	"github.com/sluice/sluice/examples/broker/internal/metadata"
+	"github.com/sluice/sluice/examples/broker/internal/topicconfig"
 	"github.com/sluice/sluice/planes/settings"
 )
 
@@ -20,6 +26,8 @@ const (
 	rackName        = "broker.rack"
 	logDirsName     = "log.dirs"
 	partitionsName  = "num.partitions"
+	replicasName    = "default.replication.factor"
+	placementName   = "replica.placement"
 	autoCreateName  = "auto.create.topics.enable"
 	openControlName = "allow.unauthenticated.control.listener"
 )
@@ -35,6 +43,9 @@ var topicSettings = map[string]string{
 	"log.message.timestamp.type":          "message.timestamp.type",
 	"log.message.timestamp.before.max.ms": "message.timestamp.before.max.ms",
 	"log.message.timestamp.after.max.ms":  "message.timestamp.after.max.ms",
+	"log.flush.interval.messages":         "flush.messages",
+	"min.insync.replicas":                 "min.insync.replicas",
+	uncleanName:                           uncleanName,
 }
 
 // ownSettings declares the broker's settings. The front end's are in package settings.
@@ -43,15 +54,49 @@ func ownSettings() []settings.Setting {
 		{Name: nodeIDName, Default: "1", Alias: "broker.id", Check: between(0, math.MaxInt32)},
 		{Name: rackName, Check: checkRack},
 		{Name: logDirsName, Default: "./data", Alias: "log.dir", Check: checkLogDirs},
-		{Name: partitionsName, Default: "1", Check: between(1, topic.MaxPartitions)},
+		{Name: partitionsName, Default: "1", Check: between(1, metadata.MaxTopicPartitions)},
+		{Name: replicasName, Default: "1", Check: between(1, metadata.MaxBrokers)},
+		{Name: placementName, Default: "striped", Check: oneOf("striped", "modulo")},
 		{Name: autoCreateName, Default: "true", Check: checkBoolean},
 		{Name: openControlName, Default: "false", Check: checkBoolean, Live: true},
 	}
 	for name, topicName := range topicSettings {
-		check := func(value string) error { return topic.Check(topicName, value) }
-		own = append(own, settings.Setting{Name: name, Default: topic.Defaults{}.Get(topicName), Check: check})
+		check := func(value string) error { return topicconfig.Check(topicName, value) }
+		own = append(own, settings.Setting{Name: name, Default: topicconfig.Defaults{}.Get(topicName), Check: check})
 	}
+	own = slices.Concat(own, clusterSettings(), credentialSettings())
+	slices.SortFunc(own, func(a, b settings.Setting) int { return cmp.Compare(a.Name, b.Name) })
 	return own
+}
+
+// describeSettings is what DescribeConfigs shows of a node.
+func describeSettings(s *settings.Settings) (described []api.Setting) {
+	for _, own := range ownSettings() {
+		setting := api.Setting{Name: own.Name, Source: kmsg.ConfigSourceStaticBrokerConfig}
+		value := s.Get(own.Name)
+		if value == own.Default {
+			setting.Source = kmsg.ConfigSourceDefaultConfig
+		}
+		if !own.Secret {
+			setting.Value = &value
+		}
+		described = append(described, setting)
+	}
+	return described
+}
+
+// checkTogether finds the faults that no one setting shows.
+func checkTogether(s *settings.Settings) error {
+	return cmp.Or(checkControlListeners(s), checkCluster(s), checkCredentials(s))
+}
+
+func oneOf(choices ...string) func(string) error {
+	return func(value string) error {
+		if !slices.Contains(choices, value) {
+			return fmt.Errorf("must be one of %s", strings.Join(choices, ", "))
+		}
+		return nil
+	}
 }
 
 func between(lowest, highest int) func(string) error {
@@ -90,10 +135,14 @@ func number(s *settings.Settings, name string) int32 {
 	return int32(n)
 }
 
+func millis(s *settings.Settings, name string) time.Duration {
+	return time.Duration(number(s, name)) * time.Millisecond
+}
+
 func enabled(s *settings.Settings, name string) bool { return strings.EqualFold(s.Get(name), "true") }
 
-func topicDefaults(s *settings.Settings) topic.Defaults {
-	defaults := topic.Defaults{}
+func topicDefaults(s *settings.Settings) topicconfig.Defaults {
+	defaults := topicconfig.Defaults{}
 	for name, topicName := range topicSettings {
 		if value := s.Get(name); value != defaults.Get(topicName) {
 			defaults[topicName] = value

@@ -1,114 +1,124 @@
 package api
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"net/netip"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/datadir"
+	"github.com/sluice/sluice/examples/broker/internal/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
-	"github.com/sluice/sluice/examples/broker/internal/topic"
-	"github.com/sluice/sluice/handlers"
 )
 
-// maxAutoCreations bounds the disk flushes that one Metadata request causes.
+// maxAutoCreations is how many topics one Metadata request may create.
 const maxAutoCreations = 16
 
 // Kafka sends this while it is creating a topic, so clients ask again.
-var errCreateLater = reject.With(kerr.LeaderNotAvailable, "the request has created as many topics as one may")
+var errCreateLater = reject.With(kerr.LeaderNotAvailable, "the topic has not been created yet")
 
-// metadata describes the broker and its topics, creating missing ones if the client allows it.
-func (b *Broker) metadata(_ context.Context, c *handlers.Call, req *kmsg.MetadataRequest, resp *kmsg.MetadataResponse) error {
-	if len(req.Topics) > maxEntries {
-		return fmt.Errorf("the request names %d topics; the limit is %d", len(req.Topics), maxEntries)
+// describeMetadata lists the brokers and topics, creating missing ones if the client allows it.
+func describeMetadata(ctx context.Context, c *call, req *kmsg.MetadataRequest, resp *kmsg.MetadataResponse) error {
+	if err := checkEntries(len(req.Topics)); err != nil {
+		return err
 	}
-	self, err := b.describeSelf(c)
+	creates := c.AutoCreateTopics && req.AllowAutoTopicCreation
+	failures := c.createMissing(ctx, req.Topics, creates)
+	image := c.Member.Image()
+	nodes, err := c.reachable(image, false)
 	if err != nil {
 		return err
 	}
-	resp.Brokers = []kmsg.MetadataResponseBroker{self}
-	resp.ClusterID, resp.ControllerID = new(b.Dir.ClusterID()), b.NodeID
+	for _, n := range nodes {
+		resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: n.NodeID, Host: n.Host, Port: n.Port, Rack: n.Rack})
+	}
+	resp.ClusterID, resp.ControllerID = &image.ClusterID, c.administrator(nodes)
 	if req.Topics == nil {
-		for _, t := range b.Dir.Topics() {
-			resp.Topics = append(resp.Topics, b.describeTopic(t))
+		for _, t := range image.SortedTopics() {
+			resp.Topics = append(resp.Topics, describeTopic(image, t))
 		}
 		return nil
 	}
 
-	creationsLeft := maxAutoCreations
-	described := map[*datadir.Topic]bool{} // repeats would multiply the reply's size
+	described := map[*metadata.Topic]bool{} // repeats would multiply the reply's size
 	for _, asked := range req.Topics {
-		var found topicLookup
-		if asked.Topic == nil || asked.TopicID != (topic.ID{}) {
-			found = b.topicWithID(asked.TopicID)
-		} else if found = b.topicNamed(*asked.Topic); found.err != nil {
-			found = b.missingTopic(*asked.Topic, b.AutoCreateTopics && req.AllowAutoTopicCreation, &creationsLeft)
+		t, err := lookUp(image, asked)
+		if creates && errors.Is(err, errUnknownTopic) {
+			if err = failures[*asked.Topic]; err == nil {
+				err = errCreateLater
+			}
 		}
 		switch {
-		case found.err != nil:
+		case err != nil:
 			answer := kmsg.NewMetadataResponseTopic()
-			answer.Topic, answer.TopicID, answer.ErrorCode = asked.Topic, asked.TopicID, b.errorCode(found.err)
+			answer.Topic, answer.TopicID = asked.Topic, asked.TopicID
+			answer.ErrorCode, _ = explain(err)
 			if answer.Topic == nil && req.Version < 12 { // not yet nullable
 				answer.Topic = new("")
 			}
 			resp.Topics = append(resp.Topics, answer)
-		case !described[found.topic]:
-			described[found.topic] = true
-			resp.Topics = append(resp.Topics, b.describeTopic(found.topic))
+		case !described[t]:
+			described[t] = true
+			resp.Topics = append(resp.Topics, describeTopic(image, t))
 		}
 	}
 	return nil
 }
 
-// describeSelf advertises, unless told otherwise, the address that this
-// connection arrived at. So each listener names itself, and a wildcard listener
-// names an address that this client is known to reach.
-func (b *Broker) describeSelf(c *handlers.Call) (kmsg.MetadataResponseBroker, error) {
-	addr, err := netip.ParseAddrPort(c.Conn().LocalAddr().String())
-	if err != nil {
-		return kmsg.MetadataResponseBroker{}, fmt.Errorf("the listener has no address to advertise: %w", err)
+func lookUp(image *metadata.Image, asked kmsg.MetadataRequestTopic) (*metadata.Topic, error) {
+	if asked.Topic == nil || asked.TopicID != [16]byte{} {
+		return topicWithID(image, asked.TopicID)
 	}
-	self := kmsg.MetadataResponseBroker{NodeID: b.NodeID, Host: addr.Addr().Unmap().String(), Port: int32(addr.Port())}
-	if b.Advertised != nil {
-		host, port := b.Advertised(c.Conn().Listener())
-		self.Host, self.Port = cmp.Or(host, self.Host), cmp.Or(port, self.Port)
+	if err := metadata.ValidateName(*asked.Topic); err != nil {
+		return nil, err
 	}
-	if b.Rack != "" {
-		self.Rack = &b.Rack
-	}
-	return self, nil
+	return topicNamed(image, *asked.Topic)
 }
 
-func (b *Broker) missingTopic(name string, create bool, creationsLeft *int) topicLookup {
-	switch err := topic.ValidateName(name); {
-	case err != nil:
-		return topicLookup{err: err}
-	case !create:
-		return topicLookup{err: errUnknownTopic}
-	case *creationsLeft == 0:
-		return topicLookup{err: errCreateLater}
+// createMissing creates the topics that the node does not know of, if it may, and returns the reasons
+// for any that cannot be.
+func (c *call) createMissing(ctx context.Context, asked []kmsg.MetadataRequestTopic, create bool) map[string]error {
+	if !create {
+		return nil
 	}
-	*creationsLeft--
-	created, err := b.Dir.Create(topic.Spec{Name: name, Partitions: b.DefaultPartitions})
-	if errors.Is(err, kerr.TopicAlreadyExists) { // another request got there first
-		return b.topicNamed(name)
+	var wanted []kmsg.CreateTopicsRequestTopic
+	image, failures := c.Member.Image(), map[string]error{}
+	for _, a := range asked {
+		if _, err := lookUp(image, a); errors.Is(err, errUnknownTopic) && failures[*a.Topic] == nil && len(wanted) < maxAutoCreations {
+			failures[*a.Topic] = errCreateLater
+			wanted = append(wanted, kmsg.CreateTopicsRequestTopic{Topic: *a.Topic, NumPartitions: useDefault, ReplicationFactor: useDefault})
+		}
 	}
-	return topicLookup{topic: created, err: err}
+	if wanted == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, readWait)
+	defer cancel()
+	_, errs := c.create(ctx, wanted, false)
+	for i, err := range errs {
+		if !errors.Is(err, kerr.RequestTimedOut) && !errors.Is(err, kerr.TopicAlreadyExists) {
+			failures[wanted[i].Topic] = err
+		}
+	}
+	return failures
 }
 
-func (b *Broker) describeTopic(t *datadir.Topic) kmsg.MetadataResponseTopic {
+func describeTopic(image *metadata.Image, t *metadata.Topic) kmsg.MetadataResponseTopic {
 	answer := kmsg.NewMetadataResponseTopic()
 	answer.Topic, answer.TopicID = &t.Name, t.ID
-	answer.Partitions = make([]kmsg.MetadataResponseTopicPartition, t.Partitions)
-	replicas := []int32{b.NodeID}
-	for i := range t.Partitions {
-		answer.Partitions[i] = kmsg.MetadataResponseTopicPartition{
-			Partition: i, Leader: b.NodeID, LeaderEpoch: leaderEpoch, Replicas: replicas, ISR: replicas,
+	answer.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(t.Partitions))
+	for i, p := range t.Partitions {
+		described := &answer.Partitions[i]
+		*described = kmsg.MetadataResponseTopicPartition{
+			Partition: int32(i), Leader: p.Leader, LeaderEpoch: p.LeaderEpoch, Replicas: p.Replicas, ISR: p.ISR,
+		}
+		if p.Leader == metadata.NoLeader {
+			described.ErrorCode = kerr.LeaderNotAvailable.Code
+		}
+		for _, id := range p.Replicas {
+			if b, _ := image.Broker(id); b.Fenced {
+				described.OfflineReplicas = append(described.OfflineReplicas, id)
+			}
 		}
 	}
 	return answer

@@ -1,0 +1,133 @@
+// Package quorum runs hashicorp/raft among the voters, over the control plane.
+package quorum
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+	"go.etcd.io/bbolt"
+	"golang.org/x/time/rate"
+
+	"github.com/sluice/sluice/examples/broker/internal/rpc"
+	"github.com/sluice/sluice/handlers"
+)
+
+const (
+	// MaxEntryBytes caps one entry of the log.
+	MaxEntryBytes = 1 << 20
+
+	// maxBatch full entries, in base64, fit the control plane's default limit on a frame.
+	maxBatch = 16
+
+	// loneTimeout is all that a single voter waits before electing itself.
+	loneTimeout = 50 * time.Millisecond
+
+	keptSnapshots = 2
+	cachedEntries = 64
+)
+
+// Options describes one voter.
+type Options struct {
+	NodeID  int32
+	Voters  []Voter
+	Dir     string
+	Network *rpc.Network
+	Logger  *slog.Logger
+
+	// ElectionTimeout is how long voters go without hearing from the leader before they replace it.
+	ElectionTimeout time.Duration
+	// SnapshotEntries is how many entries are logged between snapshots, and kept after one.
+	SnapshotEntries uint64
+}
+
+// A Quorum is this node's member of the Raft group.
+type Quorum struct {
+	*raft.Raft
+	transport *transport
+	store     *raftboltdb.BoltStore
+}
+
+// Open starts the voter. Every empty directory is given the same first entry, the list of voters,
+// so they can start in any order.
+func Open(o Options, fsm raft.FSM) (_ *Quorum, err error) {
+	q := &Quorum{transport: newTransport(o)}
+	q.store, err = raftboltdb.New(raftboltdb.Options{Path: filepath.Join(o.Dir, "raft.db"), BoltOptions: &bbolt.Options{Timeout: time.Second}})
+	if err == nil {
+		if err = q.start(o, fsm); err == nil {
+			return q, nil
+		}
+		err = errors.Join(err, q.Close())
+	}
+	return nil, fmt.Errorf("the controller's log in %s: %w", o.Dir, err)
+}
+
+func (q *Quorum) start(o Options, fsm raft.FSM) error {
+	config, voters := o.raftConfig(), configurationOf(o.Voters)
+	snapshots, err := raft.NewFileSnapshotStoreWithLogger(o.Dir, keptSnapshots, config.Logger)
+	if err != nil {
+		return err
+	}
+	logs, err := raft.NewLogCache(cachedEntries, q.store)
+	if err != nil {
+		return err
+	}
+	if err := raft.BootstrapCluster(config, logs, q.store, snapshots, q.transport, voters); err != nil && !errors.Is(err, raft.ErrCantBootstrap) {
+		return err
+	}
+	if q.Raft, err = raft.NewRaft(config, fsm, logs, q.store, snapshots, q.transport); err != nil {
+		return err
+	}
+	q.transport.raft.Store(q.Raft)
+	if stored, given := listIDs(q.GetConfiguration().Configuration()), listIDs(voters); stored != given {
+		return fmt.Errorf("it was made for the voters [%s], not [%s], and a cluster's voters cannot change", stored, given)
+	}
+	return nil
+}
+
+func (o *Options) raftConfig() *raft.Config {
+	timeout := o.ElectionTimeout
+	if len(o.Voters) == 1 {
+		timeout = loneTimeout
+	}
+	c := raft.DefaultConfig()
+	c.LocalID = serverID(o.NodeID)
+	c.HeartbeatTimeout, c.ElectionTimeout, c.LeaderLeaseTimeout = timeout, timeout, timeout
+	c.MaxAppendEntries = maxBatch
+	c.SnapshotThreshold, c.TrailingLogs, c.SnapshotInterval = o.SnapshotEntries, o.SnapshotEntries, time.Second
+	c.Logger = hclog.New(&hclog.LoggerOptions{
+		Level: hclog.Warn, DisableTime: true, Output: logWriter{o.Logger, rate.NewLimiter(rate.Every(5*time.Second), 10)},
+	})
+	return c
+}
+
+// logWriter passes on Raft's warnings at a limited rate, since it repeats them for as long as a voter is down.
+type logWriter struct {
+	logger  *slog.Logger
+	limiter *rate.Limiter
+}
+
+func (w logWriter) Write(line []byte) (int, error) {
+	if w.limiter.Allow() {
+		w.logger.Info("raft", "says", strings.TrimSpace(string(line)))
+	}
+	return len(line), nil
+}
+
+// Routes returns the control plane's routes for Raft.
+func (q *Quorum) Routes() []handlers.Route { return q.transport.routes() }
+
+// Close stops the voter.
+func (q *Quorum) Close() (err error) {
+	q.transport.close() // first, or Raft would wait for its calls to time out
+	if q.Raft != nil {
+		err = q.Shutdown().Error()
+	}
+	return errors.Join(err, q.store.Close())
+}

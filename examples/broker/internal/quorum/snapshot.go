@@ -1,0 +1,73 @@
+package quorum
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/hashicorp/raft"
+)
+
+const (
+	// MaxSnapshotBytes is above what the most topics, with the longest names and every setting, come to.
+	MaxSnapshotBytes = 256 << 20
+
+	chunkBytes = 256 << 10
+)
+
+type snapshotChunk struct {
+	Of     raft.InstallSnapshotRequest
+	Offset int64
+	Data   []byte
+}
+
+// incomingSnapshot gathers chunks. Raft is given only a whole snapshot, since its main loop would
+// otherwise wait on a sender that had died.
+type incomingSnapshot struct {
+	mu          sync.Mutex
+	term, index uint64
+	data        []byte
+}
+
+func (t *transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {
+	buffer := make([]byte, chunkBytes)
+	for offset := int64(0); offset < req.Size; offset += chunkBytes {
+		chunk := snapshotChunk{Of: *req, Offset: offset, Data: buffer[:min(chunkBytes, req.Size-offset)]}
+		if _, err := io.ReadFull(data, chunk.Data); err != nil {
+			return err
+		}
+		if err := send(t, installChunk, id, logLane, writeTime(int(req.Size)), &chunk, resp); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// receiveChunk answers all but the last chunk with nil.
+func (t *transport) receiveChunk(ctx context.Context, chunk *snapshotChunk) (*raft.InstallSnapshotResponse, error) {
+	whole, err := t.incoming.add(chunk)
+	if whole == nil {
+		return nil, err
+	}
+	return deliver[raft.InstallSnapshotResponse](ctx, t, raft.RPC{Command: &chunk.Of, Reader: bytes.NewReader(whole)})
+}
+
+func (s *incomingSnapshot) add(chunk *snapshotChunk) (whole []byte, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if chunk.Offset == 0 {
+		s.term, s.index, s.data = chunk.Of.Term, chunk.Of.LastLogIndex, nil
+	}
+	switch {
+	case chunk.Of.Size > MaxSnapshotBytes:
+		return nil, fmt.Errorf("the snapshot has %d bytes and the limit is %d", chunk.Of.Size, MaxSnapshotBytes)
+	case chunk.Of.Term != s.term || chunk.Of.LastLogIndex != s.index || chunk.Offset != int64(len(s.data)):
+		return nil, fmt.Errorf("the chunk at byte %d does not continue the snapshot being received", chunk.Offset)
+	}
+	if s.data = append(s.data, chunk.Data...); int64(len(s.data)) >= chunk.Of.Size {
+		whole, s.data = s.data, nil
+	}
+	return whole, nil
+}

@@ -1,0 +1,95 @@
+// Package rpc carries the requests that nodes send each other on the control plane. They are
+// ordinary Kafka frames under custom API keys, with JSON bodies.
+package rpc
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/sluice/sluice/examples/broker/internal/metadata"
+	"github.com/sluice/sluice/examples/broker/internal/offload"
+	"github.com/sluice/sluice/examples/broker/internal/peer"
+	"github.com/sluice/sluice/examples/broker/internal/reject"
+	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/protocol"
+)
+
+// A Network is how a node reaches and recognises the others.
+type Network struct {
+	// ClusterID returns the node's cluster, or "" until it has joined one.
+	ClusterID func() string
+	// IsNode reports whether a connection acts for a node of the cluster.
+	IsNode func(*handlers.Conn) bool
+	// Dial connects to a control listener.
+	Dial func(ctx context.Context, addr string) (*peer.Conn, error)
+}
+
+// A Method is one API between nodes. Every method must be safe to repeat.
+type Method[Req, Resp any] struct {
+	Key int16
+	// MaxBytes caps a request's frame.
+	MaxBytes int
+}
+
+type request[T any] struct {
+	ClusterID string
+	Body      T
+}
+
+type reply[T any] struct {
+	Refused metadata.Refusal `json:",omitzero"`
+	Body    T                `json:",omitzero"`
+}
+
+var errNotANode = reject.With(kerr.ClusterAuthorizationFailed, "only the principals in node.principals may use this API, on the first control listener")
+
+// Route serves the method. Decoding, serve and encoding all run off the worker.
+func (m Method[Req, Resp]) Route(n *Network, serve func(context.Context, *Req) (Resp, error)) handlers.Route {
+	answer := func(ctx context.Context, body []byte) ([]byte, error) {
+		var req request[Req]
+		if err := json.Unmarshal(body, &req); err != nil {
+			return nil, fmt.Errorf("malformed request between nodes: %w", err)
+		}
+		if own := n.ClusterID(); own != "" && req.ClusterID != "" && req.ClusterID != own {
+			return refuse(reject.With(kerr.InconsistentClusterID, "the sender belongs to cluster %.64s and the receiver to cluster %s", req.ClusterID, own))
+		}
+		resp, err := serve(ctx, &req.Body)
+		if err != nil {
+			return refuse(err)
+		}
+		return json.Marshal(reply[Resp]{Body: resp})
+	}
+	return handlers.Raw(protocol.API{Key: m.Key}, func(ctx context.Context, c *handlers.Call) error {
+		if !n.IsNode(c.Conn()) {
+			refusal, err := refuse(errNotANode)
+			c.Append(refusal)
+			return err
+		}
+		c.Keep() // the work may outlast the call
+		body := c.Body()
+		return offload.Run(ctx, c, func(ctx context.Context) ([]byte, error) { return answer(ctx, body) }, c.Append)
+	}).MaxRequestBytes(m.MaxBytes)
+}
+
+func refuse(err error) ([]byte, error) {
+	return json.Marshal(reply[struct{}]{Refused: metadata.RefusalOf(err)})
+}
+
+// Call sends a request and waits for its reply. An error is a *reject.Error if the other node gave it.
+func (m Method[Req, Resp]) Call(ctx context.Context, c *Client, req *Req) (Resp, error) {
+	var answer reply[Resp]
+	body, err := json.Marshal(request[*Req]{ClusterID: c.network.ClusterID(), Body: req})
+	if err == nil {
+		body, err = c.exchange(ctx, m.Key, body)
+	}
+	if err == nil {
+		err = json.Unmarshal(body, &answer)
+	}
+	if err == nil {
+		err = answer.Refused.Err()
+	}
+	return answer.Body, err
+}

@@ -1,0 +1,182 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/sluice/sluice/examples/broker/internal/controller"
+	"github.com/sluice/sluice/examples/broker/internal/datadir"
+	"github.com/sluice/sluice/examples/broker/internal/durable"
+	"github.com/sluice/sluice/examples/broker/internal/member"
+	"github.com/sluice/sluice/examples/broker/internal/metadata"
+	"github.com/sluice/sluice/examples/broker/internal/peer"
+	"github.com/sluice/sluice/examples/broker/internal/quorum"
+	"github.com/sluice/sluice/examples/broker/internal/replica"
+	"github.com/sluice/sluice/examples/broker/internal/rpc"
+	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/planes"
+	"github.com/sluice/sluice/planes/metrics"
+	"github.com/sluice/sluice/planes/settings"
+)
+
+// handOverTimeout covers a change of controller, and is all that is lost when there is none to hand over to.
+const handOverTimeout = 3 * time.Second
+
+// A node is one process of a cluster: a broker, a voter or both.
+type node struct {
+	id       int32
+	logger   *slog.Logger
+	settings atomic.Pointer[settings.Settings]
+	peers    atomic.Pointer[peers]
+
+	dir         *datadir.Dir
+	directoryID string
+	voter       *controller.Controller // nil on a node that is only a broker
+	member      *member.Member
+	replicas    *replica.Manager // nil on a node that is only a controller
+
+	data, control *handlers.Mux
+	server        *planes.Server
+}
+
+// openNode opens the data directory and binds the listeners.
+func openNode(s *settings.Settings, logger *slog.Logger) (_ *node, err error) {
+	n := &node{id: number(s, nodeIDName), logger: logger}
+	n.adopt(s)
+	if n.dir, err = datadir.Open(s.Get(logDirsName), n.id); err != nil {
+		return nil, err
+	}
+	if err := n.assemble(s); err != nil {
+		return nil, errors.Join(err, n.close())
+	}
+	return n, nil
+}
+
+func (n *node) adopt(s *settings.Settings) {
+	n.peers.Store(newPeers(s))
+	n.settings.Store(s)
+}
+
+func (n *node) assemble(s *settings.Settings) (err error) {
+	if n.directoryID, err = directoryID(n.dir); err != nil {
+		return err
+	}
+	network := &rpc.Network{
+		ClusterID: n.dir.ClusterID,
+		IsNode:    func(c *handlers.Conn) bool { return n.peers.Load().control.admits(c) },
+		Dial: func(ctx context.Context, addr string) (*peer.Conn, error) {
+			return n.peers.Load().control.Dial(ctx, addr)
+		},
+	}
+	if isVoter(s) {
+		if n.voter, err = controller.Start(n.voterOptions(s, network)); err != nil {
+			return err
+		}
+	}
+	n.member = member.New(member.Options{
+		NodeID: n.id, Voters: voters(s), Network: network, Logger: n.logger, Local: n.voter, Join: n.dir.SetClusterID,
+		HeartbeatInterval: millis(s, heartbeatName), SessionTimeout: millis(s, sessionName),
+	})
+	if isBroker(s) {
+		n.replicas = replica.NewManager(replica.Options{
+			NodeID: n.id, Dir: n.dir, Defaults: topicDefaults(s), Controller: n.member, Logger: n.logger,
+			Dial: func(ctx context.Context, addr string) (*peer.Conn, error) {
+				return n.peers.Load().replication.Dial(ctx, addr)
+			},
+			MaxLag: millis(s, maxLagName), FetchWait: millis(s, fetchWaitName),
+		})
+	}
+	return n.listen(s)
+}
+
+func (n *node) voterOptions(s *settings.Settings, network *rpc.Network) controller.Options {
+	o := controller.Options{
+		Options: quorum.Options{
+			NodeID: n.id, Voters: voters(s), Dir: n.dir.MetadataPath(), Network: network, Logger: n.logger,
+			ElectionTimeout: millis(s, electionName), SnapshotEntries: uint64(number(s, snapshotName)),
+		},
+		HeartbeatInterval: millis(s, heartbeatName), SessionTimeout: millis(s, sessionName), UncleanByDefault: enabled(s, uncleanName),
+	}
+	if enabled(s, rebalanceName) {
+		o.RebalanceInterval = time.Duration(number(s, rebalanceIntervalName)) * time.Second
+	}
+	return o
+}
+
+// directoryID lets the controller tell a broker that has restarted from one that has a new disk.
+func directoryID(dir *datadir.Dir) (string, error) {
+	path := filepath.Join(dir.MetadataPath(), "directory.id")
+	id, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		id = []byte(metadata.FormatID(metadata.NewID()))
+		err = durable.WriteFile(path, id)
+	}
+	if err != nil {
+		return "", fmt.Errorf("the data directory's id: %w", err)
+	}
+	return string(id), nil
+}
+
+// join starts to look for the controller. Clients' requests are held until that has succeeded.
+func (n *node) join() {
+	if n.replicas == nil {
+		n.member.Start(nil)
+		return
+	}
+	n.member.Start(&member.Broker{Describe: n.describe, Apply: n.replicas.Apply})
+}
+
+// handOver gives the node's leaderships, and then the controller's role, to others while it can still serve.
+func (n *node) handOver() {
+	if !enabled(n.settings.Load(), controlledShutdownName) {
+		return
+	}
+	if n.replicas != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), handOverTimeout)
+		defer cancel()
+		if err := n.member.Leave(ctx); err != nil {
+			n.logger.Warn("stopping without handing over leaderships", "error", err)
+		}
+	}
+	if n.voter != nil {
+		n.voter.Resign()
+	}
+}
+
+// close follows the server's shutdown.
+func (n *node) close() (err error) {
+	if n.member != nil {
+		n.member.Close()
+	}
+	if n.replicas != nil {
+		err = n.replicas.Close()
+	}
+	if n.voter != nil {
+		err = errors.Join(err, n.voter.Close())
+	}
+	return errors.Join(err, n.dir.Close())
+}
+
+func (n *node) collectors() []prometheus.Collector {
+	return []prometheus.Collector{
+		metrics.NewCollector(n.server),
+		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "sluice_controller_active", Help: "1 on the node that is the controller."}, func() float64 {
+			if n.voter != nil && n.voter.Active() {
+				return 1
+			}
+			return 0
+		}),
+		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "sluice_metadata_version", Help: "The last change to the cluster that this node has acted on."}, func() float64 {
+			return float64(n.member.Image().Version)
+		}),
+	}
+}
