@@ -1,0 +1,79 @@
+package main
+
+import (
+	"context"
+	"crypto/sha256"
+	"os"
+	"os/exec"
+	"os/signal"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/examples/broker/internal/clustertest"
+	"github.com/sluice/sluice/handlers"
+)
+
+// Only the test binary has these hooks. They misbehave inside a real broker's data workers.
+const (
+	// stallingClient's requests hold their workers until the process gets SIGUSR1.
+	stallingClient = "stall"
+
+	// costlyClient's requests each burn a few milliseconds of CPU.
+	costlyClient = "costly"
+
+	// withPlantedBug, in the environment, makes the broker acknowledge acks=all before replicating.
+	withPlantedBug = "SLUICE_TEST_ACKNOWLEDGE_EARLY"
+)
+
+func init() {
+	if os.Getenv(asBroker) == "" {
+		return
+	}
+	released, _ := signal.NotifyContext(context.Background(), syscall.SIGUSR1)
+	ballast := sync.OnceValue(func() []byte { return make([]byte, 2<<20) })
+	acknowledgeEarly := os.Getenv(withPlantedBug) != ""
+	dataMiddleware = append(dataMiddleware, func(next handlers.Handler) handlers.Handler {
+		return func(ctx context.Context, c *handlers.Call) error {
+			switch c.ClientID() {
+			case stallingClient:
+				<-released.Done()
+			case costlyClient:
+				sha256.Sum256(ballast())
+			}
+			if produce, ok := c.Request().(*kmsg.ProduceRequest); ok && acknowledgeEarly {
+				produce.Acks = clustertest.AcksLeader
+			}
+			return next(ctx, c)
+		}
+	})
+}
+
+// nodeCommand runs the test binary as a broker, with additions to its environment.
+func nodeCommand(t testing.TB, env ...string) func(flags ...string) *exec.Cmd {
+	self, err := os.Executable()
+	require.NoError(t, err)
+	return func(flags ...string) *exec.Cmd {
+		cmd := exec.Command(self, flags...)
+		cmd.Env = append(append(os.Environ(), asBroker+"=1"), env...)
+		_, err := cmd.StdinPipe()
+		require.NoError(t, err)
+		return cmd
+	}
+}
+
+// threeNodes are 1, 2 and 3, each both a voter and a broker.
+func threeNodes(t testing.TB, settings ...string) clustertest.Config {
+	return clustertest.Config{Command: nodeCommand(t), Voters: []int32{1, 2, 3}, Brokers: []int32{1, 2, 3}, Settings: settings}
+}
+
+// oneController is node 9, with brokers 0, 1 and 2.
+func oneController(t testing.TB, settings ...string) clustertest.Config {
+	return clustertest.Config{Command: nodeCommand(t), Voters: []int32{9}, Brokers: []int32{0, 1, 2}, Settings: settings}
+}
+
+// isFullRun asks for the forms of tests that take minutes.
+func isFullRun() bool { return os.Getenv("SLUICE_FULL") != "" }
