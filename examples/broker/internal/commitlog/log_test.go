@@ -92,6 +92,7 @@ func TestLogAgreesWithAModel(t *testing.T) {
 		defer func() { abandon(l) }()
 		var holders []batch.Batch // by offset
 		var timestamps []int64
+		var epoch int32
 
 		t.Repeat(map[string]func(*rapid.T){
 			"append": func(t *rapid.T) {
@@ -99,8 +100,18 @@ func TestLogAgreesWithAModel(t *testing.T) {
 					value := strings.Repeat("v", rapid.SampledFrom([]int{0, 200, 900, 2000}).Draw(t, "size"))
 					count := rapid.IntRange(1, 3).Draw(t, "count")
 					timestamp := max(0, int64(len(holders))+rapid.Int64Range(-30, 30).Draw(t, "skew"))
-					b := batchtest.Plain(t, timestamp, slices.Repeat([]string{value}, count)...)
-					require.EqualValues(t, len(holders), mustAppend(t, l, b))
+					sent := batchtest.New(t, batch.None, batchtest.Records(timestamp, slices.Repeat([]string{value}, count)...))
+					sent.ProducerID, sent.FirstSequence = rapid.Int64Range(0, 2).Draw(t, "producer"), 0
+					for _, held := range holders {
+						if held.ProducerID() == sent.ProducerID {
+							sent.FirstSequence++
+						}
+					}
+					b := batchtest.Encode(sent)
+					epoch += rapid.SampledFrom([]int32{0, 0, 0, 0, 1, 2}).Draw(t, "elections")
+					offset, err := l.Append(b, epoch)
+					require.NoError(t, err)
+					require.EqualValues(t, len(holders), offset)
 					for i := range int64(count) {
 						holders, timestamps = append(holders, b), append(timestamps, timestamp+i)
 					}
@@ -114,11 +125,35 @@ func TestLogAgreesWithAModel(t *testing.T) {
 					require.Equal(t, []byte(want), drain(t, s))
 				}
 			},
+			"read below": func(t *rapid.T) {
+				limit := rapid.IntRange(0, len(holders)).Draw(t, "limit")
+				var want, got []byte
+				for offset, b := range holders {
+					if b.LastOffset() == int64(offset) && offset < limit {
+						want = append(want, b...)
+					}
+				}
+				for offset, more := int64(0), true; more; {
+					s, err := l.ReadBelow(int64(limit), offset, 1<<20, true)
+					require.NoError(t, err)
+					data := drain(t, s)
+					got, offset, more = append(got, data...), offset+int64(len(batchtest.Decode(t, data))), s.More
+				}
+				require.Equal(t, want, got)
+			},
+			"truncate": func(t *rapid.T) {
+				offset := int64(max(0, len(holders)-rapid.IntRange(0, 40).Draw(t, "records")))
+				require.NoError(t, l.Truncate(offset))
+				if offset < int64(len(holders)) {
+					offset = holders[offset].BaseOffset()
+					holders, timestamps = holders[:offset], timestamps[:offset]
+				}
+			},
 			"search": func(t *rapid.T) {
 				for target := int64(0); target < int64(len(holders))+35; target += 3 {
 					want := NoMatch
 					if i := slices.IndexFunc(timestamps, func(ts int64) bool { return ts >= target }); i >= 0 {
-						want = Match{Offset: int64(i), Timestamp: timestamps[i], LeaderEpoch: 7}
+						want = Match{Offset: int64(i), Timestamp: timestamps[i], LeaderEpoch: holders[i].LeaderEpoch()}
 					}
 					got, err := l.FirstAtOrAfter(target, new(batch.Budget))
 					require.NoError(t, err)
@@ -137,9 +172,33 @@ func TestLogAgreesWithAModel(t *testing.T) {
 			"": func(t *rapid.T) {
 				require.Equal(t, Bounds{End: int64(len(holders))}, l.Bounds())
 				require.Equal(t, slices.Max(append([]int64{-1}, timestamps...)), l.MaxTimestamp())
+				requireHistory(t, l, holders, epoch)
 			},
 		})
 	})
+}
+
+// requireHistory checks a log's epochs and producers against the batch at each of its offsets.
+func requireHistory(t require.TestingT, l *Log, holders []batch.Batch, lastEpoch int32) {
+	for epoch := range lastEpoch + 2 {
+		want := EpochEnd{Epoch: epoch}
+		for _, b := range holders {
+			if b.LeaderEpoch() <= epoch {
+				want = EpochEnd{Epoch: b.LeaderEpoch(), End: b.LastOffset() + 1}
+			}
+		}
+		require.Equal(t, want, l.EndOfEpoch(epoch))
+	}
+	newest := map[int64]batch.Batch{}
+	for _, b := range holders {
+		newest[b.ProducerID()] = b
+	}
+	require.Len(t, l.history.Producers, len(newest))
+	for _, b := range newest {
+		offset, err := l.Append(slices.Clone(b), lastEpoch)
+		require.NoError(t, err)
+		require.Equal(t, b.BaseOffset(), offset, "a repeat is not written")
+	}
 }
 
 func TestFilesAreInKafkasFormat(t *testing.T) {

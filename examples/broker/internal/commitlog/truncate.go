@@ -77,7 +77,7 @@ func (l *Log) endWith(s *segment, i int) error {
 	if err := s.cut(l.segments[i+1:]); err != nil {
 		return err
 	}
-	segments, end := append(l.segments[:i:i], s), s.contents.end
+	segments, end := slices.Concat(l.segments[:i], []*segment{s}), s.contents.end
 	kept, ok := l.history.Producers.below(end)
 	h := history{End: end, Epochs: l.history.Epochs.below(end), Producers: kept}
 	if !ok {

@@ -15,13 +15,13 @@ import (
 
 	"github.com/sluice/sluice/examples/broker/internal/batch"
 	"github.com/sluice/sluice/examples/broker/internal/batch/batchtest"
-	"github.com/sluice/sluice/examples/broker/internal/datadir"
+	"github.com/sluice/sluice/examples/broker/internal/metadata"
 	"github.com/sluice/sluice/handlers"
 )
 
 // fetchRequest reads partition n from the nth offset. It waits for a byte for
 // longer than the test client will, so a wait that should not happen shows.
-func fetchRequest(version int16, from *datadir.Topic, offsets ...int64) *kmsg.FetchRequest {
+func fetchRequest(version int16, from *metadata.Topic, offsets ...int64) *kmsg.FetchRequest {
 	asked := kmsg.FetchRequestTopic{Topic: from.Name, TopicID: from.ID}
 	for i, offset := range offsets {
 		p := kmsg.NewFetchRequestTopicPartition()
@@ -43,7 +43,7 @@ func (f *fixture) fetch(t *testing.T, req *kmsg.FetchRequest) []kmsg.FetchRespon
 
 func TestFetch(t *testing.T) {
 	f := newFixture(t)
-	orders := f.newTopic(t, 3)
+	orders := f.newTopic(3)
 	f.fill(t, orders, 0, 0, "a")
 	f.fill(t, orders, 0, 0, "b", "c")
 	f.fill(t, orders, 0, 0, "d")
@@ -76,7 +76,7 @@ func TestFetch(t *testing.T) {
 
 func TestFetchSizeLimits(t *testing.T) {
 	f := newFixture(t)
-	orders := f.newTopic(t, 3)
+	orders := f.newTopic(3)
 	for partition := range int32(2) {
 		f.fill(t, orders, 1+partition, 0, "a")
 		f.fill(t, orders, 1+partition, 0, "b")
@@ -107,11 +107,11 @@ func TestFetchSizeLimits(t *testing.T) {
 
 func TestFetchRepliesAreCappedWhateverTheClientAsks(t *testing.T) {
 	f := newFixture(t)
-	wide := f.newTopic(t, maxFetchSlices+1)
-	for partition := range wide.Partitions {
+	wide := f.newTopic(maxFetchSlices + 1)
+	for partition := range int32(len(wide.Partitions)) {
 		f.fill(t, wide, partition, 0, "a")
 	}
-	got := f.fetch(t, fetchRequest(12, wide, make([]int64, wide.Partitions)...))
+	got := f.fetch(t, fetchRequest(12, wide, make([]int64, len(wide.Partitions))...))
 	assert.NotEmpty(t, got[maxFetchSlices-1].RecordBatches)
 	assert.Empty(t, got[maxFetchSlices].RecordBatches)
 	assert.EqualValues(t, 1, got[maxFetchSlices].HighWatermark)
@@ -120,7 +120,7 @@ func TestFetchRepliesAreCappedWhateverTheClientAsks(t *testing.T) {
 	req.Topics[0].Partitions[1].Partition = 0
 	requireCode(t, kerr.InvalidRequest, f.fetch(t, req)[1].ErrorCode)
 
-	deep := f.newTopic(t, 1)
+	deep := f.newTopic(1)
 	for range maxFetchBytes>>20 + 1 {
 		f.fill(t, deep, 0, 0, strings.Repeat("x", 1<<20))
 	}
@@ -129,7 +129,7 @@ func TestFetchRepliesAreCappedWhateverTheClientAsks(t *testing.T) {
 
 func TestFetchWaitsUntilItsDeadline(t *testing.T) {
 	f := newFixture(t)
-	orders := f.newTopic(t, 1)
+	orders := f.newTopic(1)
 	f.fill(t, orders, 0, 0, "too little")
 	req := fetchRequest(12, orders, 0)
 	req.MinBytes, req.MaxWaitMillis = 1000, 50
@@ -150,7 +150,7 @@ func TestWaitingFetchesHoldNoWorkerAndWakeAtMinBytes(t *testing.T) {
 			return next(ctx, c)
 		}
 	})
-	orders := f.newTopic(t, 1)
+	orders := f.newTopic(1)
 	first, second := batchtest.Plain(t, 0, "a"), batchtest.Plain(t, 0, "b")
 	req := fetchRequest(12, orders, 0)
 	req.MinBytes = int32(len(first) + len(second))
@@ -175,7 +175,7 @@ func TestWaitingFetchesHoldNoWorkerAndWakeAtMinBytes(t *testing.T) {
 
 func TestFetchSessionsAreDeclined(t *testing.T) {
 	f := newFixture(t)
-	req := fetchRequest(12, f.newTopic(t, 1), 0)
+	req := fetchRequest(12, f.newTopic(1), 0)
 	req.MaxWaitMillis, req.SessionEpoch = 0, 0
 	resp, err := req.RequestWith(t.Context(), f.server)
 	require.NoError(t, err)

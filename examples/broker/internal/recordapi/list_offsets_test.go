@@ -8,14 +8,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/datadir"
+	"github.com/sluice/sluice/examples/broker/internal/metadata"
 )
 
 // listOffsets asks partition n about the nth timestamp.
-func (f *fixture) listOffsets(t *testing.T, version int16, of *datadir.Topic, timestamps ...int64) []kmsg.ListOffsetsResponseTopicPartition {
+func (f *fixture) listOffsets(t *testing.T, version int16, of *metadata.Topic, timestamps ...int64) []kmsg.ListOffsetsResponseTopicPartition {
 	asked := kmsg.ListOffsetsRequestTopic{Topic: of.Name}
 	for i, timestamp := range timestamps {
-		asked.Partitions = append(asked.Partitions, kmsg.ListOffsetsRequestTopicPartition{Partition: int32(i), Timestamp: timestamp})
+		asked.Partitions = append(asked.Partitions, kmsg.ListOffsetsRequestTopicPartition{Partition: int32(i), CurrentLeaderEpoch: -1, Timestamp: timestamp})
 	}
 	req := &kmsg.ListOffsetsRequest{Version: version, ReplicaID: -1, Topics: []kmsg.ListOffsetsRequestTopic{asked}}
 	resp, err := req.RequestWith(t.Context(), f.server)
@@ -25,13 +25,13 @@ func (f *fixture) listOffsets(t *testing.T, version int16, of *datadir.Topic, ti
 
 func TestListOffsets(t *testing.T) {
 	f := newFixture(t)
-	orders, empty := f.newTopic(t, 1), f.newTopic(t, 1)
+	orders, empty := f.newTopic(1), f.newTopic(1)
 	f.fill(t, orders, 0, 100, "a", "b")
 	f.fill(t, orders, 0, 300, "c", "d")
 	f.fill(t, orders, 0, 200, "e")
 	f.eachVersion(t, kmsg.ListOffsets, 1, func(t *testing.T, version int16) {
 		for _, tc := range []struct {
-			of                       *datadir.Topic
+			of                       *metadata.Topic
 			from                     int16
 			asked, offset, timestamp int64
 		}{

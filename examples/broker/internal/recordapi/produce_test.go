@@ -15,17 +15,16 @@ import (
 
 	"github.com/sluice/sluice/examples/broker/internal/batch"
 	"github.com/sluice/sluice/examples/broker/internal/batch/batchtest"
-	"github.com/sluice/sluice/examples/broker/internal/datadir"
-	"github.com/sluice/sluice/examples/broker/internal/topic"
+	"github.com/sluice/sluice/examples/broker/internal/metadata"
 )
 
 // produceRequest sends the nth batch to partition n.
-func produceRequest(version int16, to *datadir.Topic, batches ...batch.Batch) *kmsg.ProduceRequest {
+func produceRequest(version int16, to *metadata.Topic, batches ...batch.Batch) *kmsg.ProduceRequest {
 	sent := kmsg.ProduceRequestTopic{Topic: to.Name, TopicID: to.ID}
 	for i, b := range batches {
 		sent.Partitions = append(sent.Partitions, kmsg.ProduceRequestTopicPartition{Partition: int32(i), Records: b})
 	}
-	return &kmsg.ProduceRequest{Version: version, Acks: -1, Topics: []kmsg.ProduceRequestTopic{sent}}
+	return &kmsg.ProduceRequest{Version: version, Acks: -1, TimeoutMillis: 60_000, Topics: []kmsg.ProduceRequestTopic{sent}}
 }
 
 func (f *fixture) produce(t *testing.T, req *kmsg.ProduceRequest) []kmsg.ProduceResponseTopicPartition {
@@ -39,7 +38,7 @@ func (f *fixture) produce(t *testing.T, req *kmsg.ProduceRequest) []kmsg.Produce
 func TestProduce(t *testing.T) {
 	f := newFixture(t)
 	f.eachVersion(t, kmsg.Produce, 3, func(t *testing.T, version int16) {
-		orders := f.newTopic(t, 3)
+		orders := f.newTopic(3)
 		zstd := batchtest.Encode(batchtest.New(t, batch.Zstd, batchtest.Records(0, "z")))
 		corrupt := batchtest.Plain(t, 0, "c")
 		corrupt[len(corrupt)-2]++
@@ -49,10 +48,10 @@ func TestProduce(t *testing.T) {
 		requireCode(t, nil, got[0].ErrorCode)
 		assert.EqualValues(t, 2, got[0].BaseOffset)
 		assert.EqualValues(t, -1, got[0].LogAppendTime)
-		assert.EqualValues(t, 3, orders.Log(0).Bounds().End)
+		assert.EqualValues(t, 3, f.log(orders, 0).Bounds().End)
 		requireCode(t, kerr.CorruptMessage, got[1].ErrorCode)
 		assert.EqualValues(t, -1, got[1].BaseOffset)
-		assert.Zero(t, orders.Log(1).Bounds().End)
+		assert.Zero(t, f.log(orders, 1).Bounds().End)
 		requireCode(t, since(version, 7, kerr.UnsupportedCompressionType, nil), got[2].ErrorCode)
 		requireCode(t, kerr.UnknownTopicOrPartition, got[3].ErrorCode)
 		assert.Equal(t, since[int64](version, 5, -1, 0), got[0].LogStartOffset)
@@ -65,7 +64,7 @@ func TestProduce(t *testing.T) {
 
 func TestProduceAcks(t *testing.T) {
 	f := newFixture(t)
-	orders := f.newTopic(t, 1)
+	orders := f.newTopic(1)
 	req := produceRequest(9, orders, batchtest.Plain(t, 0, "a"))
 	req.Acks = 2
 	requireCode(t, kerr.InvalidRequiredAcks, f.produce(t, req)[0].ErrorCode)
@@ -79,24 +78,23 @@ func TestProduceAcks(t *testing.T) {
 
 func TestProduceFollowsTopicSettings(t *testing.T) {
 	f := newFixture(t)
-	stamped, err := f.Dir.Create(topic.Spec{Name: "stamped", Partitions: 2, Overrides: map[string]string{
+	stamped := f.create("stamped", map[string]string{
 		"message.timestamp.type": "LogAppendTime", "max.message.bytes": "100",
-	}})
-	require.NoError(t, err)
+	}, []int32{0}, []int32{0})
 	before := time.Now().UnixMilli()
 	got := f.produce(t, produceRequest(9, stamped, batchtest.Plain(t, 5, "a"), batchtest.Plain(t, 5, strings.Repeat("b", 100))))
 	assert.GreaterOrEqual(t, got[0].LogAppendTime, before)
-	assert.Equal(t, got[0].LogAppendTime, stamped.Log(0).MaxTimestamp())
+	assert.Equal(t, got[0].LogAppendTime, f.log(stamped, 0).MaxTimestamp())
 	requireCode(t, kerr.MessageTooLarge, got[1].ErrorCode)
 
 	tomorrow := batchtest.Plain(t, time.Now().Add(24*time.Hour).UnixMilli(), "a")
-	requireCode(t, kerr.InvalidTimestamp, f.produce(t, produceRequest(9, f.newTopic(t, 1), tomorrow))[0].ErrorCode)
+	requireCode(t, kerr.InvalidTimestamp, f.produce(t, produceRequest(9, f.newTopic(1), tomorrow))[0].ErrorCode)
 }
 
 func TestProduceReportsADiskFailureAndRecovers(t *testing.T) {
 	f := newFixture(t)
-	orders := f.newTopic(t, 1)
-	obstacle := filepath.Join(f.path, orders.Name+"-0")
+	orders := f.newTopic(1)
+	obstacle := filepath.Dir(f.logPath(orders))
 	require.NoError(t, os.WriteFile(obstacle, nil, 0o644))
 	req := produceRequest(9, orders, batchtest.Plain(t, 0, "a"))
 	got := f.produce(t, req)[0]
@@ -113,7 +111,7 @@ func TestOneRequestDecompressesOnlySoMuch(t *testing.T) {
 	const each = 16 << 20
 	const allowed = int(requestBudget / each)
 	f := newFixture(t)
-	orders := f.newTopic(t, int32(allowed+1))
+	orders := f.newTopic(allowed + 1)
 	dense := batchtest.Encode(batchtest.New(t, batch.LZ4, []kmsg.Record{{Value: make([]byte, each)}}))
 	got := f.produce(t, produceRequest(9, orders, slices.Repeat([]batch.Batch{dense}, allowed+1)...))
 	requireCode(t, nil, got[allowed-1].ErrorCode)

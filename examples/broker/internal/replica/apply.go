@@ -89,7 +89,8 @@ func (m *Manager) open(partitions []*Partition, atStart bool) {
 				return p.broken
 			}
 			bounds := log.Bounds()
-			p.log, p.highWatermark = log, min(max(marks[p.name], bounds.Start), bounds.End)
+			p.log, p.flush.sync = log, log.Sync
+			p.highWatermark = min(max(marks[p.name], bounds.Start), bounds.End)
 			return nil
 		})
 	}

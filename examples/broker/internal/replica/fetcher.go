@@ -228,6 +228,9 @@ func (f *fetcher) exchange(ctx context.Context, req *kmsg.FetchRequest) (*kmsg.F
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), err)
 	}
+	if ctx.Err() != nil { // just too late to stop the reply, but not to close the connection
+		f.hangUp()
+	}
 	return resp, kerr.ErrorForCode(resp.ErrorCode)
 }
 

@@ -22,7 +22,6 @@ type leadership struct {
 	firstOffset int64
 	followers   map[int32]*follower
 	proposal    *proposal // the change to the ISR whose outcome is not known yet, if any
-	refusedAt   time.Time // when the controller last turned one down
 }
 
 type follower struct {
@@ -99,7 +98,7 @@ func (p *Partition) Acknowledge(from Progress) (diverged *commitlog.EpochEnd, er
 	f.brokerEpoch, f.end, f.fetchedAt, f.leaderEndWas = from.BrokerEpoch, from.Tip.End, now, leaderEnd
 	p.advance(now)
 	if !f.inSync && f.end >= max(p.highWatermark, p.lead.firstOffset) && p.m.eligible(from.BrokerID, f.brokerEpoch) {
-		p.propose(append(slices.Clone(p.state.ISR), from.BrokerID), from.BrokerID, now)
+		p.propose(append(slices.Clone(p.state.ISR), from.BrokerID), from.BrokerID)
 	}
 	return nil, nil
 }
@@ -165,6 +164,6 @@ func (p *Partition) dropLaggards(now time.Time) {
 		return f != nil && f.end != end && now.Sub(f.caughtUpAt) > p.m.opts.MaxLag
 	}
 	if slices.ContainsFunc(p.state.ISR, lagging) {
-		p.propose(slices.DeleteFunc(slices.Clone(p.state.ISR), lagging), nobody, now)
+		p.propose(slices.DeleteFunc(slices.Clone(p.state.ISR), lagging), nobody)
 	}
 }

@@ -33,9 +33,9 @@ const (
 	// MaxPartitions is the most that one request may name.
 	MaxPartitions = 20_000
 
-	// DefaultMaxLag and DefaultFetchWait stand in for [Options] that are zero.
-	DefaultMaxLag    = 10 * time.Second
-	DefaultFetchWait = 500 * time.Millisecond
+	// These stand in for Options that are zero.
+	defaultMaxLag    = 10 * time.Second
+	defaultFetchWait = 500 * time.Millisecond
 
 	// parallelLogs is how many logs are recovered or flushed at once.
 	parallelLogs = 16
@@ -97,9 +97,9 @@ type hostedTopic struct {
 
 // NewManager returns a Manager that holds nothing until the first Apply.
 func NewManager(opts Options) *Manager {
-	opts.MaxLag = cmp.Or(opts.MaxLag, DefaultMaxLag)
+	opts.MaxLag = cmp.Or(opts.MaxLag, defaultMaxLag)
 	// An idle follower shows that it is caught up only once a fetch.
-	opts.FetchWait = min(cmp.Or(opts.FetchWait, DefaultFetchWait), opts.MaxLag/2)
+	opts.FetchWait = min(cmp.Or(opts.FetchWait, defaultFetchWait), opts.MaxLag/2)
 	m := &Manager{opts: opts, fetchers: map[int32][]*fetcher{}, trashed: newSignal(), complaints: rate.Sometimes{First: 10, Interval: time.Second}}
 	m.proposals.added = newSignal()
 	m.topics.Store(new(map[[16]byte]*hostedTopic))

@@ -29,7 +29,6 @@ type proposal struct {
 	isr            []int32
 	joiner         int32 // the member that it adds, or nobody
 	joinerEpoch    int64 // of the process that caught up
-	inDoubt        bool  // an attempt went unanswered, and may yet take effect
 }
 
 type proposalQueue struct {
@@ -62,8 +61,8 @@ func (q *proposalQueue) take() []queuedProposal {
 }
 
 // propose needs mu. A leader has one proposal at a time; what it passes over comes up again.
-func (p *Partition) propose(isr []int32, joiner int32, now time.Time) {
-	if p.lead.proposal != nil || now.Sub(p.lead.refusedAt) < proposalBackoff {
+func (p *Partition) propose(isr []int32, joiner int32) {
+	if p.lead.proposal != nil {
 		return
 	}
 	p.lead.proposal = &proposal{partitionEpoch: p.state.PartitionEpoch, isr: isr, joiner: joiner}
@@ -164,16 +163,9 @@ func (p *Partition) conclude(asked *proposal, result metadata.ISRResult) bool {
 		// next image can say, so the proposal stands until then.
 		return true
 	case kerr.IneligibleReplica.Code, kerr.InvalidRequest.Code:
-		if asked.inDoubt {
-			// Proposing no change raises the partition epoch, which rules out the earlier attempt.
-			asked.isr = slices.Clone(p.state.ISR)
-			return false
-		}
-		p.lead.proposal, p.lead.refusedAt = nil, time.Now()
-		p.advance(p.lead.refusedAt)
-		return true
-	default:
-		asked.inDoubt = true
-		return false
+		// An earlier attempt that went unanswered could still arrive, and be accepted. Proposing no
+		// change raises the partition epoch, which rules that out.
+		asked.isr = slices.Clone(p.state.ISR)
 	}
+	return false
 }

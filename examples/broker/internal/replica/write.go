@@ -83,6 +83,7 @@ func (w Write) Done() (bool, error) {
 
 // flushState runs one sync at a time. All the writes that arrive during one share the next.
 type flushState struct {
+	sync            func() error // the log's
 	running, wanted bool
 	err             error // from the last sync, until another is asked for
 }
@@ -102,7 +103,7 @@ func (p *Partition) flushWhileWanted() {
 	for p.flush.wanted {
 		p.flush.wanted = false
 		p.mu.Unlock()
-		err := p.log.Sync()
+		err := p.flush.sync()
 		p.mu.Lock()
 		p.flush.err = err
 		p.m.Committed.Notify(p)
