@@ -83,6 +83,11 @@ func (s *segment) seal() error {
 	if err := durable.Sync(s.path(logSuffix)); err != nil {
 		return err
 	}
+	if s.base == 0 {
+		if err := syncParents(s.dir); err != nil {
+			return err
+		}
+	}
 	if history != nil {
 		// It needs no sync: a torn or missing one is rebuilt from the batches.
 		if err := os.WriteFile(s.path(historySuffix), history, 0o644); err != nil {

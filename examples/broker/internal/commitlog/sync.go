@@ -54,21 +54,25 @@ func (l *Log) unsynced() (behind []*segment, end int64, err error) {
 	return behind, l.bounds().End, cmp.Or(l.refusal, l.sealErr)
 }
 
-// link makes sure that a segment can be found after a power cut. The first append
-// may have made the log's directory and its parent, so their entries count too.
+// link makes sure that a segment can be found after a power cut.
 func (l *Log) link(newest *segment) error {
 	if l.linked == newest {
 		return nil
 	}
-	dirs := []string{l.dir}
-	if parent := filepath.Dir(l.dir); l.linked == nil {
-		dirs = append(dirs, parent, filepath.Dir(parent))
-	}
-	for _, dir := range dirs {
-		if err := durable.Sync(dir); err != nil {
+	if l.linked == nil {
+		if err := syncParents(l.dir); err != nil {
 			return err
 		}
 	}
+	if err := durable.Sync(l.dir); err != nil {
+		return err
+	}
 	l.linked = newest
 	return nil
+}
+
+// syncParents flushes the entries of a log's directory and of its parent, both of which the first append may have made.
+func syncParents(dir string) error {
+	parent := filepath.Dir(dir)
+	return cmp.Or(durable.Sync(parent), durable.Sync(filepath.Dir(parent)))
 }

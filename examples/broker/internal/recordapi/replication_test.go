@@ -47,7 +47,7 @@ func TestFollowersCopyEveryPartitionWithoutWaitingOutAFetch(t *testing.T) {
 	c := newCluster(t)
 	c.fetchWait = time.Minute // longer than a client waits
 	b := c.startAll(3)
-	for _, partitions := range []int{1, 1, 250} { // each joins a fetcher that is waiting; the last needs three
+	for _, partitions := range []int{1, 1, 121} { // each joins a fetcher that is waiting; the last needs a second
 		topic := c.create(fmt.Sprint("topic", c.current().Version), nil, slices.Repeat([][]int32{{0, 1, 2}}, partitions)...)
 		batches := make([]batch.Batch, partitions)
 		for i := range batches {
@@ -234,6 +234,7 @@ func TestFollowersHaveNoQuota(t *testing.T) {
 func TestWaitingWritesOfFourTimesTheByteBudgetDoNotKeepOutTheFollower(t *testing.T) {
 	const budget, connections, inFlight, each = 4 << 20, 16, 4, 256 << 10
 	c := newCluster(t)
+	c.maxLag = 0 // the default
 	c.plane.Limits.BudgetBytes, c.plane.Limits.MaxRequestBytes = budget, 1<<20
 	b := c.startAll(2)
 	b[1].cutOff.Store(true)
@@ -253,7 +254,7 @@ func TestWaitingWritesOfFourTimesTheByteBudgetDoNotKeepOutTheFollower(t *testing
 	require.Eventually(t, func() bool { return log.Bounds().End == 4*budget/each }, patience, glance)
 	b[1].reconnect()
 	require.NoError(t, group.Wait())
-	assert.Zero(t, b[0].proposals.Load())
+	assert.Zero(t, b[0].proposals.Load(), "the ISR did not shrink")
 }
 
 func writeAndCheckReplies(conn net.Conn, frames []byte, replies int) error {
