@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -121,6 +122,9 @@ func TestKafkaToolsAgainstTheLocalCluster(t *testing.T) {
 	}
 }
 
+// toolsOwnGap is what the tool in 4.4.0 says of any segment but the first: it expects each file to start at offset 0.
+var toolsOwnGap = regexp.MustCompile(`Non-consecutive offsets in .*\n\s*-1 is followed by \d+\n`)
+
 func requireKafkaReadsSegments(t *testing.T, dataDir string, records int) {
 	files := func(suffix string) string {
 		paths, err := filepath.Glob(filepath.Join(dataDir, "logs", "*", "lines-*", "*"+suffix))
@@ -133,8 +137,9 @@ func requireKafkaReadsSegments(t *testing.T, dataDir string, records int) {
 	require.False(t, strings.Contains(dump, "producerId: -1"), "the producer was not idempotent")
 	dump += kafkaTool(t, "", "dump-log", "--files", files(".index")+","+files(".timeindex"))
 	require.True(t, strings.Contains(dump, "\noffset: ") && strings.Contains(dump, "\ntimestamp: "), "the indexes are empty")
+	dump = toolsOwnGap.ReplaceAllString(dump, "")
 	for line := range strings.Lines(dump) {
-		require.NotRegexp(t, `(?i)isvalid: false|mismatch|invalid|out of order|non-consecutive|not found|ignoring|warn`, line)
+		require.NotRegexp(t, `(?i)isvalid: false|mismatch|invalid|out of order|non-consecutive|followed by|not found|ignoring|warn`, line)
 	}
 }
 
