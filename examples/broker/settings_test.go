@@ -21,8 +21,9 @@ func loadSettings(t *testing.T, opts *options) *settings.Settings {
 	return loaded
 }
 
-func metadataFor(t *testing.T, addr, topic string) *kmsg.MetadataResponse {
-	req := &kmsg.MetadataRequest{Version: 12, AllowAutoTopicCreation: true, Topics: []kmsg.MetadataRequestTopic{{Topic: &topic}}}
+// metadataFor asks for the topic "t", allowing it to be created.
+func metadataFor(t *testing.T, addr string) *kmsg.MetadataResponse {
+	req := &kmsg.MetadataRequest{Version: 12, AllowAutoTopicCreation: true, Topics: []kmsg.MetadataRequestTopic{{Topic: new("t")}}}
 	resp, err := req.RequestWith(t.Context(), planestest.NewClient(dial(t, addr)))
 	require.NoError(t, err)
 	return resp
@@ -50,10 +51,10 @@ func TestPrintConfigOfAStockFile(t *testing.T) {
 func TestBrokerSettingsReachClients(t *testing.T) {
 	broker := startWith(t, "broker.id=5", "broker.rack=west", "num.partitions=3", "message.max.bytes=200",
 		"advertised.listeners=PLAINTEXT://localhost:1234")
-	resp := metadataFor(t, broker.data, "t")
+	resp := metadataFor(t, broker.data)
 	assert.Equal(t, []kmsg.MetadataResponseBroker{{NodeID: 5, Host: "localhost", Port: 1234, Rack: new("west")}}, resp.Brokers)
 	assert.Len(t, resp.Topics[0].Partitions, 3)
-	assert.Equal(t, "127.0.0.1", metadataFor(t, broker.control, "t").Brokers[0].Host)
+	assert.Equal(t, "127.0.0.1", metadataFor(t, broker.control).Brokers[0].Host)
 
 	produced, err := (&kmsg.ProduceRequest{Version: 7, Acks: 1, Topics: []kmsg.ProduceRequestTopic{
 		{Topic: "t", Partitions: []kmsg.ProduceRequestTopicPartition{{Records: batchtest.Plain(t, 0, strings.Repeat("x", 200))}}},
@@ -62,7 +63,7 @@ func TestBrokerSettingsReachClients(t *testing.T) {
 	assert.Equal(t, kerr.MessageTooLarge.Code, produced.Topics[0].Partitions[0].ErrorCode)
 
 	broker = startWith(t, "auto.create.topics.enable=false")
-	assert.Equal(t, kerr.UnknownTopicOrPartition.Code, metadataFor(t, broker.data, "t").Topics[0].ErrorCode)
+	assert.Equal(t, kerr.UnknownTopicOrPartition.Code, metadataFor(t, broker.data).Topics[0].ErrorCode)
 }
 
 func TestSIGHUPAppliesWhatCanChange(t *testing.T) {
@@ -71,7 +72,7 @@ func TestSIGHUPAppliesWhatCanChange(t *testing.T) {
 	rewrite(t, file, "num.io.threads=5", "num.network.threads=7", "num.partitions=9",
 		"advertised.listeners=PLAINTEXT://localhost:1234", "quota.clients.<default>.request_percentage=0.0001")
 	assert.Contains(t, broker.reload(t), "need_restart=num.partitions")
-	resp := metadataFor(t, broker.data, "t")
+	resp := metadataFor(t, broker.data)
 	assert.EqualValues(t, 1234, resp.Brokers[0].Port)
 	assert.Len(t, resp.Topics[0].Partitions, 1)
 	assert.Positive(t, resp.ThrottleMillis)
@@ -84,7 +85,11 @@ func TestSIGHUPAppliesWhatCanChange(t *testing.T) {
 func TestDocsListTheBrokersSettings(t *testing.T) {
 	docs, err := os.ReadFile("../../docs/broker.md")
 	require.NoError(t, err)
+	var missing []string
 	for _, own := range ownSettings() {
-		assert.True(t, strings.Contains(string(docs), "`"+own.Name+"`"), "docs/broker.md needs %s", own.Name)
+		if !strings.Contains(string(docs), "`"+own.Name+"`") {
+			missing = append(missing, own.Name)
+		}
 	}
+	assert.Empty(t, missing)
 }

@@ -57,6 +57,15 @@ func (ca *CA) Server(t testing.TB) Cert {
 	})
 }
 
+// Node issues a certificate for loopback that serves both ends of a connection. Its subject is "CN=" and name.
+func (ca *CA) Node(t testing.TB, name string) Cert {
+	t.Helper()
+	template := clientTemplate(name)
+	template.DNSNames, template.IPAddresses = []string{"localhost"}, []net.IP{net.IPv4(127, 0, 0, 1)}
+	template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
+	return issue(t, ca, template)
+}
+
 // Client issues a certificate whose subject is "CN=" and name.
 func (ca *CA) Client(t testing.TB, name string) Cert {
 	t.Helper()

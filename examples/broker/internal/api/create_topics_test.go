@@ -31,13 +31,13 @@ func TestCreateTopics(t *testing.T) {
 			Configs: configs{{Name: "segment.ms", Value: new("60000")}},
 		}
 		requireCode(t, nil, f.createTopics(t, version, true, wanted)[0].ErrorCode)
-		require.Nil(t, f.Dir.Topic(wanted.Topic))
+		require.Nil(t, f.Image().Topic(wanted.Topic))
 
 		got := f.createTopics(t, version, false, wanted)[0]
 		requireCode(t, nil, got.ErrorCode)
-		created := f.Dir.Topic(wanted.Topic)
-		assert.EqualValues(t, 4, created.Partitions)
-		assert.EqualValues(t, 60000, created.Config.SegmentMillis)
+		created := f.Image().Topic(wanted.Topic)
+		assert.Len(t, created.Partitions, 4)
+		assert.Equal(t, "60000", created.Configs["segment.ms"])
 		assert.Equal(t, since[[16]byte](version, 7, [16]byte{}, created.ID), got.TopicID)
 		if version >= 5 {
 			assert.EqualValues(t, 4, got.NumPartitions)
@@ -69,11 +69,11 @@ func TestCreateTopicsRefusals(t *testing.T) {
 		"only ASCII":    {func(w *wantedTopic) { w.Topic = "../outside" }, kerr.InvalidTopicException},
 		"not 0":         {func(w *wantedTopic) { w.NumPartitions = 0 }, kerr.InvalidPartitions},
 		"1 to 10000":    {func(w *wantedTopic) { w.NumPartitions = 1 << 30 }, kerr.InvalidPartitions},
-		"cannot be 3":   {func(w *wantedTopic) { w.ReplicationFactor = 3 }, kerr.InvalidReplicationFactor},
+		"3":             {func(w *wantedTopic) { w.ReplicationFactor = 3 }, kerr.InvalidReplicationFactor},
 		"null value":    {func(w *wantedTopic) { w.Configs = configs{{Name: "segment.ms"}} }, kerr.InvalidConfig},
 		"not supported": {func(w *wantedTopic) { w.Configs = configs{{Name: "colour", Value: new("red")}} }, kerr.InvalidConfig},
 		"must be -1":    {func(w *wantedTopic) { w.NumPartitions, w.ReplicaAssignment = 1, assignment{{Replicas: here}} }, kerr.InvalidRequest},
-		"on broker 7":   {func(w *wantedTopic) { w.ReplicaAssignment = assignment{{Replicas: []int32{8}}} }, kerr.InvalidReplicaAssignment},
+		"broker 8":      {func(w *wantedTopic) { w.ReplicaAssignment = assignment{{Replicas: []int32{8}}} }, kerr.InvalidReplicaAssignment},
 		"0 to 0":        {func(w *wantedTopic) { w.ReplicaAssignment = assignment{{Partition: 1, Replicas: here}} }, kerr.InvalidReplicaAssignment},
 		"once each":     {func(w *wantedTopic) { w.ReplicaAssignment = assignment{{Replicas: here}, {Replicas: here}} }, kerr.InvalidReplicaAssignment},
 	} {
@@ -84,7 +84,7 @@ func TestCreateTopicsRefusals(t *testing.T) {
 		assert.Contains(t, *got.ErrorMessage, reason)
 	}
 
-	many := make([]wantedTopic, maxCreations+1)
+	many := make([]wantedTopic, maxTopicChanges+1)
 	for i := range many {
 		many[i] = wantedTopic{Topic: fmt.Sprint(i), NumPartitions: 1, ReplicationFactor: 1}
 	}
@@ -92,5 +92,5 @@ func TestCreateTopicsRefusals(t *testing.T) {
 	twice := f.createTopics(t, 7, false, many[0], many[0])
 	require.Len(t, twice, 1)
 	requireCode(t, kerr.InvalidRequest, twice[0].ErrorCode)
-	assert.Empty(t, f.Dir.Topics())
+	assert.Empty(t, f.Image().SortedTopics())
 }

@@ -32,7 +32,17 @@ func describeConfigs(ctx context.Context, c *call, req *kmsg.DescribeConfigsRequ
 	if err != nil {
 		image = c.Member.Image()
 	}
+	type resource struct {
+		kind kmsg.ConfigResourceType
+		name string
+	}
+	described := map[resource]bool{} // repeats would multiply the reply's size
 	for _, asked := range req.Resources {
+		key := resource{asked.ResourceType, asked.ResourceName}
+		if described[key] {
+			continue
+		}
+		described[key] = true
 		answer := kmsg.DescribeConfigsResponseResource{ResourceType: asked.ResourceType, ResourceName: asked.ResourceName}
 		settings, err := c.settingsOf(image, &asked)
 		answer.ErrorCode, answer.ErrorMessage = explain(err)

@@ -39,7 +39,7 @@ func TestMetadata(t *testing.T) {
 		assert.Equal(t, f.server.Bootstrap(), net.JoinHostPort(self.Host, fmt.Sprint(self.Port)))
 		assert.Equal(t, since(version, 1, nil, new("rack-a")), self.Rack)
 		assert.Equal(t, since[int32](version, 1, -1, nodeID), resp.ControllerID)
-		assert.Equal(t, since(version, 2, nil, new(f.Dir.ClusterID())), resp.ClusterID)
+		assert.Equal(t, since(version, 2, nil, new(f.Image().ClusterID)), resp.ClusterID)
 
 		require.Len(t, resp.Topics, 2, "a repeat is described once")
 		described := resp.Topics[0]
@@ -55,12 +55,12 @@ func TestMetadata(t *testing.T) {
 		requireCode(t, since(version, 4, nil, kerr.UnknownTopicOrPartition), f.metadata(t, version, false, missing).Topics[0].ErrorCode)
 		assert.Len(t, f.metadata(t, version, true, missing).Topics[0].Partitions, 1)
 
-		all := len(f.Dir.Topics())
+		all := len(f.Image().SortedTopics())
 		assert.Len(t, f.metadata(t, version, false, nil).Topics, all)
 		assert.Len(t, f.metadata(t, version, false, named()).Topics, since(version, 1, all, 0))
 
 		if version >= 10 {
-			byID := f.metadata(t, version, true, []kmsg.MetadataRequestTopic{{TopicID: orders.ID}, {TopicID: strangerTopic.ID}})
+			byID := f.metadata(t, version, true, []kmsg.MetadataRequestTopic{{TopicID: orders.ID}, {TopicID: [16]byte{1}}})
 			assert.Equal(t, described, byID.Topics[0])
 			requireCode(t, kerr.UnknownTopicID, byID.Topics[1].ErrorCode)
 		}
@@ -74,7 +74,7 @@ func TestOneRequestAutoCreatesOnlySoMany(t *testing.T) {
 		names = append(names, fmt.Sprint(i))
 	}
 	requireCode(t, kerr.LeaderNotAvailable, f.metadata(t, 12, true, named(names...)).Topics[maxAutoCreations].ErrorCode)
-	assert.Len(t, f.Dir.Topics(), maxAutoCreations)
+	assert.Len(t, f.Image().SortedTopics(), maxAutoCreations)
 	requireCode(t, nil, f.metadata(t, 12, true, named(names...)).Topics[maxAutoCreations].ErrorCode)
 }
 
@@ -84,10 +84,12 @@ func TestRequestsThatNameTooMuchAreClosed(t *testing.T) {
 	for _, req := range []kmsg.Request{
 		&kmsg.MetadataRequest{Version: 12, Topics: slices.Repeat(named("t"), n)},
 		&kmsg.CreateTopicsRequest{Version: 7, Topics: make([]kmsg.CreateTopicsRequestTopic, n)},
+		&kmsg.DeleteTopicsRequest{Version: 5, TopicNames: make([]string, n)},
+		&kmsg.CreatePartitionsRequest{Version: 3, Topics: make([]kmsg.CreatePartitionsRequestTopic, n)},
+		&kmsg.DescribeConfigsRequest{Version: 4, Resources: make([]kmsg.DescribeConfigsRequestResource, n)},
+		&kmsg.IncrementalAlterConfigsRequest{Version: 1, Resources: make([]kmsg.IncrementalAlterConfigsRequestResource, n)},
+		&kmsg.ElectLeadersRequest{Version: 2, Topics: []kmsg.ElectLeadersRequestTopic{{Partitions: make([]int32, n)}}},
 		&kmsg.FindCoordinatorRequest{Version: 4, CoordinatorKeys: make([]string, n)},
-		&kmsg.ProduceRequest{Version: 9, Acks: 1, Topics: make([]kmsg.ProduceRequestTopic, n)},
-		&kmsg.ListOffsetsRequest{Version: 7, Topics: make([]kmsg.ListOffsetsRequestTopic, n)},
-		&kmsg.FetchRequest{Version: 11, Topics: []kmsg.FetchRequestTopic{{Partitions: make([]kmsg.FetchRequestTopicPartition, n)}}},
 	} {
 		_, err := f.server.Dial().Request(t.Context(), req)
 		require.ErrorIs(t, err, io.EOF, "%T", req)

@@ -4,6 +4,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"log/slog"
@@ -50,7 +51,10 @@ var errNotController = reject.With(kerr.NotController, "this voter is not the co
 // Start opens the log and joins the other voters.
 func Start(o Options) (_ *Controller, err error) {
 	c := &Controller{options: o, logger: o.Logger, log: newReplicatedLog()}
-	if c.quorum, err = quorum.Open(o.Options, c.log); err != nil {
+	// A voter can know its cluster from the log before the node has stored the id.
+	c.options.Network = new(*o.Network)
+	c.options.Network.ClusterID = func() string { return cmp.Or(o.Network.ClusterID(), c.log.image().ClusterID) }
+	if c.quorum, err = quorum.Open(c.options.Options, c.log); err != nil {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
@@ -110,9 +114,16 @@ func (c *Controller) lead(ctx context.Context) {
 	o := &c.options
 	// Once this is applied, so is everything that earlier controllers committed.
 	activation := &metadata.Activation{ClusterID: metadata.FormatID(metadata.NewID()), UncleanByDefault: o.UncleanByDefault}
-	if _, err := c.commit(ctx, &metadata.Command{Activate: activation}); err != nil {
-		c.logger.Warn("won an election but could not take over", "error", err)
-		return
+	sweeps := time.Tick(o.HeartbeatInterval / 5)
+	for {
+		if _, err := c.commit(ctx, &metadata.Command{Activate: activation}); err == nil {
+			break
+		}
+		select {
+		case <-sweeps: // a slow disk can fail the command without ending the term
+		case <-ctx.Done():
+			return
+		}
 	}
 	live := newSessions(time.Now(), o.HeartbeatInterval, o.SessionTimeout)
 	c.active.Store(live)
@@ -120,7 +131,7 @@ func (c *Controller) lead(ctx context.Context) {
 	defer c.logger.Info("no longer the controller")
 	defer c.active.Store(nil)
 
-	sweeps, rebalances := time.Tick(o.HeartbeatInterval/5), time.Tick(o.RebalanceInterval)
+	rebalances := time.Tick(o.RebalanceInterval)
 	for {
 		select {
 		case <-sweeps:

@@ -63,6 +63,9 @@ func (ch *Channel) Propose(ctx context.Context, command *metadata.Command) (meta
 
 // call tries the voters in turn, each for at most timeout, until the controller answers or ctx ends.
 func call[Req, Resp any](ctx context.Context, ch *Channel, api controller.API[Req, Resp], timeout time.Duration, req *Req) (resp Resp, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(ch.member.ctx, cancel)()
 	select {
 	case ch.turn <- struct{}{}:
 		defer func() { <-ch.turn }()

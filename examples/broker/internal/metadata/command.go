@@ -101,7 +101,7 @@ func (m *Image) Apply(version int64, c *Command) (*Image, Result) {
 	case c.Readvertise != nil:
 		err = d.readvertise(c.Readvertise)
 	case c.Unfence != nil:
-		err = d.changeBroker(*c.Unfence, func(b *Broker) { b.Fenced = false })
+		err = d.changeBroker(*c.Unfence, func(b *Broker) { b.Fenced = b.Fenced && b.ShuttingDown })
 	case c.Fence != nil:
 		d.fence(c.Fence)
 	case c.ShutDown != nil:

@@ -73,7 +73,7 @@ type Topic struct {
 	Partitions []Partition
 }
 
-// A Partition's first replica is its preferred leader. LeaderEpoch rises when Leader changes, and
+// A Partition has its preferred leader first in Replicas. LeaderEpoch rises when Leader changes, and
 // PartitionEpoch on every change.
 type Partition struct {
 	Replicas, ISR                       []int32

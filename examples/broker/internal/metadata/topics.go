@@ -78,6 +78,10 @@ func (d *draft) addPartitions(wanted NewPartitions) error {
 		return errNoTopic
 	}
 	if len(t.Partitions) != wanted.From {
+		assigned := func(p Partition, replicas []int32) bool { return slices.Equal(p.Replicas, replicas) }
+		if wanted.From > 0 && wanted.From < len(t.Partitions) && slices.EqualFunc(t.Partitions[wanted.From:], wanted.Assignment, assigned) {
+			return nil // a retry
+		}
 		return reject.With(kerr.InvalidPartitions, "the topic now has %d partitions", len(t.Partitions))
 	}
 	partitions, err := d.newPartitions(t.Partitions, wanted.Assignment)
