@@ -43,7 +43,7 @@ func TestSIGTERMAnswersWhatHasArrived(t *testing.T) {
 	dir := t.TempDir()
 	broker := start(t, dir)
 	metadata := &kmsg.MetadataRequest{Version: 1, Topics: []kmsg.MetadataRequestTopic{{Topic: new("t")}}}
-	fetch := &kmsg.FetchRequest{Version: 4, MinBytes: 1, MaxWaitMillis: 60_000, Topics: []kmsg.FetchRequestTopic{
+	fetch := &kmsg.FetchRequest{Version: 4, ReplicaID: -1, MinBytes: 1, MaxWaitMillis: 60_000, Topics: []kmsg.FetchRequestTopic{
 		{Topic: "t", Partitions: []kmsg.FetchRequestTopicPartition{{}}},
 	}}
 	produce := &kmsg.ProduceRequest{Version: 7, Acks: -1, Topics: []kmsg.ProduceRequestTopic{
