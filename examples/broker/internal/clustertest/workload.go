@@ -71,8 +71,9 @@ func (c *Cluster) StartWorkload(topic string, assignment [][]int32) *Workload {
 }
 
 // Client returns a franz-go client that is quick to give up on a node and look for another.
+// The relay of a dead node accepts and then closes, which the client must not take for a need of TLS.
 func (c *Cluster) Client(options ...kgo.Opt) *kgo.Client {
-	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(c.Bootstrap()...), kgo.MetadataMinAge(50*time.Millisecond),
+	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(c.Bootstrap()...), kgo.AlwaysRetryEOF(), kgo.MetadataMinAge(50*time.Millisecond),
 		kgo.RequestTimeoutOverhead(time.Second), kgo.RetryBackoffFn(func(int) time.Duration { return 50 * time.Millisecond }))...)
 	require.NoError(c.t, err)
 	c.t.Cleanup(client.Close)
