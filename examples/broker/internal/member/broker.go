@@ -56,7 +56,11 @@ func (m *Member) sendHeartbeats(broker *Broker) error {
 		beat := controller.Heartbeat{Broker: broker.Describe(), Applied: v.image.Version}
 		beat.Broker.ID, beat.Broker.Epoch, beat.Broker.ShuttingDown = m.options.NodeID, m.BrokerEpoch(), leaving == nil
 		// A frozen voter must not use up the session that its successor has begun.
-		if _, err := call(m.ctx, m.heartbeats, controller.SendHeartbeat, m.options.SessionTimeout/4, &beat); err != nil {
+		_, err := call(m.ctx, m.heartbeats, controller.SendHeartbeat, m.options.SessionTimeout/4, &beat)
+		if errors.Is(err, kerr.StaleBrokerEpoch) && !m.gate.isOpen() {
+			err = m.register(broker) // the request of a process that has since died can arrive after this one's
+		}
+		if err != nil {
 			return fmt.Errorf("another process has taken node id %d, or the controllers have lost their data: %w", m.options.NodeID, err)
 		}
 		var caughtUp <-chan struct{}
