@@ -14,9 +14,10 @@ import (
 )
 
 type commands struct {
-	Run   runCommand   `cmd:"" default:"withargs" help:"Run the benchmark and print its tables (the default)."`
-	Serve serveCommand `cmd:"" help:"Run one server until SIGINT or SIGTERM."`
-	Probe probeCommand `cmd:"" hidden:""`
+	Run     runCommand     `cmd:"" default:"withargs" help:"Run the benchmark and print its tables (the default)."`
+	Serve   serveCommand   `cmd:"" help:"Run one server until SIGINT or SIGTERM."`
+	Conform conformCommand `cmd:"" help:"Check that a Kafka-protocol server answers as Apache Kafka does."`
+	Probe   probeCommand   `cmd:"" hidden:""`
 }
 
 func main() {

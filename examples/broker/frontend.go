@@ -10,7 +10,6 @@ import (
 
 	"github.com/sluice/sluice/examples/broker/internal/api"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
-	"github.com/sluice/sluice/examples/broker/internal/recordapi"
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/planes"
 	"github.com/sluice/sluice/planes/settings"
@@ -21,16 +20,10 @@ var dataMiddleware []handlers.Middleware
 
 // listen binds both planes. Only the control plane has the routes that nodes use between themselves.
 func (n *node) listen(s *settings.Settings) (err error) {
-	admin := api.Config{
-		NodeID: n.id, IsBroker: n.replicas != nil, Rack: s.Get(rackName), Voters: voters(s), Member: n.member, Logger: n.logger,
-		DefaultPartitions: number(s, partitionsName), DefaultReplicationFactor: number(s, replicasName), TopicDefaults: topicDefaults(s),
-		AutoCreateTopics: enabled(s, autoCreateName), ModuloPlacement: s.Get(placementName) == "modulo",
-		Advertised: func(listener string) (string, int32) { return n.settings.Load().Advertised(listener) },
-		Settings:   func() []api.Setting { return describeSettings(n.settings.Load()) },
-	}
+	admin := n.adminConfig(s)
 	n.data, n.control = handlers.NewMux(api.DataRoutes(admin)...), handlers.NewMux(api.ControlRoutes(admin)...)
 	if n.replicas != nil {
-		n.data.Handle(recordapi.Routes(n.replicas, func(c *handlers.Conn) bool { return n.peers.Load().replication.admits(c) }, n.logger)...)
+		n.data.Handle(n.recordRoutes()...)
 	}
 	if n.voter != nil {
 		n.control.Handle(n.voter.Routes()...)

@@ -19,7 +19,6 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/member"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/peer"
-	"github.com/sluice/sluice/examples/broker/internal/quorum"
 	"github.com/sluice/sluice/examples/broker/internal/replica"
 	"github.com/sluice/sluice/examples/broker/internal/rpc"
 	"github.com/sluice/sluice/handlers"
@@ -87,29 +86,9 @@ func (n *node) assemble(s *settings.Settings) (err error) {
 		HeartbeatInterval: millis(s, heartbeatName), SessionTimeout: millis(s, sessionName),
 	})
 	if isBroker(s) {
-		n.replicas = replica.NewManager(replica.Options{
-			NodeID: n.id, Dir: n.dir, Defaults: topicDefaults(s), Controller: n.member, Logger: n.logger,
-			Dial: func(ctx context.Context, addr string) (*peer.Conn, error) {
-				return n.peers.Load().replication.Dial(ctx, addr)
-			},
-			MaxLag: millis(s, maxLagName), FetchWait: millis(s, fetchWaitName),
-		})
+		n.replicas = n.newReplicas(s)
 	}
 	return n.listen(s)
-}
-
-func (n *node) voterOptions(s *settings.Settings, network *rpc.Network) controller.Options {
-	o := controller.Options{
-		Options: quorum.Options{
-			NodeID: n.id, Voters: voters(s), Dir: n.dir.MetadataPath(), Network: network, Logger: n.logger,
-			ElectionTimeout: millis(s, electionName), SnapshotEntries: uint64(number(s, snapshotName)),
-		},
-		HeartbeatInterval: millis(s, heartbeatName), SessionTimeout: millis(s, sessionName), UncleanByDefault: enabled(s, uncleanName),
-	}
-	if enabled(s, rebalanceName) {
-		o.RebalanceInterval = time.Duration(number(s, rebalanceIntervalName)) * time.Second
-	}
-	return o
 }
 
 // directoryID lets the controller tell a broker that has restarted from one that has a new disk.

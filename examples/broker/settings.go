@@ -64,7 +64,7 @@ func ownSettings() []settings.Setting {
 		check := func(value string) error { return topicconfig.Check(topicName, value) }
 		own = append(own, settings.Setting{Name: name, Default: topicconfig.Defaults{}.Get(topicName), Check: check})
 	}
-	own = slices.Concat(own, clusterSettings(), credentialSettings())
+	own = slices.Concat(own, clusterSettings(), credentialSettings(), groupSettings(), balanceSettings())
 	slices.SortFunc(own, func(a, b settings.Setting) int { return cmp.Compare(a.Name, b.Name) })
 	return own
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -83,8 +84,14 @@ func TestSIGHUPAppliesWhatCanChange(t *testing.T) {
 }
 
 func TestDocsListTheBrokersSettings(t *testing.T) {
-	docs, err := os.ReadFile("../../docs/broker.md")
+	pages, err := filepath.Glob("../../docs/*.md")
 	require.NoError(t, err)
+	var docs []byte
+	for _, page := range pages {
+		text, err := os.ReadFile(page)
+		require.NoError(t, err)
+		docs = append(docs, text...)
+	}
 	var missing []string
 	for _, own := range ownSettings() {
 		if !strings.Contains(string(docs), "`"+own.Name+"`") {

@@ -1,0 +1,24 @@
+package main
+
+import (
+	"time"
+
+	"github.com/sluice/sluice/examples/broker/internal/controller"
+	"github.com/sluice/sluice/examples/broker/internal/quorum"
+	"github.com/sluice/sluice/examples/broker/internal/rpc"
+	"github.com/sluice/sluice/planes/settings"
+)
+
+func (n *node) voterOptions(s *settings.Settings, network *rpc.Network) controller.Options {
+	o := controller.Options{
+		Options: quorum.Options{
+			NodeID: n.id, Voters: voters(s), Dir: n.dir.MetadataPath(), Network: network, Logger: n.logger,
+			ElectionTimeout: millis(s, electionName), SnapshotEntries: uint64(number(s, snapshotName)),
+		},
+		HeartbeatInterval: millis(s, heartbeatName), SessionTimeout: millis(s, sessionName), UncleanByDefault: enabled(s, uncleanName),
+	}
+	if enabled(s, rebalanceName) {
+		o.RebalanceInterval = time.Duration(number(s, rebalanceIntervalName)) * time.Second
+	}
+	return o
+}
