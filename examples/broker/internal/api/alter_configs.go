@@ -66,6 +66,7 @@ func (c *call) planConfigs(image *metadata.Image, wanted *kmsg.IncrementalAlterC
 			planned.Values[config.Name] = config.Value
 		}
 	}
-	_, err = topicconfig.Parse(planned.AppliedTo(t.Configs), c.TopicDefaults)
+	configs, _ := planned.AppliedTo(t.Configs)
+	_, err = topicconfig.Parse(configs, c.TopicDefaults)
 	return planned, err
 }

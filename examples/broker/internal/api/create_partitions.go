@@ -44,7 +44,7 @@ func planPartitions(image *metadata.Image, placer *placer, wanted *kmsg.CreatePa
 	case total <= added.From:
 		err = reject.With(kerr.InvalidPartitions, "the topic already has %d partitions, and %d would not be more", added.From, total)
 	case len(wanted.Assignment) == 0:
-		added.Assignment, err = placer.place(image, added.From, total, len(t.Partitions[0].Replicas))
+		added.Assignment, err = placer.place(image, added.From, total, len(t.Partitions[0].Target()))
 	case len(wanted.Assignment) != total-added.From:
 		err = reject.With(kerr.InvalidReplicaAssignment, "%d partitions are to be added, but %d are assigned", total-added.From, len(wanted.Assignment))
 	default:

@@ -1,8 +1,6 @@
 package metadata
 
 import (
-	"slices"
-
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sluice/sluice/examples/broker/internal/reject"
@@ -46,9 +44,9 @@ func (d *draft) register(b Broker) error {
 func (d *draft) forgetData(id int32) {
 	for t := range d.Topics() {
 		for i, p := range t.Partitions {
-			if len(p.Replicas) > 1 && slices.Contains(p.ISR, id) {
-				t = d.edit(t)
-				t.Partitions[i] = p.with(p.Leader, filter(p.ISR, func(member int32) bool { return member != id }))
+			if len(p.Replicas) > 1 {
+				p.ISR = without(p.ISR, []int32{id})
+				t = d.update(t, int32(i), p)
 			}
 		}
 	}

@@ -24,6 +24,7 @@ type Command struct {
 	AddPartitions []NewPartitions `json:",omitempty"`
 	AlterConfigs  []ConfigChange  `json:",omitempty"`
 	Elect         []Election      `json:",omitempty"`
+	Reassign      []Reassignment  `json:",omitempty"`
 }
 
 // ChangesMembership reports whether only the controller itself may issue the command.
@@ -51,7 +52,7 @@ type Result struct {
 	Version int64
 	// Refused is set if the command as a whole did nothing.
 	Refused Refusal `json:",omitzero"`
-	// Items has an entry for each topic of a topic command, and each partition of an election.
+	// Items has an entry for each topic of a topic command, and each partition of an election or reassignment.
 	Items []Refusal `json:",omitempty"`
 
 	ISRs            []ISRResult `json:",omitempty"`
@@ -121,6 +122,8 @@ func (m *Image) Apply(version int64, c *Command) (*Image, Result) {
 		result.Items = each(c.AddPartitions, d.addPartitions)
 	case c.AlterConfigs != nil:
 		result.Items = each(c.AlterConfigs, d.alterConfigs)
+	case c.Reassign != nil:
+		result.Items = each(c.Reassign, d.reassign)
 	case c.Elect != nil:
 		for _, e := range c.Elect {
 			result.Items = append(result.Items, each(e.Partitions, func(index int32) error { return d.elect(e.TopicID, index, e.Unclean) })...)

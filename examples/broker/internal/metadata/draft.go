@@ -53,6 +53,15 @@ func (d *draft) edit(t *Topic) *Topic {
 	return t
 }
 
+// update stores a partition under new epochs, unless nothing else has changed. It returns the topic as it now is.
+func (d *draft) update(t *Topic, index int32, next Partition) *Topic {
+	if p := t.Partitions[index]; !p.equal(next) {
+		t = d.edit(t)
+		t.Partitions[index] = p.succeededBy(next)
+	}
+	return t
+}
+
 func (d *draft) putBrokers(brokers ...Broker) {
 	next := make(map[int32]Broker, len(d.brokers)+1)
 	maps.Copy(next, d.brokers)

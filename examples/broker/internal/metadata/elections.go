@@ -26,49 +26,37 @@ var (
 	errNoReplica   = reject.With(kerr.EligibleLeadersNotAvailable, "every replica is down")
 )
 
-// with returns the partition after a change.
-func (p Partition) with(leader int32, isr []int32) Partition {
-	if leader != p.Leader {
-		p.LeaderEpoch++
+// led returns the partition with the leader and ISR that it should have, given the state of its brokers.
+func (m *Image) led(p Partition, unclean bool) Partition {
+	switch live := filter(p.ISR, m.active); {
+	case len(live) > 0:
+		if p.ISR = live; !p.inSync(p.Leader) {
+			p.Leader = first(p.Replicas, p.inSync)
+		}
+	case p.Leader != NoLeader && !m.brokers[p.Leader].Fenced:
+		p.ISR = []int32{p.Leader} // shutting down with no successor, it serves for as long as it can
+	case unclean && slices.ContainsFunc(p.Replicas, m.active):
+		p.Leader = first(slices.Concat(p.Original(), p.Adding), m.active) // a new replica may have copied nothing yet
+		p.ISR = []int32{p.Leader}
+	default:
+		p.Leader = NoLeader // each member of the ISR has every committed record, so the first to return may lead
 	}
-	p.Leader, p.ISR = leader, isr
-	p.PartitionEpoch++
 	return p
 }
 
-// filter returns ids itself if it keeps them all.
-func filter(ids []int32, keep func(int32) bool) []int32 {
-	drop := func(id int32) bool { return !keep(id) }
-	if !slices.ContainsFunc(ids, drop) {
-		return ids
+// settled is led, and also completes a reassignment that is ready.
+func (m *Image) settled(p Partition, unclean bool) Partition {
+	if p = m.led(p, unclean); m.canComplete(p) {
+		p = m.led(p.confinedTo(p.Target()), false)
 	}
-	return slices.DeleteFunc(slices.Clone(ids), drop)
+	return p
 }
 
-func first(ids []int32, wanted func(int32) bool) int32 {
-	if i := slices.IndexFunc(ids, wanted); i >= 0 {
-		return ids[i]
+func (m *Image) allowsUnclean(t *Topic) bool {
+	if value, set := t.Configs[uncleanSetting]; set {
+		return strings.EqualFold(value, "true")
 	}
-	return NoLeader
-}
-
-// choose returns the leader and ISR that a partition should have, given the state of its brokers.
-func (m *Image) choose(p Partition, unclean bool) (leader int32, isr []int32) {
-	if isr = filter(p.ISR, m.active); len(isr) > 0 {
-		if slices.Contains(isr, p.Leader) {
-			return p.Leader, isr
-		}
-		return first(p.Replicas, func(id int32) bool { return slices.Contains(isr, id) }), isr
-	}
-	if p.Leader != NoLeader && !m.brokers[p.Leader].Fenced {
-		return p.Leader, []int32{p.Leader} // shutting down with no successor, it serves for as long as it can
-	}
-	if unclean {
-		if leader = first(p.Replicas, m.active); leader != NoLeader {
-			return leader, []int32{leader}
-		}
-	}
-	return NoLeader, p.ISR // each member has every committed record, so the first to return may lead
+	return m.uncleanByDefault
 }
 
 func (d *draft) settleAll() {
@@ -78,20 +66,9 @@ func (d *draft) settleAll() {
 }
 
 func (d *draft) settle(t *Topic) {
-	unclean := d.uncleanByDefault
-	if value, set := t.Configs[uncleanSetting]; set {
-		unclean = strings.EqualFold(value, "true")
-	}
-	edited := false
+	unclean := d.allowsUnclean(t)
 	for i, p := range t.Partitions {
-		leader, isr := d.choose(p, unclean)
-		if leader == p.Leader && slices.Equal(isr, p.ISR) {
-			continue
-		}
-		if !edited {
-			t, edited = d.edit(t), true
-		}
-		t.Partitions[i] = p.with(leader, isr)
+		t = d.update(t, int32(i), d.settled(p, unclean))
 	}
 }
 
@@ -108,18 +85,19 @@ func (d *draft) elect(topicID [16]byte, index int32, unclean bool) error {
 	if err != nil {
 		return err
 	}
-	leader, isr := p.Replicas[0], p.ISR
 	switch {
 	case !p.NeedsElection(unclean):
 		return errNotNeeded
 	case unclean:
-		if leader, isr = d.choose(p, true); leader == NoLeader {
+		if p = d.settled(p, true); p.Leader == NoLeader {
 			return errNoReplica
 		}
-	case !d.canPrefer(p):
+	case d.canPrefer(p):
+		p.Leader = p.Replicas[0]
+	default:
 		return errNoPreferred
 	}
-	d.edit(t).Partitions[index] = p.with(leader, isr)
+	d.update(t, index, p)
 	return nil
 }
 
@@ -132,7 +110,7 @@ func (p Partition) NeedsElection(unclean bool) bool {
 }
 
 func (m *Image) canPrefer(p Partition) bool {
-	return m.active(p.Replicas[0]) && slices.Contains(p.ISR, p.Replicas[0])
+	return m.active(p.Replicas[0]) && p.inSync(p.Replicas[0])
 }
 
 // PreferredElections returns elections that would succeed, for at most limit partitions.

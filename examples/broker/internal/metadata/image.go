@@ -13,9 +13,6 @@ import (
 	"strconv"
 )
 
-// NoLeader is the Leader of a partition that is offline.
-const NoLeader = -1
-
 // An Image is the cluster at one moment. Neither it nor anything reached from it ever changes.
 // The zero value is a cluster that has not formed yet.
 type Image struct {
@@ -27,6 +24,7 @@ type Image struct {
 	nextProducerID   int64
 	partitionCount   int
 	brokers          map[int32]Broker
+	brokerConfigs    map[int32]map[string]string
 
 	// Topics are sharded so that a change copies a small map, however many there are.
 	byName [shards]map[string]*Topic
@@ -71,13 +69,6 @@ type Topic struct {
 	// Configs holds the settings that override the brokers' defaults.
 	Configs    map[string]string
 	Partitions []Partition
-}
-
-// A Partition has its preferred leader first in Replicas. LeaderEpoch rises when Leader changes, and
-// PartitionEpoch on every change.
-type Partition struct {
-	Replicas, ISR                       []int32
-	Leader, LeaderEpoch, PartitionEpoch int32
 }
 
 // Broker returns a registered broker, fenced or not.

@@ -22,7 +22,8 @@ type ISRChange struct {
 	BrokerEpochs []int64
 }
 
-// An ISRResult holds the partition as it now is, whether or not the change was made.
+// An ISRResult holds the partition as it now is, whether or not the change was made. A change that
+// completes a reassignment can leave it with other replicas and another leader.
 type ISRResult struct {
 	ErrorCode int16
 	Partition Partition
@@ -42,7 +43,10 @@ func (d *draft) alterISRs(proposal *ISRProposal) ([]ISRResult, error) {
 		if refusal := d.checkISR(p, proposal.Leader.ID, change); refusal != nil {
 			results[i].ErrorCode = refusal.Code
 		} else {
-			p = p.with(p.Leader, change.ISR)
+			// The epoch rises even if the ISR is the same, which fences a proposal whose fate is unknown.
+			next := p
+			next.ISR = change.ISR
+			p = p.succeededBy(d.settled(next, false))
 			d.edit(t).Partitions[change.Partition] = p
 		}
 		results[i].Partition = p
@@ -63,7 +67,7 @@ func (m *Image) checkISR(p Partition, from int32, change ISRChange) *kerr.Error 
 		switch {
 		case !slices.Contains(p.Replicas, id) || slices.Contains(change.ISR[:i], id):
 			return kerr.InvalidRequest
-		case slices.Contains(p.ISR, id):
+		case p.inSync(id):
 		case !m.active(id) || m.brokers[id].Epoch != change.BrokerEpochs[i]:
 			return kerr.IneligibleReplica
 		}

@@ -1,7 +1,6 @@
 package metadata
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -30,12 +29,6 @@ type NewPartitions struct {
 	TopicID    [16]byte
 	From       int
 	Assignment [][]int32
-}
-
-// A ConfigChange sets some of a topic's settings, and returns those with nil values to their defaults.
-type ConfigChange struct {
-	TopicID [16]byte
-	Values  map[string]*string
 }
 
 var errNoTopic = reject.With(kerr.UnknownTopicOrPartition, "the topic has been deleted")
@@ -102,13 +95,11 @@ func (d *draft) newPartitions(existing []Partition, assignment [][]int32) ([]Par
 	partitions := slices.Grow(slices.Clone(existing), len(assignment))
 	for _, replicas := range assignment {
 		index := len(partitions)
-		for i, id := range replicas {
-			if _, known := d.brokers[id]; !known || slices.Contains(replicas[:i], id) {
-				return nil, reject.With(kerr.InvalidReplicaAssignment, "broker %d is not registered, or is repeated in partition %d", id, index)
-			}
+		if err := d.checkReplicas(index, replicas); err != nil {
+			return nil, err
 		}
-		if index > 0 && len(replicas) != len(partitions[0].Replicas) {
-			return nil, reject.With(kerr.InvalidReplicaAssignment, "partition %d has %d replicas and partition 0 has %d", index, len(replicas), len(partitions[0].Replicas))
+		if index > 0 && len(replicas) != len(partitions[0].Target()) {
+			return nil, reject.With(kerr.InvalidReplicaAssignment, "partition %d has %d replicas and partition 0 has %d", index, len(replicas), len(partitions[0].Target()))
 		}
 		isr := filter(replicas, d.active)
 		if len(isr) == 0 {
@@ -128,27 +119,17 @@ func (d *draft) deleteTopic(id [16]byte) error {
 	return nil
 }
 
-func (d *draft) alterConfigs(change ConfigChange) error {
-	t := d.TopicByID(change.TopicID)
-	if t == nil {
-		return errNoTopic
+func (m *Image) checkReplicas(partition int, replicas []int32) error {
+	if len(replicas) == 0 {
+		return reject.With(kerr.InvalidReplicaAssignment, "partition %d is given no replicas", partition)
 	}
-	t = d.edit(t)
-	t.Configs = change.AppliedTo(t.Configs)
-	d.settle(t) // unclean elections may just have been allowed
-	return nil
-}
-
-// AppliedTo returns a changed copy of a topic's settings.
-func (c ConfigChange) AppliedTo(configs map[string]string) map[string]string {
-	next := map[string]string{}
-	maps.Copy(next, configs)
-	for name, value := range c.Values {
-		if value == nil {
-			delete(next, name)
-		} else {
-			next[name] = *value
+	for i, id := range replicas {
+		if _, known := m.brokers[id]; !known {
+			return reject.With(kerr.InvalidReplicaAssignment, "partition %d is given broker %d, which is not registered", partition, id)
+		}
+		if slices.Contains(replicas[:i], id) {
+			return reject.With(kerr.InvalidReplicaAssignment, "partition %d is given broker %d twice", partition, id)
 		}
 	}
-	return next
+	return nil
 }

@@ -1,0 +1,86 @@
+package metadata
+
+import (
+	"cmp"
+	"maps"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/sluice/sluice/examples/broker/internal/reject"
+)
+
+// AllBrokers stands for a broker's id in the settings that are the whole cluster's defaults.
+const AllBrokers = -1
+
+// A ConfigChange alters the settings of Broker if that is set, and otherwise those of a topic.
+type ConfigChange struct {
+	TopicID [16]byte
+	Broker  *int32 `json:",omitempty"`
+	// Values has nil for a setting that returns to its default.
+	Values map[string]*string
+	// Replace returns every other setting to its default too.
+	Replace bool `json:",omitempty"`
+	// DerivedFrom has the old value of each setting whose new one was worked out from it. If that has
+	// changed since, the answer is INVALID_UPDATE_VERSION.
+	DerivedFrom map[string]string `json:",omitempty"`
+}
+
+// BrokerConfig returns a broker's dynamic value for a setting, or else the cluster's, or else "".
+func (m *Image) BrokerConfig(id int32, name string) string {
+	return cmp.Or(m.brokerConfigs[id][name], m.brokerConfigs[AllBrokers][name])
+}
+
+// BrokerConfigs returns the dynamic settings of exactly this id, which may be AllBrokers.
+func (m *Image) BrokerConfigs(id int32) map[string]string { return m.brokerConfigs[id] }
+
+func (d *draft) alterConfigs(change ConfigChange) error {
+	if change.Broker != nil {
+		return d.alterBrokerConfigs(*change.Broker, change)
+	}
+	t := d.TopicByID(change.TopicID)
+	if t == nil {
+		return errNoTopic
+	}
+	configs, err := change.AppliedTo(t.Configs)
+	if err == nil {
+		t = d.edit(t)
+		t.Configs = configs
+		d.settle(t) // unclean elections may just have been allowed
+	}
+	return err
+}
+
+func (d *draft) alterBrokerConfigs(id int32, change ConfigChange) error {
+	if _, known := d.brokers[id]; !known && id != AllBrokers {
+		return reject.With(kerr.BrokerIDNotRegistered, "broker %d is not registered", id)
+	}
+	configs, err := change.AppliedTo(d.brokerConfigs[id])
+	if err == nil {
+		all := map[int32]map[string]string{}
+		maps.Copy(all, d.brokerConfigs)
+		all[id] = configs
+		d.brokerConfigs = all
+	}
+	return err
+}
+
+// AppliedTo returns a changed copy of the settings.
+func (c ConfigChange) AppliedTo(configs map[string]string) (map[string]string, error) {
+	for name, old := range c.DerivedFrom {
+		if configs[name] != old {
+			return nil, reject.With(kerr.InvalidUpdateVersion, "another request has just changed the same setting")
+		}
+	}
+	next := map[string]string{}
+	if !c.Replace {
+		maps.Copy(next, configs)
+	}
+	for name, value := range c.Values {
+		if value == nil {
+			delete(next, name)
+		} else {
+			next[name] = *value
+		}
+	}
+	return next, nil
+}

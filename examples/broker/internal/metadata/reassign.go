@@ -1,0 +1,91 @@
+package metadata
+
+import (
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/sluice/sluice/examples/broker/internal/reject"
+)
+
+// A Reassignment moves a partition to other brokers (KIP-455), in place of any move under way.
+type Reassignment struct {
+	TopicID   [16]byte
+	Partition int32
+	// Target is the replicas to end with, or nil to cancel.
+	Target []int32
+	// KeepReplicationFactor refuses a Target of another size (KIP-860).
+	KeepReplicationFactor bool `json:",omitempty"`
+}
+
+var (
+	errNotReassigning = reject.With(kerr.NoReassignmentInProgress, "the partition is not being reassigned")
+	errUncleanCancel  = reject.With(kerr.InvalidReplicaAssignment, "only the new replicas are in sync, so cancelling would lose records")
+)
+
+// Reassigning reports whether the partition is on its way to other brokers.
+func (p Partition) Reassigning() bool { return len(p.Adding)+len(p.Removing) > 0 }
+
+// Target returns the replicas that the partition will have once any reassignment is complete.
+func (p Partition) Target() []int32 { return without(p.Replicas, p.Removing) }
+
+// Original returns the replicas that the partition would have if any reassignment were cancelled.
+func (p Partition) Original() []int32 { return without(p.Replicas, p.Adding) }
+
+func (d *draft) reassign(r Reassignment) error {
+	t, p, err := d.partition(r.TopicID, r.Partition)
+	if err != nil {
+		return err
+	}
+	var next Partition
+	if r.Target == nil {
+		next, err = d.cancelled(p, d.allowsUnclean(t))
+	} else {
+		next, err = d.retargeted(p, r)
+	}
+	if err == nil {
+		d.update(t, r.Partition, d.settled(next, d.allowsUnclean(t)))
+	}
+	return err
+}
+
+func (m *Image) retargeted(p Partition, r Reassignment) (Partition, error) {
+	if err := m.checkReplicas(int(r.Partition), r.Target); err != nil {
+		return p, err
+	}
+	if now := len(p.Target()); r.KeepReplicationFactor && len(r.Target) != now {
+		return p, reject.With(kerr.InvalidReplicationFactor, "the replication factor would change from %d to %d", now, len(r.Target))
+	}
+	// A replica that an earlier move was adding goes at once, unless the ISR has come to count on it.
+	original := p.Original()
+	p.Removing = filter(without(p.Replicas, r.Target), func(id int32) bool { return slices.Contains(original, id) || p.inSync(id) })
+	p.Replicas = slices.Concat(r.Target, p.Removing)
+	p.Adding = without(p.Replicas, original)
+	return p, nil
+}
+
+func (m *Image) cancelled(p Partition, unclean bool) (Partition, error) {
+	if !p.Reassigning() {
+		return p, errNotReassigning
+	}
+	next := p.confinedTo(p.Original())
+	if len(next.ISR) == 0 && len(p.ISR) > 0 && (!unclean || !slices.ContainsFunc(next.Replicas, m.active)) {
+		return p, errUncleanCancel
+	}
+	return next, nil
+}
+
+// canComplete waits for the whole target, so that a move never leaves fewer copies than it was asked for.
+func (m *Image) canComplete(p Partition) bool {
+	return p.Reassigning() && !slices.ContainsFunc(p.Target(), func(id int32) bool { return !p.inSync(id) || !m.active(id) })
+}
+
+// confinedTo ends a reassignment. It leaves no leader if that is not among the replicas.
+func (p Partition) confinedTo(replicas []int32) Partition {
+	p.Replicas, p.Adding, p.Removing = replicas, nil, nil
+	p.ISR = filter(p.ISR, func(id int32) bool { return slices.Contains(replicas, id) })
+	if !slices.Contains(replicas, p.Leader) {
+		p.Leader = NoLeader
+	}
+	return p
+}
