@@ -17,7 +17,6 @@ import (
 
 	"github.com/sluice/sluice/examples/broker/internal/api"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
-	"github.com/sluice/sluice/examples/broker/internal/topicconfig"
 	"github.com/sluice/sluice/planes/settings"
 )
 
@@ -35,19 +34,6 @@ const (
 // maxRackBytes keeps the name, which is in every Metadata reply, to a sensible size.
 const maxRackBytes = 255
 
-// topicSettings pairs the broker's name for each default with the topic's.
-var topicSettings = map[string]string{
-	"message.max.bytes":                   "max.message.bytes",
-	"log.segment.bytes":                   "segment.bytes",
-	"log.roll.ms":                         "segment.ms",
-	"log.message.timestamp.type":          "message.timestamp.type",
-	"log.message.timestamp.before.max.ms": "message.timestamp.before.max.ms",
-	"log.message.timestamp.after.max.ms":  "message.timestamp.after.max.ms",
-	"log.flush.interval.messages":         "flush.messages",
-	"min.insync.replicas":                 "min.insync.replicas",
-	uncleanName:                           uncleanName,
-}
-
 // ownSettings declares the broker's settings. The front end's are in package settings.
 func ownSettings() []settings.Setting {
 	own := []settings.Setting{
@@ -60,11 +46,7 @@ func ownSettings() []settings.Setting {
 		{Name: autoCreateName, Default: "true", Check: checkBoolean},
 		{Name: openControlName, Default: "false", Check: checkBoolean, Live: true},
 	}
-	for name, topicName := range topicSettings {
-		check := func(value string) error { return topicconfig.Check(topicName, value) }
-		own = append(own, settings.Setting{Name: name, Default: topicconfig.Defaults{}.Get(topicName), Check: check})
-	}
-	own = slices.Concat(own, clusterSettings(), credentialSettings(), groupSettings(), balanceSettings())
+	own = slices.Concat(own, logSettings(), clusterSettings(), credentialSettings(), groupSettings(), balanceSettings())
 	slices.SortFunc(own, func(a, b settings.Setting) int { return cmp.Compare(a.Name, b.Name) })
 	return own
 }
@@ -140,16 +122,6 @@ func millis(s *settings.Settings, name string) time.Duration {
 }
 
 func enabled(s *settings.Settings, name string) bool { return strings.EqualFold(s.Get(name), "true") }
-
-func topicDefaults(s *settings.Settings) topicconfig.Defaults {
-	defaults := topicconfig.Defaults{}
-	for name, topicName := range topicSettings {
-		if value := s.Get(name); value != defaults.Get(topicName) {
-			defaults[topicName] = value
-		}
-	}
-	return defaults
-}
 
 func logWarnings(s *settings.Settings, logger *slog.Logger) {
 	for _, warning := range s.Warnings() {

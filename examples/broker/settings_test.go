@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/examples/broker/internal/batch/batchtest"
+	"github.com/sluice/sluice/examples/broker/internal/topicconfig"
 	"github.com/sluice/sluice/planes/planestest"
 	"github.com/sluice/sluice/planes/settings"
 )
@@ -42,7 +43,7 @@ func TestPrintConfigOfAStockFile(t *testing.T) {
 		"listeners=PLAINTEXT://127.0.0.1:0,CONTROLLER://127.0.0.1:0", "log.dirs=" + dir, "node.id=3", "num.partitions=4",
 		"queued.max.requests=500", "# ignored: my.passwords=[hidden]",
 	})
-	assert.Contains(t, stderr.String(), "log.retention.hours is ignored")
+	assert.Contains(t, stderr.String(), "transaction.state.log.min.isr is ignored")
 	assert.NotContains(t, string(stdout)+stderr.String(), password)
 	entries, err := os.ReadDir(dir)
 	require.NoError(t, err)
@@ -65,6 +66,19 @@ func TestBrokerSettingsReachClients(t *testing.T) {
 
 	broker = startWith(t, "auto.create.topics.enable=false")
 	assert.Equal(t, kerr.UnknownTopicOrPartition.Code, metadataFor(t, broker.data).Topics[0].ErrorCode)
+}
+
+func TestTheFinestUnitOfAPeriodWins(t *testing.T) {
+	for overrides, want := range map[string]topicconfig.Defaults{
+		"log.retention.hours=168":                                  {},
+		"log.retention.hours=-1 log.roll.hours=1":                  {"retention.ms": "-1", "segment.ms": "3600000"},
+		"log.retention.hours=1 log.retention.minutes=2":            {"retention.ms": "120000"},
+		"log.retention.minutes=2 log.retention.ms=3 log.roll.ms=4": {"retention.ms": "3", "segment.ms": "4"},
+	} {
+		loaded, err := settings.Load(settings.Options{Overrides: strings.Fields(overrides), Own: ownSettings(), Listen: settings.Address{Default: ":0"}})
+		require.NoError(t, err)
+		assert.Equal(t, want, topicDefaults(loaded), overrides)
+	}
 }
 
 func TestSIGHUPAppliesWhatCanChange(t *testing.T) {

@@ -13,7 +13,13 @@ import (
 // A reply has an entry for each, so this bounds replies too.
 const maxEntries = replica.MaxPartitions
 
-var errRepeated = reject.With(kerr.InvalidRequest, "the request names this partition more than once")
+// offsetsTopic is written only by the group coordinator.
+const offsetsTopic = "__consumer_offsets"
+
+var (
+	errRepeated = reject.With(kerr.InvalidRequest, "the request names this partition more than once")
+	errInternal = reject.With(kerr.InvalidTopicException, "clients may not change the internal topic %s", offsetsTopic)
+)
 
 // checkEntries returns an error, which closes the connection, if a request
 // names too many topics or partitions to be answered.

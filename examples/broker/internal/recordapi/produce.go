@@ -52,6 +52,8 @@ func (s *server) produce(ctx context.Context, c *handlers.Call, req *kmsg.Produc
 			p, standing, err := seen.claim(topic, part.Partition, replica.AnyEpoch)
 			if req.Acks < acksAll || req.Acks > 1 {
 				err = errAcks
+			} else if topic.Name() == offsetsTopic {
+				err = errInternal
 			}
 			if err == nil {
 				err = w.store(p, part.Records, rulesFor(standing.Config, req.Version), req.Acks, &budget)
@@ -77,6 +79,7 @@ func rulesFor(config *topicconfig.Config, version int16) batch.Rules {
 	return batch.Rules{
 		MaxBytes:      config.MaxMessageBytes,
 		AllowZstd:     version >= 7,
+		RequireKeys:   config.Compact,
 		LogAppendTime: config.LogAppendTime,
 		Now:           time.Now().UnixMilli(),
 		MaxBefore:     config.TimestampBeforeMillis,

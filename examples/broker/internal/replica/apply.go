@@ -2,6 +2,7 @@ package replica
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -11,6 +12,31 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/topicconfig"
 )
+
+// A LeadershipFunc is told that this broker has begun to lead a partition in an epoch, or has
+// stopped, as it also does when the partition is deleted. One beginning may follow another.
+type LeadershipFunc = func(p *Partition, index, leaderEpoch int32, leading bool)
+
+// OnLeadership has Apply call f, in order, for the partitions of any topic that has this name. Call it
+// before the first Apply. f may use the partition, but holds up every other change until it returns.
+func (m *Manager) OnLeadership(topic string, f LeadershipFunc) {
+	m.applyMu.Lock()
+	defer m.applyMu.Unlock()
+	m.watchers[topic] = append(m.watchers[topic], f)
+}
+
+// announce tells the watchers of a partition's leadership, unless they know. It needs applyMu.
+func (m *Manager) announce(p *Partition) {
+	p.mu.Lock()
+	epoch, leading := p.state.LeaderEpoch, p.lead != nil
+	p.mu.Unlock()
+	if leading || p.announced {
+		p.announced = leading
+		for _, f := range m.watchers[p.topic] {
+			f(p, p.index, epoch, leading)
+		}
+	}
+}
 
 // Apply makes the broker lead, follow and delete partitions as the image says. The first call
 // recovers the logs, so it can take long; none waits for a worker or for the network.
@@ -36,14 +62,18 @@ func (m *Manager) Apply(image *metadata.Image) {
 		after[t.ID] = next
 	}
 	m.open(added, first)
+	var elected []*Partition
 	for _, t := range changed {
-		m.update(t)
+		elected = m.update(t, elected)
 	}
 	m.topics.Store(&after)
 	for id, t := range before {
 		if after[id] != t {
 			m.removeDropped(t, after[id])
 		}
+	}
+	for _, p := range elected { // last, since a deleted topic may have had the same name
+		m.announce(p)
 	}
 	m.retireIdleFetchers()
 	if first {
@@ -66,7 +96,24 @@ func (m *Manager) host(t *metadata.Topic, before *hostedTopic, added []*Partitio
 			added = append(added, next.hosted[index])
 		}
 	}
+	switch {
+	case len(next.hosted) == 0:
+	case before != nil && len(before.hosted) > 0 && maps.Equal(before.Configs, t.Configs):
+		next.config, next.configErr = before.config, before.configErr
+	default:
+		next.config, next.configErr = m.parseConfig(t)
+	}
 	return next, added
+}
+
+func (m *Manager) parseConfig(t *metadata.Topic) (*topicconfig.Config, error) {
+	config, err := topicconfig.Parse(t.Configs, m.opts.Defaults)
+	if err != nil { // the controller has checked them, but it may be of a later release
+		err = fmt.Errorf("the settings of topic %s: %s", t.Name, err.Error())
+		m.opts.Logger.Error("a topic takes no writes", "error", err)
+		return nil, err
+	}
+	return &config, nil
 }
 
 // open loads logs. One that fails costs only its own partition, until the next start.
@@ -102,20 +149,15 @@ func (m *Manager) open(partitions []*Partition, atStart bool) {
 	}
 }
 
-func (m *Manager) update(t *hostedTopic) {
-	config, err := topicconfig.Parse(t.Configs, m.opts.Defaults)
-	if err != nil { // the controller has checked them, but it may be of a later release
-		err = fmt.Errorf("the settings of topic %s: %s", t.Name, err.Error())
-		m.opts.Logger.Error("a topic takes no writes", "error", err)
-	}
+// update appends to elected the partitions that have a new leader epoch.
+func (m *Manager) update(t *hostedTopic, elected []*Partition) []*Partition {
 	for index, p := range t.hosted {
-		if p.broken != nil {
-			continue
-		}
-		if p.update(t.Partitions[index], &config, err) {
+		if p.broken == nil && p.update(t.Partitions[index], t.config, t.configErr) {
 			m.follow(p, t.Partitions[index])
+			elected = append(elected, p)
 		}
 	}
+	return elected
 }
 
 // removeDropped deletes the replicas that the topic's next version, which may be nil, lacks.
@@ -129,6 +171,7 @@ func (m *Manager) removeDropped(t, next *hostedTopic) {
 		}
 	}
 	for _, p := range dropped {
+		m.announce(p)
 		if p.broken == nil {
 			p.log.Abandon()
 		}

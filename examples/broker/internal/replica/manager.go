@@ -76,8 +76,9 @@ type Manager struct {
 	image  atomic.Pointer[metadata.Image]
 	topics atomic.Pointer[map[[16]byte]*hostedTopic] // replaced, never changed
 
-	applyMu  sync.Mutex           // held by Apply and Close
-	fetchers map[int32][]*fetcher // by leader
+	applyMu  sync.Mutex                  // held by Apply and Close
+	fetchers map[int32][]*fetcher        // by leader
+	watchers map[string][]LeadershipFunc // by topic
 
 	proposals   proposalQueue
 	producerIDs producerIDs
@@ -93,6 +94,10 @@ type Manager struct {
 type hostedTopic struct {
 	*metadata.Topic
 	hosted map[int32]*Partition
+
+	// One of these is set, unless nothing is hosted. Both pass to the next version if its settings are the same.
+	config    *topicconfig.Config
+	configErr error
 }
 
 // NewManager returns a Manager that holds nothing until the first Apply.
@@ -101,6 +106,7 @@ func NewManager(opts Options) *Manager {
 	// An idle follower shows that it is caught up only once a fetch.
 	opts.FetchWait = min(cmp.Or(opts.FetchWait, defaultFetchWait), opts.MaxLag/2)
 	m := &Manager{opts: opts, fetchers: map[int32][]*fetcher{}, trashed: newSignal(), complaints: rate.Sometimes{First: 10, Interval: time.Second}}
+	m.watchers = map[string][]LeadershipFunc{}
 	m.proposals.added = newSignal()
 	m.topics.Store(new(map[[16]byte]*hostedTopic))
 	m.ctx, m.cancel = context.WithCancel(context.Background())
@@ -145,6 +151,14 @@ func (m *Manager) TopicByID(id [16]byte) Topic {
 		return Topic{err: errNotLeader}
 	}
 	return Topic{err: errUnknownTopicID}
+}
+
+// Name is empty if the look-up failed.
+func (t Topic) Name() string {
+	if t.found == nil {
+		return ""
+	}
+	return t.found.Name
 }
 
 // Partition returns this broker's replica, whether or not it leads.

@@ -36,7 +36,9 @@ type Partition struct {
 	log    *commitlog.Log
 	broken error
 
-	fetcher *fetcher // guarded by Manager.applyMu
+	// These are guarded by Manager.applyMu.
+	fetcher   *fetcher
+	announced bool // the topic's watchers were last told that this broker leads
 
 	// writeMu is held to change the log and to change the leader epoch, so no write that was
 	// allowed in one epoch lands in the next. It is taken before mu.
@@ -118,7 +120,7 @@ func (p *Partition) update(state metadata.Partition, config *topicconfig.Config,
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	reconfigured := configErr == nil && *config != *p.config
+	reconfigured := configErr == nil && config != p.config
 	if p.configErr = configErr; reconfigured {
 		p.config = config
 	}

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -94,4 +95,27 @@ func TestALogThatCannotBeOpenedCostsOnlyItsPartition(t *testing.T) {
 	require.NoError(t, err)
 	require.ErrorIs(t, m.Close(), syscall.EISDIR, "so the next start checks the logs again")
 	assert.DirExists(t, segment)
+}
+
+func TestWatchersHearOfEachLeadershipOnce(t *testing.T) {
+	m, image := loneBroker(t)
+	defer m.Close()
+	var heard []string
+	m.OnLeadership("orders", func(_ *Partition, index, epoch int32, leading bool) {
+		if index == 0 {
+			heard = append(heard, fmt.Sprint(epoch, leading))
+		}
+	})
+	m.Apply(image)
+	self := metadata.BrokerRef{Epoch: 1}
+	for _, command := range []*metadata.Command{
+		{AlterConfigs: []metadata.ConfigChange{{TopicID: [16]byte{1}, Values: map[string]*string{"segment.ms": new("1")}}}},
+		{Fence: []metadata.BrokerRef{self}},
+		{Unfence: &self},
+		{DeleteTopics: [][16]byte{{1}}},
+	} {
+		image, _ = image.Apply(image.Version+1, command)
+		m.Apply(image)
+	}
+	assert.Equal(t, []string{"0 true", "1 false", "2 true", "2 false"}, heard)
 }

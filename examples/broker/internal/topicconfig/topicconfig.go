@@ -2,13 +2,11 @@
 package topicconfig
 
 import (
-	"cmp"
 	"fmt"
 	"iter"
 	"maps"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -27,15 +25,18 @@ type Config struct {
 	MinISR                int
 	UncleanElection       bool
 	FlushMessages         int64 // sync before acknowledging once this many records are not yet on the disk
-}
 
-type setting struct {
-	fallback string
-	parse    func(c *Config, value string) error
+	Delete, Compact                 bool  // cleanup.policy
+	RetentionMillis, RetentionBytes int64 // negative for no limit
+	DeleteRetentionMillis           int64
+	MinCompactionLagMillis          int64
+	MinDirtyRatio                   float64
+
+	LeaderThrottled, FollowerThrottled Replicas
 }
 
 // settings holds only what the broker acts on. Any other name is refused, so
-// that nobody believes in a retention time that is not enforced.
+// that nobody believes in a rule that is not enforced.
 var settings = map[string]setting{
 	"max.message.bytes":               number(1<<20+12, 0, math.MaxInt32, func(c *Config, n int64) { c.MaxMessageBytes = n }),
 	"segment.bytes":                   number(1<<30, 1<<20, math.MaxInt32, func(c *Config, n int64) { c.SegmentBytes = n }),
@@ -46,49 +47,54 @@ var settings = map[string]setting{
 	"min.insync.replicas":             number(1, 1, math.MaxInt32, func(c *Config, n int64) { c.MinISR = int(n) }),
 	"unclean.leader.election.enable":  either("false", "true", func(c *Config, second bool) { c.UncleanElection = second }),
 	"flush.messages":                  number(math.MaxInt64, 1, math.MaxInt64, func(c *Config, n int64) { c.FlushMessages = n }),
+
+	"cleanup.policy":            list("delete", parsePolicy),
+	"retention.ms":              number(7*24*hour, -1, math.MaxInt64, func(c *Config, n int64) { c.RetentionMillis = n }),
+	"retention.bytes":           number(-1, math.MinInt64, math.MaxInt64, func(c *Config, n int64) { c.RetentionBytes = n }),
+	"delete.retention.ms":       number(24*hour, 0, math.MaxInt64, func(c *Config, n int64) { c.DeleteRetentionMillis = n }),
+	"min.compaction.lag.ms":     number(0, 0, math.MaxInt64, func(c *Config, n int64) { c.MinCompactionLagMillis = n }),
+	"min.cleanable.dirty.ratio": fraction("0.5", func(c *Config, x float64) { c.MinDirtyRatio = x }),
+
+	"leader.replication.throttled.replicas":   list("", func(c *Config, items []string) error { return c.LeaderThrottled.parse(items) }),
+	"follower.replication.throttled.replicas": list("", func(c *Config, items []string) error { return c.FollowerThrottled.parse(items) }),
+
+	// Tools spell out these defaults of Kafka's, which are also what this broker does.
+	"compression.type":      only("producer"),
+	"flush.ms":              only(never),
+	"index.interval.bytes":  only("4096"),
+	"max.compaction.lag.ms": only(never),
+	"preallocate":           only("false"),
+	"remote.storage.enable": only("false"),
+	"segment.jitter.ms":     only("0"),
 }
 
-const hour = 3_600_000 // milliseconds
+const (
+	hour  = 3_600_000 // milliseconds
+	never = "9223372036854775807"
+)
 
 var settingNames = slices.Sorted(maps.Keys(settings))
-
-// maxValueBytes is more than any sensible value needs, and stops a number from
-// being stored with a megabyte of leading zeros.
-const maxValueBytes = 64
-
-func number(fallback, least, most int64, set func(*Config, int64)) setting {
-	return setting{strconv.FormatInt(fallback, 10), func(c *Config, value string) error {
-		n, err := strconv.ParseInt(value, 10, 64)
-		if err != nil || n < least || n > most || len(value) > maxValueBytes {
-			return fmt.Errorf("a number from %d to %d", least, most)
-		}
-		set(c, n)
-		return nil
-	}}
-}
-
-func either(fallback, other string, set func(c *Config, isOther bool)) setting {
-	return setting{fallback, func(c *Config, value string) error {
-		if value != fallback && value != other {
-			return fmt.Errorf("%s or %s", fallback, other)
-		}
-		set(c, value == other)
-		return nil
-	}}
-}
 
 // Defaults holds the broker's values for topic settings, by the topic's names for them. It may be
 // nil, and must hold only values that pass [Check].
 type Defaults map[string]string
 
 // Get returns the value for a topic that does not override the named setting.
-func (d Defaults) Get(name string) string { return cmp.Or(d[name], settings[name].fallback) }
+func (d Defaults) Get(name string) string {
+	if value, set := d[name]; set {
+		return value
+	}
+	return settings[name].fallback
+}
 
 // Known reports whether a topic has a setting of this name.
 func Known(name string) bool {
 	_, known := settings[name]
 	return known
 }
+
+// IsList reports whether the named setting is a list, with commas between its items.
+func IsList(name string) bool { return settings[name].isList }
 
 // Check says what is wrong with a value for the named setting, which must exist.
 func Check(name, value string) error {
