@@ -31,3 +31,8 @@ func findCoordinator(_ context.Context, _ *handlers.Call, req *kmsg.FindCoordina
 }
 
 const transactionCoordinator = 1
+
+// OffsetsTopic is how the topic that stores groups is made.
+type OffsetsTopic struct{ Partitions, ReplicationFactor, SegmentBytes int32 }
+
+func (p *plane) coordinatorRoute() handlers.Route { return handlers.Typed(0, 6, findCoordinator) }
