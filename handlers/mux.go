@@ -68,6 +68,7 @@ type table struct {
 	stats          map[string]*routeStats
 	advertised     []protocol.API // in key order
 	narrow         func(*Conn, protocol.API) (protocol.API, bool)
+	hasNonBlocking bool
 }
 
 func (m *Mux) freeze() (*table, error) {
@@ -81,6 +82,7 @@ func (m *Mux) freeze() (*table, error) {
 		if err := r.check(); err != nil {
 			return nil, err
 		}
+		t.hasNonBlocking = t.hasNonBlocking || r.nonBlocking
 		if r.isAPIVersions() && r.decodes {
 			r.handler = t.listVersions(r.handler)
 		}

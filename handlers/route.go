@@ -30,14 +30,15 @@ type Middleware func(next Handler) Handler
 
 // Route ties an API to its handler. Make one with [Typed], [Decoded], [Raw] or [Fallback].
 type Route struct {
-	api        protocol.API
-	handler    Handler
-	decodes    bool // it is typed
-	maxBytes   int
-	overlaps   bool
-	fallback   bool
-	headerless bool           // its frames are not Kafka requests
-	advertised []protocol.API // by a fallback
+	api         protocol.API
+	handler     Handler
+	decodes     bool // it is typed
+	maxBytes    int
+	overlaps    bool
+	nonBlocking bool
+	fallback    bool
+	headerless  bool           // its frames are not Kafka requests
+	advertised  []protocol.API // by a fallback
 }
 
 // defaultTypedBytes caps a body that kmsg decodes, as that can allocate a hundred times its size.
@@ -94,6 +95,19 @@ func Fallback(h Handler, advertised ...protocol.API) Route {
 // still start in order and one at a time, and replies still leave in order.
 func (r Route) Overlapping() Route {
 	r.overlaps = true
+	return r
+}
+
+// NonBlocking returns the route marked with a promise: its handler, and all the Mux's middleware,
+// return within microseconds and never wait for a disk, the network or a contended lock. When none
+// of a connection's requests is ahead of it, such a request of up to 4 KiB runs on the processor
+// that read it, which saves the hand-off to a worker. Breaking the promise stalls that processor's
+// connections.
+//
+// Order, limits and quotas are as on any route. The handler may call [Call.Delay] and attach file
+// regions: delayed functions and file reads still run on workers.
+func (r Route) NonBlocking() Route {
+	r.nonBlocking = true
 	return r
 }
 

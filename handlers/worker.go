@@ -29,7 +29,7 @@ const gatedDecodeBytes = 1 << 20
 
 type worker struct {
 	pool  *Pool
-	taker *requestchannel.Taker
+	taker *requestchannel.Taker // nil for a processor's stand-in
 
 	// holding is the connection whose replies wait, unwritten, while more of its code runs.
 	holding atomic.Pointer[requestchannel.Conn]
@@ -49,10 +49,8 @@ var (
 
 func (w *worker) work() {
 	defer func() {
-		if call := w.active; call != nil { // as t.FailNow does in a handler
-			w.active = nil
-			call.conn.settle(call, errGoexit, clock.Now())
-			w.endRun(call.conn, true)
+		if w.active != nil {
+			w.failActive()
 			w.pool.goroutines.Go(w.work)
 		}
 	}()
@@ -70,6 +68,14 @@ func (w *worker) work() {
 	}
 }
 
+// failActive ends the run of a handler that has ended its goroutine, as t.FailNow does.
+func (w *worker) failActive() {
+	call := w.active
+	w.active = nil
+	call.conn.settle(call, errGoexit, clock.Now())
+	w.endRun(call.conn, true)
+}
+
 func (w *worker) run(c *Conn) {
 	c.worker = w
 	flags := c.pipe.Flags()
@@ -78,6 +84,10 @@ func (w *worker) run(c *Conn) {
 		c.close(w.now)
 		return
 	}
+	w.runCalls(c)
+}
+
+func (w *worker) runCalls(c *Conn) {
 	w.calls, w.runStart = 0, w.now
 	for w.calls < runCalls && w.now.Sub(w.runStart) < runTime {
 		if !w.step(c) {
@@ -90,12 +100,12 @@ func (w *worker) run(c *Conn) {
 // step runs one delayed function or handler. If none can run, it ends the run and returns false.
 func (w *worker) step(c *Conn) bool {
 	if c.backlogged {
-		c.backlogged = !c.pipe.Flush()
+		w.flush(c)
 	}
 	flags := c.pipe.Flags()
 	c.noticeDeparture(flags, w.now)
 	draining := flags&requestchannel.Draining != 0
-	if call := c.nextDue(draining, w.now); call != nil && c.mayResume(call) {
+	if call := c.nextDue(draining, w.now); call != nil && !w.standsIn() && c.mayResume(call) {
 		fn, reason := call.delay.take(draining)
 		w.invoke(call, func(ctx context.Context, _ *Call) error { return fn(ctx, reason) })
 		return true
@@ -105,11 +115,20 @@ func (w *worker) step(c *Conn) bool {
 		return false
 	}
 	frame, ok := c.pipe.Peek()
-	if ok && w.start(c, frame) {
+	startable := ok && (!w.standsIn() || c.runsOnProcessor(frame))
+	if startable && w.start(c, frame) {
 		return true
 	}
-	w.endRun(c, !ok)
+	w.endRun(c, !startable)
 	return false
+}
+
+func (w *worker) flush(c *Conn) {
+	if c.backlogged && w.standsIn() { // the output may include a file region
+		c.pipe.Wake()
+		return
+	}
+	c.backlogged = !c.pipe.Flush()
 }
 
 func (w *worker) endRun(c *Conn, hungry bool) {
@@ -117,7 +136,7 @@ func (w *worker) endRun(c *Conn, hungry bool) {
 		w.holding.Store(nil)
 	}
 	w.spares.dropMessages()
-	c.backlogged = !c.pipe.Flush()
+	w.flush(c)
 	c.setAlarm(c.pipe.Flags(), w.now)
 	c.pipe.Return(hungry && !c.backlogged, c.pending.Len() > 0, w.now)
 }
@@ -207,7 +226,7 @@ func (c *Call) decode(charge bool) error {
 
 // invoke runs a call's code and acts on what it returns.
 func (w *worker) invoke(call *Call, h Handler) {
-	if w.calls++; w.calls > 1 {
+	if w.calls++; w.calls > 1 && !w.standsIn() {
 		w.pool.flusher.watch(w, call.conn.pipe)
 	}
 	began := w.now

@@ -57,11 +57,12 @@ func actOut(f *regionFile) handlers.Handler {
 // randomConversation returns requests for actOut, and a function that reads and checks their replies.
 func randomConversation(random *rand.Rand, f *regionFile) (stream []byte, check func(io.Reader) error) {
 	size := func() int { return random.IntN([]int{10, 100, 5000, len(f.data)}[random.IntN(4)]) }
+	keys := []int16{testKey, testKey, testKey, otherKey, quickKey, quickKey}
 	var replies [][2]int // id and length
 	for id := range 100 {
 		how, length := byte(random.IntN(16)&random.IntN(16)), size()
 		body := append(kbin.AppendInt32([]byte{how}, int32(length)), f.data[:size()]...)
-		stream = append(stream, prefixed(header(testKey+int16(random.IntN(4)/3), 0, int32(id)), body)...)
+		stream = append(stream, prefixed(header(keys[random.IntN(len(keys))], 0, int32(id)), body)...)
 		if how&silently == 0 {
 			replies = append(replies, [2]int{id, length})
 		}
@@ -92,7 +93,8 @@ func TestRandomMixOfCallsIsAnsweredInOrderUnderAnyLimits(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newRegionFile(t, 200<<10)
-			srv := serve(t, limits, raw(testKey, actOut(f)).Overlapping(), raw(otherKey, actOut(f)))
+			srv := serve(t, limits, raw(testKey, actOut(f)).Overlapping(), raw(otherKey, actOut(f)),
+				raw(quickKey, actOut(f)).Overlapping().NonBlocking())
 			var clients []<-chan error
 			for seed := range uint64(12) {
 				stream, check := randomConversation(rand.New(rand.NewPCG(seed, 0)), f)

@@ -40,7 +40,7 @@ func startPlane(name string, cfg *Plane, server *Config) (*plane, error) {
 		return nil, err
 	}
 	p.channel = requestchannel.New(limits, p.pool.Screen, cmp.Or(server.Logger, slog.Default()).With("plane", name))
-	if p.reactor, err = reactor.New(p.channel); err != nil {
+	if p.reactor, err = reactor.New(p.channel, p.pool.NewStandIn); err != nil {
 		return nil, err
 	}
 	p.pool.Start(p.channel)

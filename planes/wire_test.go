@@ -39,6 +39,7 @@ const (
 	otherKey
 	blockKey
 	parkKey
+	quickKey
 )
 
 func raw(key int16, h handlers.Handler) handlers.Route {

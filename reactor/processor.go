@@ -26,6 +26,7 @@ type processor struct {
 	reactor   *Reactor
 	poller    *poller
 	responses *requestchannel.ResponseQueue
+	standIn   requestchannel.StandIn
 	stopping  atomic.Bool
 	busy      atomic.Int64 // nanoseconds
 	stopped   chan struct{}
@@ -45,18 +46,47 @@ func startProcessor(r *Reactor) (*processor, error) {
 		reactor:   r,
 		poller:    poller,
 		responses: requestchannel.NewResponseQueue(poller.wake),
+		standIn:   r.newStandIn(),
 		stopped:   make(chan struct{}),
 		scratch:   make([]byte, scratchBytes),
 		attended:  make([]*requestchannel.Conn, 0, attendedPerTurn),
 	}
-	go func() {
-		defer close(p.stopped)
-		if err := poller.run(p.onEvent, p.onWake); err != nil {
-			// Waiting fails only if the poller's descriptor has been closed under it.
-			panic(fmt.Sprintf("reactor: the poller is broken: %v", err))
+	go p.loop()
+	return p, nil
+}
+
+func (p *processor) loop() {
+	returned := false
+	defer func() {
+		if !returned {
+			go p.resume()
 		}
 	}()
-	return p, nil
+	if err := p.poller.run(p.onEvent, p.onWake); err != nil {
+		// Waiting fails only if the poller's descriptor has been closed under it.
+		panic(fmt.Sprintf("reactor: the poller is broken: %v", err))
+	}
+	returned = true
+	close(p.stopped)
+}
+
+// resume takes over from a loop that user code has ended with runtime.Goexit, as t.FailNow does.
+// The rest of that round's events are lost, so every socket is registered anew.
+func (p *processor) resume() {
+	for _, s := range p.sockets {
+		if s != nil {
+			p.poller.remove(s.fd)
+			s.adopted = false
+			s.conn.Notify()
+		}
+	}
+	for _, c := range p.attended[:cap(p.attended)] {
+		if c != nil {
+			c.Notify()
+		}
+	}
+	p.poller.wake() // a request to stop may have been lost too
+	p.loop()
 }
 
 // stop ends the event loop and returns the sockets that still need a processor.
@@ -167,7 +197,7 @@ func (p *processor) read(s *socket, now clock.Instant) bool {
 			s.conn.Notify()
 			break
 		}
-		err := s.conn.Fill(src, p.scratch, now)
+		err := s.conn.Fill(src, p.scratch, p.standIn, now)
 		if err == nil {
 			continue
 		}

@@ -16,6 +16,7 @@ import (
 // Reactor is the acceptors and processors of one plane.
 type Reactor struct {
 	channel    *requestchannel.Channel
+	newStandIn func() requestchannel.StandIn
 	admission  *admission
 	handshakes *handshakes
 	sockets    sync.WaitGroup
@@ -27,9 +28,10 @@ type Reactor struct {
 	retiredBusy   time.Duration // of the processors that have been removed
 }
 
-// New returns a reactor with its processors running and no listeners.
-func New(channel *requestchannel.Channel) (*Reactor, error) {
-	r := &Reactor{channel: channel, admission: newAdmission(channel), handshakes: newHandshakes(channel)}
+// New returns a reactor with its processors running and no listeners. Each processor calls
+// newStandIn once, which may return nil.
+func New(channel *requestchannel.Channel, newStandIn func() requestchannel.StandIn) (*Reactor, error) {
+	r := &Reactor{channel: channel, newStandIn: newStandIn, admission: newAdmission(channel), handshakes: newHandshakes(channel)}
 	if err := r.Grow(channel.Limits().Processors); err != nil {
 		r.Stop()
 		return nil, err

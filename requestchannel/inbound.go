@@ -28,9 +28,18 @@ var (
 	ErrInputEnded = errors.New("the input has ended")
 )
 
-// Fill reads from src once, if there is room, and queues the requests that this completes. It
-// returns ErrPaused, ErrInputEnded or src's error.
-func (c *Conn) Fill(src io.Reader, scratch []byte, now clock.Instant) error {
+// StandIn does a worker's job on a processor, for requests that never block.
+type StandIn interface {
+	// Takes reports whether the request in frame is one of those.
+	Takes(frame []byte) bool
+
+	// Run borrows a connection as [Taker.Take] would lend it, and returns it.
+	Run(c *Conn, now clock.Instant)
+}
+
+// Fill reads from src once, if there is room, and queues the requests that this completes, unless
+// standIn, which may be nil, takes them. It returns ErrPaused, ErrInputEnded or src's error.
+func (c *Conn) Fill(src io.Reader, scratch []byte, standIn StandIn, now clock.Instant) error {
 	q, b := &c.ch.queue, &c.ch.budget
 	if err := c.checkInbox(); err != nil {
 		q.leaveLine(c)
@@ -56,7 +65,17 @@ func (c *Conn) Fill(src io.Reader, scratch []byte, now clock.Instant) error {
 	}
 	frames, err := c.framer.Read(src, scratch, maxBytes, growth)
 	after, _ := c.framer.Partial()
-	c.deliver(frames, c.framer.Held()-heldBefore, len(after)/progressBytes > len(before)/progressBytes, now)
+	quick := standIn != nil && frames != nil && standIn.Takes(protocol.FirstFrame(frames.B))
+	switch due, unanswered := c.deliver(frames, c.framer.Held()-heldBefore, len(after)/progressBytes > len(before)/progressBytes, now); {
+	case !due:
+		q.freeSlot()
+	case quick && !unanswered:
+		q.freeSlot()
+		c.inDialogue = false
+		standIn.Run(c, now)
+	default:
+		q.pushRead(c, now)
+	}
 
 	if err == nil && !c.MidFrame() {
 		return nil
@@ -123,9 +142,10 @@ func (c *Conn) pause() error {
 	return ErrPaused
 }
 
-// deliver accounts for one read and passes on its frames, which may be nil. It uses up the slot.
-func (c *Conn) deliver(frames *buffer.Buffer, partialDelta int, progressed bool, now clock.Instant) {
-	q, b := &c.ch.queue, &c.ch.budget
+// deliver accounts for one read and puts its frames, which may be nil, in the inbox. It reports
+// whether the caller must now have the connection run, and whether an earlier call is unanswered.
+func (c *Conn) deliver(frames *buffer.Buffer, partialDelta int, progressed bool, now clock.Instant) (due, unanswered bool) {
+	b := &c.ch.budget
 	if partialDelta != 0 {
 		b.partials.Add(int64(partialDelta))
 	}
@@ -136,7 +156,6 @@ func (c *Conn) deliver(frames *buffer.Buffer, partialDelta int, progressed bool,
 	}
 	b.addFrames(c, partialDelta)
 
-	schedule := false
 	c.inDialogue = c.inDialogue && frames != nil
 	c.mu.Lock()
 	if c.paused.Load() {
@@ -151,23 +170,19 @@ func (c *Conn) deliver(frames *buffer.Buffer, partialDelta int, progressed bool,
 	if fresh != nil && !c.inputEnded {
 		c.inbox.push(fresh)
 		fresh, c.activeAt = nil, now
-		if schedule = c.hungry && !c.scheduled; schedule {
-			c.scheduled, c.started = true, true
+		if due = c.hungry && !c.scheduled; due {
+			c.scheduled, c.started, unanswered = true, true, c.unfinished
 		}
 	}
 	c.mu.Unlock()
 
-	if schedule {
-		q.pushRead(c, now)
-	} else {
-		q.freeSlot()
-	}
 	if fresh != nil {
 		fresh.release()
 	}
 	if frames != nil || c.framer.Held() == 0 {
 		b.finished(c)
 	}
+	return due, unanswered
 }
 
 func (c *Conn) screenPartial() error {

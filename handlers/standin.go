@@ -1,0 +1,53 @@
+package handlers
+
+import (
+	"cmp"
+
+	"github.com/sluice/sluice/internal/clock"
+	"github.com/sluice/sluice/protocol"
+	"github.com/sluice/sluice/requestchannel"
+)
+
+// largestStandInBytes bounds the decoding that a processor does for one request.
+const largestStandInBytes = 4 << 10
+
+// standIn is a worker with no goroutine, which a processor calls for [Route.NonBlocking] routes.
+// It leaves all else to the real ones: other routes, delayed functions, files and close hooks.
+type standIn struct{ worker }
+
+// NewStandIn returns one processor's stand-in, or nil if no route could use it.
+func (p *Pool) NewStandIn() requestchannel.StandIn {
+	if !p.table.hasNonBlocking {
+		return nil
+	}
+	return &standIn{worker{pool: p}}
+}
+
+func (w *worker) standsIn() bool { return w.taker == nil }
+
+// Takes implements requestchannel.StandIn. It goes by the key alone, so Run looks again.
+func (s *standIn) Takes(frame []byte) bool {
+	key, _, err := protocol.PeekAPI(frame)
+	return err == nil && cmp.Or(s.pool.table.byKey(key), s.pool.table.fallback).runsOnProcessor(frame)
+}
+
+// Run implements requestchannel.StandIn.
+func (s *standIn) Run(pipe *requestchannel.Conn, now clock.Instant) {
+	defer func() {
+		if s.active != nil {
+			s.failActive()
+		}
+	}()
+	c := s.pool.connOf(pipe)
+	c.worker, s.now = &s.worker, now
+	s.runCalls(c)
+}
+
+func (c *Conn) runsOnProcessor(frame []byte) bool {
+	r, _, _ := c.route(frame) // a worker reports the error
+	return r.runsOnProcessor(frame)
+}
+
+func (r *route) runsOnProcessor(frame []byte) bool {
+	return r != nil && r.nonBlocking && len(frame) <= largestStandInBytes
+}
