@@ -39,6 +39,7 @@ type Log struct {
 	config Config
 
 	segmentBytes, segmentMillis atomic.Int64
+	written                     atomic.Int64
 
 	syncMu sync.Mutex   // held across Sync; taken before appendMu
 	synced atomic.Int64 // the records below this offset are on the disk
@@ -68,6 +69,19 @@ func (l *Log) Bounds() Bounds {
 }
 
 func (l *Log) bounds() Bounds { return Bounds{Start: l.segments[0].base, End: l.active().contents.end} }
+
+// Size returns the bytes in the log's segments, without their indexes.
+func (l *Log) Size() (bytes int64) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	for _, s := range l.segments {
+		bytes += s.contents.size
+	}
+	return bytes
+}
+
+// Written returns the bytes that have been appended or replicated since Open.
+func (l *Log) Written() int64 { return l.written.Load() }
 
 // active needs either mu or appendMu.
 func (l *Log) active() *segment { return l.segments[len(l.segments)-1] }
@@ -146,6 +160,7 @@ func (l *Log) write(b batch.Batch) error {
 	l.history.add(b)
 	l.mu.Unlock()
 	s.dirty = true
+	l.written.Add(b.Size())
 	return nil
 }
 

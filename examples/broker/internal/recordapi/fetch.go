@@ -196,6 +196,9 @@ func (f *fetchPlan) attach(c *handlers.Call) {
 	for _, r := range f.reads {
 		if s := r.slice; s.Length > 0 {
 			r.answer.RecordBatches = c.Attach(protocol.FileRegion{File: s.File, Offset: s.Position, Length: s.Length, Release: s.Release})
+			if !f.byFollower {
+				r.partition.CountConsumed(s.Length)
+			}
 		}
 	}
 }

@@ -33,6 +33,7 @@ func Routes(replicas *replica.Manager, isBroker func(*handlers.Conn) bool, logge
 		handlers.Typed(1, 11, s.listOffsets),
 		handlers.Typed(2, 4, s.offsetForLeaderEpoch),
 		handlers.Typed(0, 5, s.initProducerID),
+		handlers.Typed(1, 5, s.describeLogDirs),
 	}
 }
 

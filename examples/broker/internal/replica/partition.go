@@ -3,6 +3,7 @@ package replica
 import (
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -35,6 +36,8 @@ type Partition struct {
 	// One of these is set before the partition is shared.
 	log    *commitlog.Log
 	broken error
+
+	consumed atomic.Int64 // bytes
 
 	// These are guarded by Manager.applyMu.
 	fetcher   *fetcher

@@ -1,0 +1,31 @@
+package replica
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/sluice/sluice/examples/broker/internal/datadir"
+	"github.com/sluice/sluice/examples/broker/internal/loadtag"
+)
+
+// Volume describes the disk that holds the logs.
+func (m *Manager) Volume() (datadir.Volume, error) { return m.opts.Dir.Volume() }
+
+// Hosted returns the indexes, in order, of this broker's replicas of each topic that it has any of.
+func (m *Manager) Hosted() map[string][]int32 {
+	hosted := map[string][]int32{}
+	for _, t := range *m.topics.Load() {
+		if len(t.hosted) > 0 {
+			hosted[t.Name] = slices.Sorted(maps.Keys(t.hosted))
+		}
+	}
+	return hosted
+}
+
+// CountConsumed adds bytes that are being sent to a consumer to the partition's load.
+func (p *Partition) CountConsumed(bytes int64) { p.consumed.Add(bytes) }
+
+// Load returns the replica's traffic since it was opened.
+func (p *Partition) Load() loadtag.Load {
+	return loadtag.Load{Appended: p.log.Written(), Consumed: p.consumed.Load()}
+}
