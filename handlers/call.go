@@ -19,10 +19,15 @@ import (
 type Call struct {
 	*call // nil once it has ended
 
-	conn          *Conn
-	clientID      string
+	*origin
 	correlationID int32
 	key, version  int16
+}
+
+// origin is shared by a connection's calls for as long as their client id stays the same.
+type origin struct {
+	conn     *Conn
+	clientID string
 }
 
 // call is the bulk of a Call. It is reused, which spares the collector most of a request's cost.

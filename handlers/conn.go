@@ -32,7 +32,7 @@ type Conn struct {
 	mute       bool // no more replies can be delivered
 	cutOff     bool // and the reason is that the client is gone
 
-	clientID                      string // of the last request, to save making the string again
+	origin                        *origin // of the last request
 	softwareName, softwareVersion string
 	values                        []connValue
 	closeHooks                    []func()

@@ -72,7 +72,7 @@ func (c *Conn) route(frame []byte) (r *route, flexible bool, err error) {
 	if c.login.stage == awaitingBareTokens {
 		return t.login.bareToken, false, nil
 	}
-	key, _, err := protocol.PeekAPI(frame)
+	key, version, err := protocol.PeekAPI(frame)
 	switch {
 	case err == nil && key == int16(kmsg.SASLHandshake):
 		r = t.login.handshake
@@ -85,7 +85,7 @@ func (c *Conn) route(frame []byte) (r *route, flexible bool, err error) {
 	default:
 		return t.login.intruder, false, nil
 	}
-	return t.matchVersion(r, frame, len(frame))
+	return t.matchVersion(r, key, version, len(frame))
 }
 
 // expired reports whether a call arrived after the login's end, and is not an attempt to renew it.

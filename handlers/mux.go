@@ -199,27 +199,34 @@ func (t *table) match(head []byte, length int) (r *route, flexible bool, err err
 	if r == nil {
 		return nil, false, fmt.Errorf("API key %d (%s) is not served here", key, protocol.API{Key: key}.Name())
 	}
-	return t.matchVersion(r, head, length)
+	return t.matchVersion(r, key, version, length)
 }
 
 // matchVersion is the rest of match, for a route that serves the frame's key.
-func (t *table) matchVersion(r *route, head []byte, length int) (_ *route, flexible bool, err error) {
-	key, version, _ := protocol.PeekAPI(head)
-	api := protocol.API{Key: key}
+func (t *table) matchVersion(r *route, key, version int16, length int) (_ *route, flexible bool, err error) {
+	served := version >= r.api.MinVersion && version <= r.api.MaxVersion
 	switch {
 	case r == t.fallback:
-	case version >= r.api.MinVersion && version <= r.api.MaxVersion:
-		api = r.api
+		served = false
+	case served:
 	case r.isAPIVersions():
 		r = t.versionsTooNew
 	default:
 		return nil, false, fmt.Errorf("%s v%d is not served; use v%d to v%d", r.name, version, r.api.MinVersion, r.api.MaxVersion)
 	}
-	if length > r.maxBytes {
-		return nil, false, fmt.Errorf("a %s request of %d bytes is above its route's limit of %d", api.Name(), length, r.maxBytes)
+	switch {
+	case length > r.maxBytes:
+		return nil, false, fmt.Errorf("a %s request of %d bytes is above its route's limit of %d", protocol.API{Key: key}.Name(), length, r.maxBytes)
+	case served && r.api.Flexible != nil:
+		flexible, err = r.askFlexible(version)
+		return r, flexible, err
+	default:
+		return r, protocol.API{Key: key}.IsFlexible(version), nil
 	}
-	if api.Flexible != nil {
-		defer recoverInto(&err) // it is user code, given a version that the client chose
-	}
-	return r, api.IsFlexible(version), nil
+}
+
+// askFlexible gives user code a version that the client chose.
+func (r *route) askFlexible(version int16) (_ bool, err error) {
+	defer recoverInto(&err)
+	return r.api.Flexible(version), nil
 }

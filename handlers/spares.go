@@ -20,7 +20,7 @@ type spares struct {
 	key      int16
 }
 
-const handlesPerAllocation, maxSpareBodies = 8, 32
+const handlesPerAllocation, maxSpareBodies = 16, 32
 
 func (s *spares) newCall() *Call {
 	if len(s.handles) == 0 {

@@ -196,11 +196,11 @@ func (w *worker) start(c *Conn, frame []byte) bool {
 
 // newCall uses up the connection's next frame.
 func (c *Conn) newCall(r *route, h protocol.RequestHeader, flexible bool, bodyBytes int, now clock.Instant) *Call {
-	if c.clientID != string(h.ClientID) {
-		c.clientID = string(h.ClientID)
+	if c.origin == nil || c.origin.clientID != string(h.ClientID) {
+		c.origin = &origin{conn: c, clientID: string(h.ClientID)}
 	}
 	call := c.worker.spares.newCall()
-	call.conn, call.clientID, call.correlationID, call.key, call.version = c, c.clientID, h.CorrelationID, h.Key, h.Version
+	call.origin, call.correlationID, call.key, call.version = c.origin, h.CorrelationID, h.Key, h.Version
 	call.route, call.frame, call.started, call.flexible = r, c.pipe.Next(), now, flexible
 	call.received = min(call.frame.Received(), now)
 	call.bodyAt = int32(len(call.frame.Bytes) - bodyBytes)
