@@ -24,6 +24,7 @@ func (n *node) listen(s *settings.Settings) (err error) {
 	n.data, n.control = handlers.NewMux(api.DataRoutes(admin)...), handlers.NewMux(api.ControlRoutes(admin)...)
 	if n.replicas != nil {
 		n.data.Handle(n.recordRoutes()...)
+		n.data.Handle(n.groups.Routes()...)
 	}
 	if n.voter != nil {
 		n.control.Handle(n.voter.Routes()...)

@@ -16,6 +16,7 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/controller"
 	"github.com/sluice/sluice/examples/broker/internal/datadir"
 	"github.com/sluice/sluice/examples/broker/internal/durable"
+	"github.com/sluice/sluice/examples/broker/internal/groupapi"
 	"github.com/sluice/sluice/examples/broker/internal/member"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/peer"
@@ -41,7 +42,8 @@ type node struct {
 	directoryID string
 	voter       *controller.Controller // nil on a node that is only a broker
 	member      *member.Member
-	replicas    *replica.Manager // nil on a node that is only a controller
+	replicas    *replica.Manager      // nil on a node that is only a controller
+	groups      *groupapi.Coordinator // likewise
 
 	data, control *handlers.Mux
 	server        *planes.Server
@@ -87,6 +89,7 @@ func (n *node) assemble(s *settings.Settings) (err error) {
 	})
 	if isBroker(s) {
 		n.replicas = n.newReplicas(s)
+		n.groups = n.newGroups(s)
 	}
 	return n.listen(s)
 }
@@ -137,6 +140,7 @@ func (n *node) close() (err error) {
 		n.member.Close()
 	}
 	if n.replicas != nil {
+		n.groups.Close()
 		err = n.replicas.Close()
 	}
 	if n.voter != nil {

@@ -47,6 +47,7 @@ type Config struct {
 	// These apply to a topic whose creator does not say.
 	DefaultPartitions, DefaultReplicationFactor int32
 	TopicDefaults                               topicconfig.Defaults
+	OffsetsTopic                                OffsetsTopic
 
 	AutoCreateTopics bool // whether Metadata may create one
 	ModuloPlacement  bool // in place of the striped placer
@@ -60,7 +61,8 @@ type Config struct {
 
 // DataRoutes returns the routes for the data plane. Call it before the member starts.
 func DataRoutes(config Config) []handlers.Route {
-	return append(newPlane(config, false, dataTurns).routes(), handlers.Typed(0, 6, findCoordinator))
+	p := newPlane(config, false, dataTurns)
+	return append(p.routes(), route(p, 0, 6, findCoordinator))
 }
 
 // ControlRoutes returns the same APIs for the control plane, where they share nothing with the data plane's.

@@ -51,8 +51,9 @@ func newFixture(t *testing.T, edits ...func(*Config)) *fixture {
 	config := Config{
 		NodeID: nodeID, IsBroker: true, Rack: "rack-a", Voters: o.Voters, Member: f.Member, Logger: o.Logger,
 		DefaultPartitions: 1, DefaultReplicationFactor: 1, AutoCreateTopics: true,
-		Advertised: func(string) (string, int32) { return "", 0 },
-		Settings:   func() []Setting { return []Setting{{Name: "secret"}} },
+		OffsetsTopic: OffsetsTopic{Partitions: 5, SegmentBytes: 1 << 20},
+		Advertised:   func(string) (string, int32) { return "", 0 },
+		Settings:     func() []Setting { return []Setting{{Name: "secret"}} },
 	}
 	for _, edit := range edits {
 		edit(&config)

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluice/sluice/examples/broker/internal/group"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/placement"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
@@ -41,6 +42,8 @@ func planPartitions(image *metadata.Image, placer *placer, wanted *kmsg.CreatePa
 	}
 	added, total := metadata.NewPartitions{TopicID: t.ID, From: len(t.Partitions)}, int(wanted.Count)
 	switch {
+	case t.Name == group.OffsetsTopic:
+		err = errInternalTopic
 	case total <= added.From:
 		err = reject.With(kerr.InvalidPartitions, "the topic already has %d partitions, and %d would not be more", added.From, total)
 	case len(wanted.Assignment) == 0:

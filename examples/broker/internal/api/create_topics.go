@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluice/sluice/examples/broker/internal/group"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/placement"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
@@ -74,6 +75,10 @@ func (c *call) planTopic(image *metadata.Image, placer *placer, wanted *kmsg.Cre
 		}
 		t.Configs[config.Name] = *config.Value
 	}
+	partitions, replicationFactor := c.DefaultPartitions, c.DefaultReplicationFactor
+	if t.Name == group.OffsetsTopic {
+		partitions, replicationFactor = c.offsetsDefaults(image, t.Configs)
+	}
 	if _, err := topicconfig.Parse(t.Configs, c.TopicDefaults); err != nil {
 		return t, err
 	}
@@ -81,12 +86,11 @@ func (c *call) planTopic(image *metadata.Image, placer *placer, wanted *kmsg.Cre
 		t.Assignment, err = manualAssignment(image, wanted)
 		return t, err
 	}
-	partitions, replicationFactor := wanted.NumPartitions, int32(wanted.ReplicationFactor)
-	if partitions == useDefault {
-		partitions = c.DefaultPartitions
+	if wanted.NumPartitions != useDefault {
+		partitions = wanted.NumPartitions
 	}
-	if replicationFactor == useDefault {
-		replicationFactor = c.DefaultReplicationFactor
+	if wanted.ReplicationFactor != useDefault {
+		replicationFactor = int32(wanted.ReplicationFactor)
 	}
 	t.Assignment, err = placer.place(image, 0, int(partitions), int(replicationFactor))
 	return t, err

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluice/sluice/examples/broker/internal/group"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
 )
@@ -60,5 +61,8 @@ func identify(image *metadata.Image, answer *kmsg.DeleteTopicsResponseTopic) (id
 		return id, err
 	}
 	answer.Topic, answer.TopicID = &t.Name, t.ID
+	if t.Name == group.OffsetsTopic {
+		return id, errInternalTopic
+	}
 	return t.ID, nil
 }

@@ -7,25 +7,52 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/examples/broker/internal/group"
 )
 
-func TestFindCoordinator(t *testing.T) {
-	f := newFixture(t)
+func (f *fixture) findCoordinator(t *testing.T, version int16, kind int8, key string) kmsg.FindCoordinatorResponseCoordinator {
+	req := &kmsg.FindCoordinatorRequest{Version: version, CoordinatorType: kind, CoordinatorKey: key, CoordinatorKeys: []string{key}}
+	resp, err := req.RequestWith(t.Context(), f.server)
+	require.NoError(t, err)
+	if version < 4 {
+		return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: resp.NodeID, ErrorCode: resp.ErrorCode, ErrorMessage: resp.ErrorMessage}
+	}
+	require.Len(t, resp.Coordinators, 1)
+	return resp.Coordinators[0]
+}
+
+func TestFindCoordinatorMakesTheOffsetsTopicAndNamesItsLeaders(t *testing.T) {
+	f := newFixture(t, func(c *Config) { c.AutoCreateTopics = false })
+	f.addBroker(t, 8, "rack-b")
 	f.eachVersion(t, kmsg.FindCoordinator, 0, func(t *testing.T, version int16) {
-		for kind, subject := range []string{"consumer groups", "transactions"} {
-			req := &kmsg.FindCoordinatorRequest{Version: version, CoordinatorType: int8(kind), CoordinatorKey: "k", CoordinatorKeys: []string{"k"}}
-			resp, err := req.RequestWith(t.Context(), f.server)
-			require.NoError(t, err)
-			code, message := resp.ErrorCode, resp.ErrorMessage
-			if version >= 4 {
-				require.Len(t, resp.Coordinators, 1)
-				assert.Equal(t, "k", resp.Coordinators[0].Key)
-				code, message = resp.Coordinators[0].ErrorCode, resp.Coordinators[0].ErrorMessage
-			}
-			requireCode(t, kerr.UnsupportedVersion, code)
-			if version >= 1 {
-				assert.Contains(t, *message, subject+" are not supported")
-			}
+		for _, key := range []string{"a", "b", "c", "d", "e"} {
+			found := f.findCoordinator(t, version, 0, key)
+			requireCode(t, nil, found.ErrorCode)
+			assert.Equal(t, key, found.Key)
+			assert.Equal(t, f.Image().Topic(group.OffsetsTopic).Partitions[group.PartitionFor(key, 5)].Leader, found.NodeID)
+		}
+		if version >= 1 {
+			refused := f.findCoordinator(t, version, 1, "transaction")
+			requireCode(t, kerr.UnsupportedVersion, refused.ErrorCode)
+			assert.Contains(t, *refused.ErrorMessage, "transactions and share groups are not supported")
 		}
 	})
+	offsets := f.Image().Topic(group.OffsetsTopic)
+	assert.Equal(t, "compact", offsets.Configs["cleanup.policy"])
+	assert.Len(t, offsets.Partitions[0].Replicas, 2)
+
+	deleted, err := (&kmsg.DeleteTopicsRequest{Version: 5, TopicNames: []string{group.OffsetsTopic}}).RequestWith(t.Context(), f.server)
+	require.NoError(t, err)
+	requireCode(t, kerr.InvalidTopicException, deleted.Topics[0].ErrorCode)
+	grown, err := (&kmsg.CreatePartitionsRequest{Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: group.OffsetsTopic, Count: 9}}}).RequestWith(t.Context(), f.server)
+	require.NoError(t, err)
+	requireCode(t, kerr.InvalidTopicException, grown.Topics[0].ErrorCode)
+}
+
+func TestFindCoordinatorSaysWhyTheOffsetsTopicCannotBeMade(t *testing.T) {
+	f := newFixture(t, func(c *Config) { c.OffsetsTopic.ReplicationFactor = 3 })
+	refused := f.findCoordinator(t, 6, 0, "group")
+	requireCode(t, kerr.CoordinatorNotAvailable, refused.ErrorCode)
+	assert.Contains(t, *refused.ErrorMessage, "INVALID_REPLICATION_FACTOR")
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluice/sluice/examples/broker/internal/group"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
 )
@@ -105,7 +106,7 @@ func (c *call) createMissing(ctx context.Context, asked []kmsg.MetadataRequestTo
 
 func describeTopic(image *metadata.Image, t *metadata.Topic) kmsg.MetadataResponseTopic {
 	answer := kmsg.NewMetadataResponseTopic()
-	answer.Topic, answer.TopicID = &t.Name, t.ID
+	answer.Topic, answer.TopicID, answer.IsInternal = &t.Name, t.ID, t.Name == group.OffsetsTopic
 	answer.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(t.Partitions))
 	for i, p := range t.Partitions {
 		described := &answer.Partitions[i]

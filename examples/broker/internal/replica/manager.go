@@ -116,6 +116,9 @@ func NewManager(opts Options) *Manager {
 	return m
 }
 
+// Image returns the last image given to Apply, which may still be running. It is nil before the first.
+func (m *Manager) Image() *metadata.Image { return m.image.Load() }
+
 // These are built once, since a request can earn thousands of them.
 var (
 	errUnknownTopic     = reject.With(kerr.UnknownTopicOrPartition, "no topic has this name")

@@ -1,0 +1,58 @@
+package group
+
+import (
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/examples/broker/internal/batch"
+)
+
+// List returns every group, in no particular order.
+func (s *Shard) List() []kmsg.ListGroupsResponseGroup {
+	listed := make([]kmsg.ListGroupsResponseGroup, 0, len(s.groups))
+	for _, g := range s.groups {
+		listed = append(listed, kmsg.ListGroupsResponseGroup{Group: g.id, ProtocolType: g.protocolType, GroupState: g.state.String(), GroupType: "classic"})
+	}
+	return listed
+}
+
+// Describe fills in the group that answer names. As in Kafka, only a stable group shows its
+// protocol, subscriptions and assignments.
+func (s *Shard) Describe(answer *kmsg.DescribeGroupsResponseGroup) (found bool) {
+	g := s.groups[answer.Group]
+	if g == nil {
+		answer.State = "Dead"
+		return false
+	}
+	if answer.State, answer.ProtocolType = g.state.String(), g.protocolType; g.state == stable {
+		answer.Protocol = g.protocol
+	}
+	for _, m := range g.members {
+		described := kmsg.DescribeGroupsResponseGroupMember{MemberID: m.id, InstanceID: m.instanceID, ClientID: m.client.ID, ClientHost: m.client.Host}
+		if g.state == stable {
+			described.ProtocolMetadata, _ = m.metadata(g.protocol)
+			described.MemberAssignment = m.assignment
+		}
+		answer.Members = append(answer.Members, described)
+	}
+	return true
+}
+
+// Delete removes an empty group and its offsets.
+func (s *Shard) Delete(id string) *kerr.Error {
+	g := s.groups[id]
+	switch {
+	case g == nil:
+		return kerr.GroupIDNotFound
+	case g.state != empty:
+		return kerr.NonEmptyGroup
+	}
+	if err := s.eraseOffsets(g, g.sortedPartitions()); err != nil {
+		return err
+	}
+	if err := s.journal([]batch.Pair{{Key: groupKey(id)}}); err != nil {
+		return err
+	}
+	s.forget(g)
+	return nil
+}

@@ -1,0 +1,266 @@
+package group
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/examples/broker/internal/batch"
+)
+
+// firstWithGroupNotFound is the version of OffsetCommit from which a missing group has its own error.
+const firstWithGroupNotFound = 9
+
+type topicPartition struct {
+	topic     string
+	partition int32
+}
+
+type offset struct {
+	offset      int64
+	leaderEpoch int32
+	metadata    string
+	committed   int64    // Unix milliseconds
+	topicID     [16]byte // so that it does not pass to a new topic of the same name
+}
+
+func offsetSize(at topicPartition, o offset) int { return offsetCost + len(at.topic) + len(o.metadata) }
+
+// growth is how much more memory the group needs to hold an offset.
+func (g *group) growth(at topicPartition, o offset) int {
+	if old, exists := g.offsets[at]; exists {
+		return len(o.metadata) - len(old.metadata)
+	}
+	return offsetSize(at, o)
+}
+
+func (s *Shard) setOffset(g *group, at topicPartition, o offset) {
+	if g.offsets == nil {
+		g.offsets = map[topicPartition]offset{}
+	}
+	s.chargeOffsets(g, g.growth(at, o))
+	g.offsets[at] = o
+}
+
+func (s *Shard) dropOffset(g *group, at topicPartition) {
+	if o, exists := g.offsets[at]; exists {
+		s.chargeOffsets(g, -offsetSize(at, o))
+		delete(g.offsets, at)
+	}
+}
+
+func (s *Shard) chargeOffsets(g *group, bytes int) {
+	g.offsetBytes += bytes
+	s.Budget.used.Add(int64(bytes))
+}
+
+// Commit stores offsets. The answers mirror req's topics and partitions. One that has an error
+// already is skipped, and one whose partition is refused is given the reason. If Commit fails, none is stored.
+func (s *Shard) Commit(now time.Time, req *kmsg.OffsetCommitRequest, answers []kmsg.OffsetCommitResponseTopic) *kerr.Error {
+	g := cmp.Or(s.groups[req.Group], &group{})
+	if err := s.checkCommitter(now, req); err != nil {
+		return err
+	}
+	accepted := map[topicPartition]offset{}
+	var records []batch.Pair
+	growth, stored := s.costOfNew(req.Group), 0
+	for i, t := range req.Topics {
+		topicID, partitions := s.Topics.Named(t.Topic)
+		for j, p := range t.Partitions {
+			at := topicPartition{t.Topic, p.Partition}
+			o := offset{p.Offset, p.LeaderEpoch, *cmp.Or(p.Metadata, new("")), now.UnixMilli(), topicID}
+			switch answer := &answers[i].Partitions[j]; {
+			case answer.ErrorCode != 0:
+			case p.Partition < 0 || int(p.Partition) >= partitions:
+				answer.ErrorCode = kerr.UnknownTopicOrPartition.Code
+			case len(o.metadata) > s.MaxMetadataBytes:
+				answer.ErrorCode = kerr.OffsetMetadataTooLarge.Code
+			default:
+				if stored += len(req.Group) + offsetSize(at, o); stored > maxStoredBytes {
+					return kerr.InvalidCommitOffsetSize
+				}
+				growth += g.growth(at, o)
+				accepted[at], records = o, append(records, offsetRecord(req.Group, at, o))
+			}
+		}
+	}
+	if len(records) == 0 {
+		return nil
+	}
+	if !s.Budget.allows(growth) {
+		return kerr.InvalidCommitOffsetSize
+	}
+	if err := s.journal(records); err != nil {
+		return err
+	}
+	g = s.groupOrNew(req.Group, now)
+	for at, o := range accepted {
+		s.setOffset(g, at, o)
+	}
+	return nil
+}
+
+func (s *Shard) checkCommitter(now time.Time, req *kmsg.OffsetCommitRequest) *kerr.Error {
+	g := s.groups[req.Group]
+	switch {
+	case len(req.Group) > maxNameBytes:
+		return kerr.InvalidGroupID
+	case req.Generation < 0 && (g == nil || g.state == empty): // a tool, or a consumer that assigns itself
+		return nil
+	case g == nil && req.Version >= firstWithGroupNotFound:
+		return kerr.GroupIDNotFound
+	case g == nil:
+		return kerr.IllegalGeneration
+	}
+	m, err := g.findCurrent(req.MemberID, req.InstanceID, req.Generation)
+	if err != nil {
+		return err
+	}
+	if g.state == completing {
+		return kerr.RebalanceInProgress
+	}
+	m.heard(now)
+	return nil
+}
+
+// Fetch returns a group's offsets, or all that it has if asked is nil. A repeated partition is answered once.
+func (s *Shard) Fetch(id string, asked []kmsg.OffsetFetchRequestGroupTopic) []kmsg.OffsetFetchResponseGroupTopic {
+	g := cmp.Or(s.groups[id], &group{})
+	if asked == nil {
+		asked = s.committedPartitions(g)
+	}
+	answers, seen := make([]kmsg.OffsetFetchResponseGroupTopic, len(asked)), map[topicPartition]bool{}
+	for i, t := range asked {
+		answers[i] = kmsg.OffsetFetchResponseGroupTopic{Topic: t.Topic, TopicID: t.TopicID}
+		for _, partition := range t.Partitions {
+			at := topicPartition{t.Topic, partition}
+			o, exists := g.offsets[at]
+			if !exists || s.orphaned(at, o) {
+				o = offset{offset: -1, leaderEpoch: -1}
+			} else if seen[at] {
+				continue
+			}
+			seen[at] = true
+			answers[i].Partitions = append(answers[i].Partitions, kmsg.OffsetFetchResponseGroupTopicPartition{
+				Partition: partition, Offset: o.offset, LeaderEpoch: o.leaderEpoch, Metadata: &o.metadata,
+			})
+		}
+	}
+	return answers
+}
+
+func (s *Shard) committedPartitions(g *group) (topics []kmsg.OffsetFetchRequestGroupTopic) {
+	for _, at := range g.sortedPartitions() {
+		o := g.offsets[at]
+		if s.orphaned(at, o) {
+			continue
+		}
+		if len(topics) == 0 || topics[len(topics)-1].Topic != at.topic {
+			topics = append(topics, kmsg.OffsetFetchRequestGroupTopic{Topic: at.topic, TopicID: o.topicID})
+		}
+		last := &topics[len(topics)-1]
+		last.Partitions = append(last.Partitions, at.partition)
+	}
+	return topics
+}
+
+func (g *group) sortedPartitions() []topicPartition {
+	return slices.SortedFunc(maps.Keys(g.offsets), func(a, b topicPartition) int {
+		return cmp.Or(cmp.Compare(a.topic, b.topic), cmp.Compare(a.partition, b.partition))
+	})
+}
+
+// orphaned reports whether an offset's topic has been deleted.
+func (s *Shard) orphaned(at topicPartition, o offset) bool {
+	id, _ := s.Topics.Named(at.topic)
+	return id != o.topicID
+}
+
+// DeleteOffsets forgets offsets of topics that no member subscribes to.
+func (s *Shard) DeleteOffsets(req *kmsg.OffsetDeleteRequest) ([]kmsg.OffsetDeleteResponseTopic, *kerr.Error) {
+	g := s.groups[req.Group]
+	switch {
+	case g == nil:
+		return nil, kerr.GroupIDNotFound
+	case g.state != empty && g.protocolType != consumerProtocol:
+		return nil, kerr.NonEmptyGroup
+	}
+	var doomed []topicPartition
+	answers, subscribes := make([]kmsg.OffsetDeleteResponseTopic, len(req.Topics)), g.subscriptions()
+	for i, t := range req.Topics {
+		answers[i].Topic = t.Topic
+		_, partitions := s.Topics.Named(t.Topic)
+		for _, p := range t.Partitions {
+			at, answer := topicPartition{t.Topic, p.Partition}, kmsg.OffsetDeleteResponseTopicPartition{Partition: p.Partition}
+			switch _, exists := g.offsets[at]; {
+			case p.Partition < 0 || int(p.Partition) >= partitions:
+				answer.ErrorCode = kerr.UnknownTopicOrPartition.Code
+			case subscribes(t.Topic):
+				answer.ErrorCode = kerr.GroupSubscribedToTopic.Code
+			case exists:
+				doomed = append(doomed, at)
+			}
+			answers[i].Partitions = append(answers[i].Partitions, answer)
+		}
+	}
+	if err := s.eraseOffsets(g, doomed); err != nil {
+		return nil, err
+	}
+	return answers, nil
+}
+
+func (s *Shard) eraseOffsets(g *group, doomed []topicPartition) *kerr.Error {
+	for chunk := range slices.Chunk(doomed, maxStoredBytes/(len(g.id)+1024)) { // each key repeats the group's id
+		tombstones := make([]batch.Pair, len(chunk))
+		for i, at := range chunk {
+			tombstones[i].Key = offsetKey(g.id, at)
+		}
+		if err := s.journal(tombstones); err != nil {
+			return err
+		}
+		for _, at := range chunk {
+			s.dropOffset(g, at)
+		}
+	}
+	return nil
+}
+
+const consumerProtocol = "consumer"
+
+// subscriptions returns a test for the topics that members may be reading. If their metadata
+// cannot be understood, that is all of them.
+func (g *group) subscriptions() func(topic string) bool {
+	topics, understood := map[string]bool{}, g.state == empty || g.protocolType == consumerProtocol
+	for _, m := range g.members {
+		metadata, _ := m.metadata(g.protocol)
+		r := kbin.Reader{Src: metadata}
+		r.Int16() // every version starts with the topics
+		for n := r.ArrayLen(); n > 0 && r.Ok(); n-- {
+			topics[r.String()] = true
+		}
+		understood = understood && r.Ok()
+	}
+	return func(topic string) bool { return !understood || topics[topic] }
+}
+
+// sweep forgets a group's old offsets (KIP-211), and then the group if nothing is left of it.
+// Whatever cannot be written is tried again at the next sweep.
+func (s *Shard) sweep(g *group, now time.Time) {
+	subscribes, oldest := g.subscriptions(), now.Add(-s.Retention).UnixMilli()
+	doomed := slices.DeleteFunc(g.sortedPartitions(), func(at topicPartition) bool {
+		o := g.offsets[at]
+		used := o.committed
+		if g.state == empty && g.protocolType != "" {
+			used = max(used, g.since.UnixMilli())
+		}
+		return !s.orphaned(at, o) && (used > oldest || subscribes(at.topic))
+	})
+	if s.eraseOffsets(g, doomed) == nil && len(g.offsets)+len(g.invited) == 0 {
+		_ = s.Delete(g.id)
+	}
+}

@@ -1,0 +1,132 @@
+package group
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/examples/broker/internal/batch"
+)
+
+// The records are Kafka's, so its formatters read them. A key's version tells its kind.
+const (
+	offsetKeyVersion, offsetValueVersion = 1, 4
+	groupKeyVersion, groupValueVersion   = 2, 3
+)
+
+func offsetKey(id string, at topicPartition) []byte {
+	return (&kmsg.OffsetCommitKey{Version: offsetKeyVersion, Group: id, Topic: at.topic, Partition: at.partition}).AppendTo(nil)
+}
+
+func offsetRecord(id string, at topicPartition, o offset) batch.Pair {
+	value := kmsg.OffsetCommitValue{
+		Version: offsetValueVersion, Offset: o.offset, LeaderEpoch: o.leaderEpoch, Metadata: o.metadata, CommitTimestamp: o.committed, TopicID: o.topicID,
+	}
+	return batch.Pair{Key: offsetKey(id, at), Value: value.AppendTo(nil)}
+}
+
+func groupKey(id string) []byte {
+	return (&kmsg.GroupMetadataKey{Version: groupKeyVersion, Group: id}).AppendTo(nil)
+}
+
+// record holds a generation that is complete: empty, or with every member's assignment.
+func (g *group) record() []batch.Pair {
+	value := kmsg.GroupMetadataValue{
+		Version: groupValueVersion, ProtocolType: g.protocolType, Generation: g.generation, CurrentStateTimestamp: g.since.UnixMilli(),
+	}
+	if g.leader != nil {
+		value.Protocol, value.Leader = &g.protocol, &g.leader.id
+	}
+	for _, m := range g.members {
+		subscription, _ := m.metadata(g.protocol)
+		value.Members = append(value.Members, kmsg.GroupMetadataValueMember{
+			MemberID: m.id, InstanceID: m.instanceID, ClientID: m.client.ID, ClientHost: m.client.Host,
+			RebalanceTimeoutMillis: int32(m.rebalanceTimeout.Milliseconds()), SessionTimeoutMillis: int32(m.session.Milliseconds()),
+			Subscription: subscription, Assignment: m.assignment,
+		})
+	}
+	return []batch.Pair{{Key: groupKey(g.id), Value: value.AppendTo(nil)}}
+}
+
+// Replay applies one record of the journal. Call [Shard.Resume] after the last.
+func (s *Shard) Replay(record batch.Pair) error {
+	if len(record.Key) < 2 {
+		return errors.New("a record has no key")
+	}
+	switch version := binary.BigEndian.Uint16(record.Key); version {
+	case offsetKeyVersion:
+		return s.replayOffset(record)
+	case groupKeyVersion:
+		return s.replayGroup(record)
+	default:
+		return fmt.Errorf("a record's key has the unknown version %d", version)
+	}
+}
+
+// Resume gives the members that were replayed a whole session in which to find this coordinator.
+func (s *Shard) Resume(now time.Time) {
+	for _, g := range s.groups {
+		for _, m := range g.members {
+			m.heard(now)
+		}
+		s.settle(g, now)
+	}
+}
+
+func (s *Shard) replayOffset(record batch.Pair) error {
+	var key kmsg.OffsetCommitKey
+	if err := key.ReadFrom(record.Key); err != nil {
+		return fmt.Errorf("an offset's key: %w", err)
+	}
+	at := topicPartition{key.Topic, key.Partition}
+	if record.Value == nil {
+		if g := s.groups[key.Group]; g != nil {
+			s.dropOffset(g, at)
+		}
+		return nil
+	}
+	var v kmsg.OffsetCommitValue
+	if err := v.ReadFrom(record.Value); err != nil {
+		return fmt.Errorf("an offset of group %.64q: %w", key.Group, err)
+	}
+	s.setOffset(s.groupOrNew(key.Group, time.UnixMilli(v.CommitTimestamp)), at, offset{v.Offset, v.LeaderEpoch, v.Metadata, v.CommitTimestamp, v.TopicID})
+	return nil
+}
+
+func (s *Shard) replayGroup(record batch.Pair) error {
+	var key kmsg.GroupMetadataKey
+	if err := key.ReadFrom(record.Key); err != nil {
+		return fmt.Errorf("a group's key: %w", err)
+	}
+	if record.Value == nil {
+		if g := s.groups[key.Group]; g != nil {
+			s.forget(g)
+		}
+		return nil
+	}
+	var v kmsg.GroupMetadataValue
+	if err := v.ReadFrom(record.Value); err != nil {
+		return fmt.Errorf("group %.64q: %w", key.Group, err)
+	}
+	g := s.groupOrNew(key.Group, time.Time{})
+	g.state, g.since, g.generation = empty, time.UnixMilli(v.CurrentStateTimestamp), v.Generation
+	g.protocolType, g.protocol, g.members, g.byID = v.ProtocolType, *cmp.Or(v.Protocol, new("")), nil, nil
+	for _, m := range v.Members {
+		g.state = stable
+		g.add(&member{
+			id: m.MemberID, instanceID: m.InstanceID, client: Client{m.ClientID, m.ClientHost},
+			session: millis(m.SessionTimeoutMillis), rebalanceTimeout: millis(m.RebalanceTimeoutMillis),
+			protocols:  []kmsg.JoinGroupRequestProtocol{{Name: g.protocol, Metadata: bytes.Clone(m.Subscription)}},
+			assignment: bytes.Clone(m.Assignment),
+		})
+	}
+	if g.leader = g.byID[*cmp.Or(v.Leader, new(""))]; g.leader == nil && g.state == stable {
+		return fmt.Errorf("the leader of group %.64q is not among its members", key.Group)
+	}
+	return nil
+}

@@ -1,0 +1,139 @@
+package groupapi
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/examples/broker/internal/group"
+	"github.com/sluice/sluice/handlers"
+)
+
+const (
+	firstFetchWithGroupError = 2
+	firstBatchedFetch        = 8
+	firstWithTopicIDs        = 10
+)
+
+// nameTopic fills in the name of a topic that a request gave by id.
+func (c *Coordinator) nameTopic(version int16, id [16]byte, name *string) (errorCode int16) {
+	if version < firstWithTopicIDs {
+		return 0
+	}
+	t := c.opts.Replicas.Image().TopicByID(id)
+	if t == nil {
+		return kerr.UnknownTopicID.Code
+	}
+	*name = t.Name
+	return 0
+}
+
+func (c *Coordinator) commit(ctx context.Context, call *handlers.Call, req *kmsg.OffsetCommitRequest, resp *kmsg.OffsetCommitResponse) error {
+	if err := checkEntries(countEntries(req.Topics, func(t *kmsg.OffsetCommitRequestTopic) int { return len(t.Partitions) })); err != nil {
+		return err
+	}
+	for i, t := range req.Topics {
+		answer := kmsg.OffsetCommitResponseTopic{Topic: t.Topic, TopicID: t.TopicID}
+		code := c.nameTopic(req.Version, t.TopicID, &req.Topics[i].Topic)
+		for _, p := range t.Partitions {
+			answer.Partitions = append(answer.Partitions, kmsg.OffsetCommitResponseTopicPartition{Partition: p.Partition, ErrorCode: code})
+		}
+		resp.Topics = append(resp.Topics, answer)
+	}
+	stored, err := c.withGroup(req.Group, func(groups *group.Shard, now time.Time) *kerr.Error { return groups.Commit(now, req, resp.Topics) })
+	return c.reply(ctx, call, outcome{stored, err, func(err *kerr.Error) {
+		for _, t := range resp.Topics {
+			for i, p := range t.Partitions {
+				t.Partitions[i].ErrorCode = cmp.Or(p.ErrorCode, err.Code)
+			}
+		}
+	}})
+}
+
+// fetch works on the batched form (KIP-709), and converts older requests to it.
+func (c *Coordinator) fetch(ctx context.Context, call *handlers.Call, req *kmsg.OffsetFetchRequest, resp *kmsg.OffsetFetchResponse) error {
+	asked := distinct(req.Groups, func(g kmsg.OffsetFetchRequestGroup) string { return g.Group })
+	if req.Version < firstBatchedFetch {
+		asked = []kmsg.OffsetFetchRequestGroup{batched(req)}
+		call.BeforeReply(func() error {
+			unbatch(resp, asked[0])
+			return nil
+		})
+	}
+	if err := checkEntries(countEntries(asked, func(g *kmsg.OffsetFetchRequestGroup) int {
+		return countEntries(g.Topics, func(t *kmsg.OffsetFetchRequestGroupTopic) int { return len(t.Partitions) })
+	})); err != nil {
+		return err
+	}
+	resp.Groups = make([]kmsg.OffsetFetchResponseGroup, len(asked))
+	outcomes := make([]outcome, len(asked))
+	for i, g := range asked {
+		outcomes[i] = c.fetchGroup(req.Version, g, &resp.Groups[i])
+	}
+	return c.reply(ctx, call, outcomes...)
+}
+
+func (c *Coordinator) fetchGroup(version int16, asked kmsg.OffsetFetchRequestGroup, answer *kmsg.OffsetFetchResponseGroup) outcome {
+	answer.Group = asked.Group
+	codes := make([]int16, len(asked.Topics))
+	for i, t := range asked.Topics {
+		codes[i] = c.nameTopic(version, t.TopicID, &asked.Topics[i].Topic)
+	}
+	read, err := c.withGroup(asked.Group, func(groups *group.Shard, _ time.Time) *kerr.Error {
+		answer.Topics = groups.Fetch(asked.Group, asked.Topics)
+		for i, code := range codes {
+			for j := range answer.Topics[i].Partitions {
+				answer.Topics[i].Partitions[j].ErrorCode = code
+			}
+		}
+		return nil
+	})
+	return outcome{read, err, func(err *kerr.Error) { answer.ErrorCode, answer.Topics = err.Code, nil }}
+}
+
+func batched(req *kmsg.OffsetFetchRequest) kmsg.OffsetFetchRequestGroup {
+	asked := kmsg.OffsetFetchRequestGroup{Group: req.Group}
+	if req.Topics != nil || req.Version < firstFetchWithGroupError { // which also brought null, for all topics
+		asked.Topics = make([]kmsg.OffsetFetchRequestGroupTopic, len(req.Topics))
+	}
+	for i, t := range req.Topics {
+		asked.Topics[i] = kmsg.OffsetFetchRequestGroupTopic{Topic: t.Topic, Partitions: t.Partitions}
+	}
+	return asked
+}
+
+func unbatch(resp *kmsg.OffsetFetchResponse, asked kmsg.OffsetFetchRequestGroup) {
+	answer := resp.Groups[0]
+	resp.ErrorCode = answer.ErrorCode
+	for _, t := range answer.Topics {
+		topic := kmsg.OffsetFetchResponseTopic{Topic: t.Topic}
+		for _, p := range t.Partitions {
+			topic.Partitions = append(topic.Partitions, kmsg.OffsetFetchResponseTopicPartition(p))
+		}
+		resp.Topics = append(resp.Topics, topic)
+	}
+	if answer.ErrorCode == 0 || resp.Version >= firstFetchWithGroupError {
+		return
+	}
+	for _, t := range asked.Topics {
+		topic := kmsg.OffsetFetchResponseTopic{Topic: t.Topic}
+		for _, p := range t.Partitions {
+			topic.Partitions = append(topic.Partitions, kmsg.OffsetFetchResponseTopicPartition{Partition: p, Offset: -1, Metadata: new(""), ErrorCode: answer.ErrorCode})
+		}
+		resp.Topics = append(resp.Topics, topic)
+	}
+}
+
+func (c *Coordinator) deleteOffsets(ctx context.Context, call *handlers.Call, req *kmsg.OffsetDeleteRequest, resp *kmsg.OffsetDeleteResponse) error {
+	if err := checkEntries(countEntries(req.Topics, func(t *kmsg.OffsetDeleteRequestTopic) int { return len(t.Partitions) })); err != nil {
+		return err
+	}
+	stored, err := c.withNamedGroup(req.Group, func(groups *group.Shard, _ time.Time) (err *kerr.Error) {
+		resp.Topics, err = groups.DeleteOffsets(req)
+		return err
+	})
+	return c.reply(ctx, call, outcome{stored, err, func(err *kerr.Error) { resp.ErrorCode, resp.Topics = err.Code, nil }})
+}
