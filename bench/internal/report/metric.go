@@ -3,6 +3,7 @@ package report
 import (
 	"math"
 	"strconv"
+	"time"
 )
 
 // Metric names a measured quantity and its unit. It is the key in JSON.
@@ -32,7 +33,7 @@ type column struct {
 }
 
 var columns = []column{
-	{Rate, "requests/s", formatCount},
+	{Rate, "requests/s", FormatCount},
 	{P50, "p50", formatMicros},
 	{P99, "p99", formatMicros},
 	{P999, "p99.9", formatMicros},
@@ -42,8 +43,8 @@ var columns = []column{
 	{ServerCPU, "CPU/req", formatMicros},
 	{GeneratorCPU, "client CPU/req", formatMicros},
 	{Allocations, "allocs/req", formatNumber},
-	{Memory, "memory", formatBytes},
-	{MemoryPerConnection, "memory/conn", formatBytes},
+	{Memory, "memory", FormatBytes},
+	{MemoryPerConnection, "memory/conn", FormatBytes},
 }
 
 func (m Metric) format(v float64) string {
@@ -55,9 +56,18 @@ func (m Metric) format(v float64) string {
 	return formatNumber(v)
 }
 
-func formatCount(v float64) string  { return formatScaled(v, 1000, "", "k", "M") }
+// FormatCount writes 1,500 as 1.5k.
+func FormatCount(v float64) string { return formatScaled(v, 1000, "", "k", "M") }
+
 func formatMicros(v float64) string { return formatScaled(v, 1000, "µs", "ms", "s") }
-func formatBytes(v float64) string  { return formatScaled(v, 1024, "B", "KiB", "MiB", "GiB") }
+
+// FormatDuration keeps three significant digits.
+func FormatDuration(d time.Duration) string {
+	return formatMicros(float64(d) / float64(time.Microsecond))
+}
+
+// FormatBytes writes 1,536 as 1.5KiB.
+func FormatBytes(v float64) string { return formatScaled(v, 1024, "B", "KiB", "MiB", "GiB") }
 
 func formatScaled(v, step float64, units ...string) string {
 	for math.Abs(v) >= step && len(units) > 1 {

@@ -36,6 +36,12 @@ func Frame(req kmsg.Request) []byte {
 	return formatter.AppendRequest(nil, req, 0)
 }
 
+// AppendFrame appends req, with its length and header, to dst.
+func AppendFrame(dst []byte, req kmsg.Request, correlationID int32) []byte {
+	// The formatter needs an empty slice. Where dst has room, the append finds the bytes in place.
+	return append(dst, formatter.AppendRequest(dst[len(dst):], req, correlationID)...)
+}
+
 // Exchange sends a Frame, and returns what follows the reply's correlation id.
 // If ctx ends first, conn is closed.
 func Exchange(ctx context.Context, conn net.Conn, frame []byte) (_ []byte, err error) {

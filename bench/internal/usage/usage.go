@@ -19,9 +19,9 @@ type Snapshot struct {
 // Read takes a snapshot. It stops the world briefly, so call it between
 // measurements.
 func Read() (Snapshot, error) {
-	var rusage unix.Rusage
-	if err := unix.Getrusage(unix.RUSAGE_SELF, &rusage); err != nil {
-		return Snapshot{}, fmt.Errorf("read CPU time: %w", err)
+	cpu, err := CPU()
+	if err != nil {
+		return Snapshot{}, err
 	}
 	resident, err := residentBytes()
 	if err != nil {
@@ -31,8 +31,17 @@ func Read() (Snapshot, error) {
 	var heap runtime.MemStats
 	runtime.ReadMemStats(&heap)
 	return Snapshot{
-		CPU:           time.Duration(rusage.Utime.Nano() + rusage.Stime.Nano()),
+		CPU:           cpu,
 		Allocations:   heap.Mallocs,
 		ResidentBytes: resident,
 	}, nil
+}
+
+// CPU returns the user and system time since the start.
+func CPU() (time.Duration, error) {
+	var rusage unix.Rusage
+	if err := unix.Getrusage(unix.RUSAGE_SELF, &rusage); err != nil {
+		return 0, fmt.Errorf("read CPU time: %w", err)
+	}
+	return time.Duration(rusage.Utime.Nano() + rusage.Stime.Nano()), nil
 }

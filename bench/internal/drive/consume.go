@@ -1,0 +1,71 @@
+package drive
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"time"
+
+	"github.com/sluice/sluice/bench/internal/records"
+	"github.com/sluice/sluice/bench/internal/target"
+)
+
+var errNeverRead = errors.New("acknowledged, but not read in time")
+
+// consumer follows one partition with long polls, and times each batch from its stamp.
+type consumer struct {
+	reader
+	server  target.Target
+	link    *link // nil after a failure
+	at      ticket
+	carried outcome // by each batch
+	out     []byte
+}
+
+// run returns once the producers have finished and all that was acknowledged has been read.
+func (c *consumer) run(ctx, producing context.Context, notes *notebook, deadline time.Time) {
+	defer notes.flush()
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	for ctx.Err() == nil && (producing.Err() == nil || c.at.offset < c.at.partition.end.Load()) {
+		if err := c.poll(ctx, notes); err != nil && ctx.Err() == nil {
+			notes.tally.addError(err, 1)
+			time.Sleep(redialPause)
+		}
+	}
+	if unread := c.at.partition.end.Load() - c.at.offset; unread > 0 && !errors.Is(ctx.Err(), context.Canceled) {
+		notes.tally.addError(errNeverRead, unread/c.carried.records)
+	}
+}
+
+func (c *consumer) connect(ctx context.Context) (err error) {
+	c.link, err = dial(ctx, c.server, c.at.partition.leader)
+	return err
+}
+
+func (c *consumer) poll(ctx context.Context, notes *notebook) error {
+	l := c.link
+	if l == nil {
+		return c.connect(ctx)
+	}
+	defer context.AfterFunc(ctx, func() { l.Close() })()
+	c.out = c.frame(c.out[:0], l.nextID(), c.at)
+	reply, err := l.roundTrip(c.out)
+	if err != nil {
+		c.close()
+		return err
+	}
+	t := now()
+	defer notes.flushIfDue(t)
+	return c.read(reply, c.at, func(b records.Batch) {
+		c.at.offset = b.NextOffset()
+		notes.addReply(t, time.Duration(binary.BigEndian.Uint64(stampOf(b))), c.carried)
+	})
+}
+
+func (c *consumer) close() {
+	if c.link != nil {
+		c.link.Close()
+		c.link = nil
+	}
+}

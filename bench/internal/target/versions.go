@@ -1,0 +1,52 @@
+package target
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Range is the versions of an API from Min to Max.
+type Range struct{ Min, Max int16 }
+
+// Versions is what a server advertises.
+type Versions map[kmsg.Key]Range
+
+// Versions asks the bootstrap server, in the version of ApiVersions that every server knows.
+func (t Target) Versions(ctx context.Context) (Versions, error) {
+	resp := &kmsg.ApiVersionsResponse{}
+	err := t.Ask(ctx, t.Addr, &kmsg.ApiVersionsRequest{}, resp)
+	if err = cmp.Or(err, kerr.ErrorForCode(resp.ErrorCode)); err != nil {
+		return nil, err
+	}
+	versions := Versions{}
+	for _, api := range resp.ApiKeys {
+		versions[kmsg.Key(api.ApiKey)] = Range{api.MinVersion, api.MaxVersion}
+	}
+	return versions, nil
+}
+
+// Ask makes one RoundTrip on a connection of its own.
+func (t Target) Ask(ctx context.Context, addr string, req kmsg.Request, resp kmsg.Response) error {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	conn, err := t.Dial(ctx, addr)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	return RoundTrip(ctx, conn, req, resp)
+}
+
+// Highest returns the highest advertised version of an API within wanted.
+func (v Versions) Highest(key kmsg.Key, wanted Range) (int16, error) {
+	offered, ok := v[key]
+	highest := min(offered.Max, wanted.Max)
+	if !ok || highest < max(offered.Min, wanted.Min) {
+		return 0, fmt.Errorf("the server does not offer %s in a version from %d to %d", key.Name(), wanted.Min, wanted.Max)
+	}
+	return highest, nil
+}
