@@ -166,11 +166,12 @@ func curve(h *hdrhistogram.Histogram) []Percentile {
 // warnings says when the figures describe something other than the server. The generator can keep
 // up to usable CPUs busy.
 func (s Step) warnings(usable int, sharesCPUs bool) (warnings []string) {
+	saturated := s.TargetRate == 0 || s.Rate < 0.98*s.TargetRate
 	switch {
 	case s.GeneratorCPUs >= 0.85*float64(usable):
 		warnings = append(warnings, fmt.Sprintf(
 			"the generator is the bottleneck: it kept %.1f of its %d usable CPUs busy", s.GeneratorCPUs, usable))
-	case sharesCPUs && s.GeneratorCPUs >= 0.35*float64(runtime.NumCPU()):
+	case sharesCPUs && saturated && s.GeneratorCPUs >= 0.35*float64(runtime.NumCPU()):
 		warnings = append(warnings, fmt.Sprintf(
 			"the generator took %.1f of the %d CPUs that it shares with the server", s.GeneratorCPUs, runtime.NumCPU()))
 	}
