@@ -1,0 +1,55 @@
+package main
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
+)
+
+type franz server
+
+func (f franz) client(options ...kgo.Opt) (*kgo.Client, error) {
+	if f.tls != nil {
+		options = append(options, kgo.DialTLSConfig(f.tls), kgo.SASL(scram.Auth{User: f.user, Pass: f.password}.AsSha512Mechanism()))
+	}
+	return kgo.NewClient(append(options, kgo.SeedBrokers(f.addrs...))...)
+}
+
+func (f franz) create(ctx context.Context, topic string, partitions int) error {
+	client, err := f.client()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	_, err = kadm.NewClient(client).CreateTopic(ctx, int32(partitions), -1, nil, topic)
+	return err
+}
+
+func (f franz) produce(ctx context.Context, topic, codec string) error {
+	client, err := f.client(kgo.ProducerBatchCompression(map[string]kgo.CompressionCodec{
+		"gzip": kgo.GzipCompression(), "snappy": kgo.SnappyCompression(), "lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
+	}[codec]))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	var outcomes kgo.FirstErrPromise
+	for key, value := range input {
+		client.Produce(ctx, &kgo.Record{Topic: topic, Key: key, Value: value, Headers: []kgo.RecordHeader{{Key: "codec", Value: []byte(codec)}}}, outcomes.Promise())
+	}
+	return outcomes.Err()
+}
+
+func (f franz) consume(ctx context.Context, topic, group string) error {
+	client, err := f.client(kgo.ConsumerGroup(group), kgo.ConsumeTopics(topic))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	for ctx.Err() == nil {
+		client.PollFetches(ctx).EachRecord(func(r *kgo.Record) { show(int(r.Partition), r.Key, r.Value, r.Headers[0].Key, r.Headers[0].Value) })
+	}
+	return client.CommitUncommittedOffsets(context.WithoutCancel(ctx))
+}

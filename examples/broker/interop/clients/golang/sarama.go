@@ -1,0 +1,85 @@
+package main
+
+import (
+	"context"
+	"errors"
+
+	"github.com/IBM/sarama"
+	"github.com/xdg-go/scram"
+)
+
+type saramaClient server
+
+func (s saramaClient) config() *sarama.Config {
+	config := sarama.NewConfig()
+	config.Consumer.Offsets.Initial = sarama.OffsetOldest
+	if s.tls != nil {
+		config.Net.TLS.Enable, config.Net.TLS.Config = true, s.tls
+		sasl := &config.Net.SASL
+		sasl.Enable, sasl.Mechanism, sasl.User, sasl.Password = true, sarama.SASLTypeSCRAMSHA512, s.user, s.password
+		sasl.SCRAMClientGeneratorFunc = func() sarama.SCRAMClient { return new(scramClient) }
+	}
+	return config
+}
+
+type scramClient struct{ *scram.ClientConversation }
+
+func (s *scramClient) Begin(user, password, authzID string) error {
+	client, err := scram.SHA512.NewClient(user, password, authzID)
+	if err == nil {
+		s.ClientConversation = client.NewConversation()
+	}
+	return err
+}
+
+func (s saramaClient) create(_ context.Context, topic string, partitions int) error {
+	admin, err := sarama.NewClusterAdmin(s.addrs, s.config())
+	if err != nil {
+		return err
+	}
+	return errors.Join(admin.CreateTopic(topic, &sarama.TopicDetail{NumPartitions: int32(partitions), ReplicationFactor: 1}, false), admin.Close())
+}
+
+func (s saramaClient) produce(_ context.Context, topic, codec string) error {
+	config := s.config()
+	config.Producer.Return.Successes = true // which the synchronous producer requires
+	if err := config.Producer.Compression.UnmarshalText([]byte(codec)); err != nil {
+		return err
+	}
+	producer, err := sarama.NewSyncProducer(s.addrs, config)
+	if err != nil {
+		return err
+	}
+	var messages []*sarama.ProducerMessage
+	for key, value := range input {
+		messages = append(messages, &sarama.ProducerMessage{
+			Topic: topic, Key: sarama.ByteEncoder(key), Value: sarama.ByteEncoder(value),
+			Headers: []sarama.RecordHeader{{Key: []byte("codec"), Value: []byte(codec)}},
+		})
+	}
+	return errors.Join(producer.SendMessages(messages), producer.Close())
+}
+
+func (s saramaClient) consume(ctx context.Context, topic, group string) error {
+	consumer, err := sarama.NewConsumerGroup(s.addrs, group, s.config())
+	if err != nil {
+		return err
+	}
+	for ctx.Err() == nil && err == nil { // each rebalance ends a call
+		err = consumer.Consume(ctx, []string{topic}, printer{})
+	}
+	return errors.Join(err, consumer.Close())
+}
+
+type printer struct{}
+
+func (printer) Setup(sarama.ConsumerGroupSession) error   { return nil }
+func (printer) Cleanup(sarama.ConsumerGroupSession) error { return nil }
+
+func (printer) ConsumeClaim(session sarama.ConsumerGroupSession, claim sarama.ConsumerGroupClaim) error {
+	for m := range claim.Messages() {
+		session.MarkMessage(m, "")
+		show(int(m.Partition), m.Key, m.Value, string(m.Headers[0].Key), m.Headers[0].Value)
+	}
+	return nil
+}

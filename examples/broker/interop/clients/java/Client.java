@@ -1,0 +1,118 @@
+import java.io.BufferedReader;
+import java.io.InputStreamReader;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.concurrent.Future;
+import org.apache.kafka.clients.admin.Admin;
+import org.apache.kafka.clients.admin.NewTopic;
+import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.clients.consumer.KafkaShareConsumer;
+import org.apache.kafka.clients.producer.KafkaProducer;
+import org.apache.kafka.clients.producer.ProducerRecord;
+import org.apache.kafka.clients.producer.RecordMetadata;
+import org.apache.kafka.common.acl.AclBindingFilter;
+import org.apache.kafka.common.serialization.StringDeserializer;
+import org.apache.kafka.common.serialization.StringSerializer;
+
+/** Apache Kafka's own client, behind the commands that doc.go describes. */
+public class Client {
+    static final Map<String, Object> config = new HashMap<>();
+    static volatile boolean stopping;
+
+    public static void main(String[] args) throws Exception {
+        config.put("bootstrap.servers", args[1]);
+        if (System.getenv("CA_FILE") != null) {
+            config.putAll(Map.of(
+                "security.protocol", "SASL_SSL", "sasl.mechanism", "SCRAM-SHA-512",
+                "ssl.truststore.type", "PEM", "ssl.truststore.location", System.getenv("CA_FILE"),
+                "sasl.jaas.config", "org.apache.kafka.common.security.scram.ScramLoginModule required username=\"%s\" password=\"%s\";"
+                    .formatted(System.getenv("SASL_USER"), System.getenv("SASL_PASSWORD"))));
+        }
+        switch (args[2]) {
+            case "create" -> create(args[3], Integer.parseInt(args[4]));
+            case "produce" -> produce(args[3], args[4]);
+            case "consume" -> consume(args[3], args[4]);
+            case "attempt" -> attempt(args[3], args[4]);
+            default -> throw new IllegalArgumentException(args[2]);
+        }
+    }
+
+    static KafkaProducer<String, String> producer() {
+        return new KafkaProducer<>(config, new StringSerializer(), new StringSerializer());
+    }
+
+    static KafkaConsumer<String, String> consumer() {
+        return new KafkaConsumer<>(config, new StringDeserializer(), new StringDeserializer());
+    }
+
+    static void create(String topic, int partitions) throws Exception {
+        try (var admin = Admin.create(config)) {
+            admin.createTopics(List.of(new NewTopic(topic, Optional.of(partitions), Optional.empty()))).all().get();
+        }
+    }
+
+    static void produce(String topic, String codec) throws Exception {
+        config.put("compression.type", codec);
+        var sent = new ArrayList<Future<RecordMetadata>>();
+        try (var producer = producer()) {
+            new BufferedReader(new InputStreamReader(System.in)).lines().forEach(line -> {
+                var parts = line.split(":");
+                var record = new ProducerRecord<>(topic, parts[0], parts.length > 1 ? parts[1] : null);
+                record.headers().add("codec", codec.getBytes());
+                sent.add(producer.send(record));
+            });
+        }
+        for (var outcome : sent) {
+            outcome.get();
+        }
+    }
+
+    static void consume(String topic, String group) {
+        config.putAll(Map.of("group.id", group, "auto.offset.reset", "earliest"));
+        sun.misc.Signal.handle(new sun.misc.Signal("TERM"), signal -> stopping = true);
+        try (var consumer = consumer()) {
+            consumer.subscribe(List.of(topic));
+            while (!stopping) {
+                for (var record : consumer.poll(Duration.ofMillis(100))) {
+                    System.out.printf("%d %s:%s codec=%s%n", record.partition(), record.key(),
+                        record.value() == null ? "NULL" : record.value(), new String(record.headers().lastHeader("codec").value()));
+                }
+            }
+        }
+    }
+
+    static void attempt(String topic, String feature) throws Exception {
+        config.put("group.id", topic);
+        switch (feature) {
+            case "transactions" -> {
+                config.put("transactional.id", topic);
+                try (var producer = producer()) {
+                    producer.initTransactions();
+                }
+            }
+            case "acls" -> {
+                try (var admin = Admin.create(config)) {
+                    admin.describeAcls(AclBindingFilter.ANY).values().get();
+                }
+            }
+            case "new-groups" -> {
+                config.put("group.protocol", "consumer");
+                try (var consumer = consumer()) {
+                    consumer.subscribe(List.of(topic));
+                    consumer.poll(Duration.ofSeconds(30));
+                }
+            }
+            case "share-groups" -> {
+                try (var consumer = new KafkaShareConsumer<>(config, new StringDeserializer(), new StringDeserializer())) {
+                    consumer.subscribe(List.of(topic));
+                    consumer.poll(Duration.ofSeconds(30));
+                }
+            }
+            default -> throw new IllegalArgumentException(feature);
+        }
+    }
+}

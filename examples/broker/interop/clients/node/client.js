@@ -1,0 +1,48 @@
+// kafkajs, behind the commands that doc.go describes.
+const fs = require('node:fs')
+const readline = require('node:readline')
+const { Kafka, CompressionTypes, logLevel } = require('kafkajs')
+
+const [, address, command, topic, argument] = process.argv.slice(2)
+const { CA_FILE, SASL_USER, SASL_PASSWORD } = process.env
+
+const kafka = new Kafka({
+  brokers: address.split(','),
+  logCreator: () => ({ level, log }) => level <= logLevel.WARN && console.error(JSON.stringify(log)),
+  ...(CA_FILE && {
+    ssl: { ca: [fs.readFileSync(CA_FILE)] },
+    sasl: { mechanism: 'scram-sha-512', username: SASL_USER, password: SASL_PASSWORD },
+  }),
+})
+
+async function create() {
+  const admin = kafka.admin()
+  await admin.connect()
+  await admin.createTopics({ topics: [{ topic, numPartitions: Number(argument) }] })
+  await admin.disconnect()
+}
+
+async function produce() {
+  const producer = kafka.producer()
+  await producer.connect()
+  const messages = []
+  for await (const line of readline.createInterface({ input: process.stdin })) {
+    const [key, value] = line.split(':')
+    messages.push({ key, value: value || null, headers: { codec: argument } })
+  }
+  await producer.send({ topic, messages, compression: { none: CompressionTypes.None, gzip: CompressionTypes.GZIP }[argument] })
+  await producer.disconnect()
+}
+
+async function consume() {
+  const consumer = kafka.consumer({ groupId: argument })
+  process.once('SIGTERM', () => consumer.disconnect())
+  await consumer.connect()
+  await consumer.subscribe({ topic, fromBeginning: true })
+  await consumer.run({
+    eachMessage: async ({ partition, message: { key, value, headers } }) =>
+      console.log(`${partition} ${key}:${value ?? 'NULL'} codec=${headers.codec}`),
+  })
+}
+
+;({ create, produce, consume })[command]()

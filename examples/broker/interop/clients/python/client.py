@@ -1,0 +1,149 @@
+"""confluent-kafka, kafka-python and aiokafka, behind the commands that doc.go describes."""
+
+import asyncio
+import inspect
+import os
+import signal
+import ssl
+import sys
+import threading
+
+library, address, command, topic, argument = sys.argv[1:]
+ca_file = os.environ.get("CA_FILE")
+stopping = threading.Event()
+
+
+def lines():
+    for line in sys.stdin.buffer:
+        key, value = line.strip().split(b":")
+        yield key, value or None
+
+
+def show(partition, key, value, headers):
+    ((name, codec),) = headers
+    print(f"{partition} {key.decode()}:{'NULL' if value is None else value.decode()} {name}={codec.decode()}", flush=True)
+
+
+class Confluent:
+    def __init__(self):
+        self.config = {"bootstrap.servers": address}
+        if ca_file:
+            self.config |= {
+                "security.protocol": "SASL_SSL",
+                "ssl.ca.location": ca_file,
+                "sasl.mechanism": "SCRAM-SHA-512",
+                "sasl.username": os.environ["SASL_USER"],
+                "sasl.password": os.environ["SASL_PASSWORD"],
+            }
+
+    def create(self):
+        from confluent_kafka.admin import AdminClient, NewTopic
+
+        admin = AdminClient(self.config)
+        admin.create_topics([NewTopic(topic, int(argument))])[topic].result()
+
+    def produce(self):
+        from confluent_kafka import Producer
+
+        producer, outcomes = Producer(self.config | {"compression.type": argument}), []
+        for key, value in lines():
+            producer.produce(topic, value, key, headers={"codec": argument}, on_delivery=lambda error, _: outcomes.append(error))
+        producer.flush()
+        assert not any(outcomes), set(outcomes)
+
+    def consume(self):
+        from confluent_kafka import Consumer
+
+        consumer = Consumer(self.config | {"group.id": argument, "auto.offset.reset": "earliest"})
+        consumer.subscribe([topic])
+        while not stopping.is_set():
+            if (message := consumer.poll(0.1)) is not None:
+                assert not message.error(), message.error()
+                show(message.partition(), message.key(), message.value(), message.headers())
+        consumer.close()
+
+    def attempt(self):
+        from confluent_kafka import Consumer, Producer
+
+        if argument == "transactions":
+            Producer(self.config | {"transactional.id": topic}).init_transactions(30)
+            return
+        consumer = Consumer(self.config | {"group.id": topic, "group.protocol": "consumer"})
+        consumer.subscribe([topic])
+        if (message := consumer.poll(30)) is not None and message.error():
+            sys.exit(message.error())
+
+
+def python_config():
+    config = {"bootstrap_servers": address.split(",")}
+    if ca_file:
+        config |= {
+            "security_protocol": "SASL_SSL",
+            "ssl_context": ssl.create_default_context(cafile=ca_file),
+            "sasl_mechanism": "SCRAM-SHA-512",
+            "sasl_plain_username": os.environ["SASL_USER"],
+            "sasl_plain_password": os.environ["SASL_PASSWORD"],
+        }
+    return config
+
+
+def python_codec():
+    return None if argument == "none" else argument
+
+
+class KafkaPython:
+    def create(self):
+        from kafka.admin import KafkaAdminClient, NewTopic
+
+        admin = KafkaAdminClient(**python_config())
+        admin.create_topics([NewTopic(topic, int(argument), 1)])
+        admin.close()
+
+    def produce(self):
+        from kafka import KafkaProducer
+
+        producer = KafkaProducer(compression_type=python_codec(), **python_config())
+        for sent in [producer.send(topic, value, key, [("codec", argument.encode())]) for key, value in lines()]:
+            sent.get()
+        producer.close()
+
+    def consume(self):
+        from kafka import KafkaConsumer
+
+        consumer = KafkaConsumer(topic, group_id=argument, auto_offset_reset="earliest", **python_config())
+        while not stopping.is_set():
+            for records in consumer.poll(100).values():
+                for record in records:
+                    show(record.partition, record.key, record.value, record.headers)
+        consumer.close()
+
+
+class Aiokafka:
+    async def create(self):
+        from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+
+        admin = AIOKafkaAdminClient(**python_config())
+        await admin.start()
+        await admin.create_topics([NewTopic(topic, int(argument), 1)])
+        await admin.close()
+
+    async def produce(self):
+        from aiokafka import AIOKafkaProducer
+
+        async with AIOKafkaProducer(compression_type=python_codec(), **python_config()) as producer:
+            await asyncio.gather(*[await producer.send(topic, value, key, headers=[("codec", argument.encode())]) for key, value in lines()])
+
+    async def consume(self):
+        from aiokafka import AIOKafkaConsumer
+
+        async with AIOKafkaConsumer(topic, group_id=argument, auto_offset_reset="earliest", **python_config()) as consumer:
+            while not stopping.is_set():
+                for records in (await consumer.getmany(timeout_ms=100)).values():
+                    for record in records:
+                        show(record.partition, record.key, record.value, record.headers)
+
+
+signal.signal(signal.SIGTERM, lambda *_: stopping.set())
+result = getattr({"confluent-kafka": Confluent, "kafka-python": KafkaPython, "aiokafka": Aiokafka}[library](), command)()
+if inspect.iscoroutine(result):
+    asyncio.run(result)

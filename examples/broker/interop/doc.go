@@ -1,0 +1,17 @@
+// Package interop runs the mainstream Kafka clients against the broker. Start it with run.sh.
+//
+// Each program under clients wraps a library in the same commands:
+//
+//	LIBRARY ADDR create  TOPIC PARTITIONS
+//	LIBRARY ADDR produce TOPIC CODEC
+//	LIBRARY ADDR consume TOPIC GROUP
+//	LIBRARY ADDR attempt TOPIC FEATURE
+//
+// produce sends each line of its input, "key:value", with the header codec=CODEC, and succeeds if all
+// were sent. An empty value is null. consume prints "partition key:value codec=CODEC" for each record,
+// with NULL for null, until it gets SIGTERM. Then it closes, which commits. attempt, which only some
+// have, uses a feature that the broker lacks.
+//
+// If CA_FILE is set, they log in over SASL_SSL with SCRAM-SHA-512, as SASL_USER with SASL_PASSWORD.
+// A new group starts at the earliest offset. Every other setting is the library's default.
+package interop

@@ -1,0 +1,182 @@
+package interop
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/examples/broker/internal/batch"
+	"github.com/sluice/sluice/examples/broker/internal/batch/batchtest"
+	"github.com/sluice/sluice/examples/broker/internal/clustertest"
+	"github.com/sluice/sluice/internal/testcert"
+)
+
+var oneNode, threeNodes = []int32{1}, []int32{1, 2, 3}
+
+func (s *session) create() { s.start("create", strconv.Itoa(partitions)).finish() }
+
+// roundTrip writes with each codec and reads it all in a group.
+func (s *session) roundTrip(codecs ...string) {
+	var records []string
+	for _, codec := range codecs {
+		records = append(records, s.produce(codec)...)
+	}
+	consumer := s.start("consume", s.name)
+	consumer.expect(records)
+	require.Empty(s.t, consumer.stop())
+}
+
+func TestProduceConsumeAndResume(t *testing.T) {
+	eachClient(t, false, func(t *testing.T, c client) {
+		node := startCluster(t, oneNode).Node(1)
+		s := c.at(t, node.Advertised)
+		s.create()
+		s.roundTrip(c.codecs...)
+
+		// A client that thinks the broker too old for a codec silently sends plain batches.
+		stored := map[string]bool{}
+		for partition := range int32(partitions) {
+			for b := batch.Batch(node.Stored(s.topic, partition)); len(b) > 0; b = b[b.Size():] {
+				asked := string(batchtest.Decode(t, b[:b.Size()])[0].Headers[0].Value)
+				stored[asked] = stored[asked] || asked == allCodecs[b.Codec()]
+			}
+		}
+		for _, codec := range c.codecs {
+			assert.True(t, stored[codec], "nothing is stored as %s", codec)
+		}
+
+		clustertest.Kill(node)
+		node.Start()
+		node.AwaitReady()
+		s.roundTrip("none") // and sees none of the earlier records
+	})
+}
+
+func TestTwoMembersRebalance(t *testing.T) {
+	eachClient(t, false, func(t *testing.T, c client) {
+		cluster := startCluster(t, oneNode)
+		s, observer := c.at(t, cluster.Node(1).Advertised), admin(t, cluster.Node(1).Advertised)
+		awaitShares := func(shares ...int) {
+			cluster.Await(func() error {
+				groups, err := observer.DescribeGroups(t.Context(), s.name)
+				var got []int
+				for _, m := range groups[s.name].Members {
+					if assigned, ok := m.Assigned.AsConsumer(); ok && len(assigned.Topics) == 1 {
+						got = append(got, len(assigned.Topics[0].Partitions))
+					}
+				}
+				if !slices.Equal(got, shares) {
+					return errors.Join(err, fmt.Errorf("the group is %s, and its members have %v partitions", groups[s.name].State, got))
+				}
+				return nil
+			})
+		}
+		s.create()
+		first := s.start("consume", s.name)
+		awaitShares(partitions)
+		second := s.start("consume", s.name)
+		awaitShares(partitions/2, partitions/2)
+
+		records, got := s.produce("none"), []string(nil)
+		readers := map[string]*process{}
+		for range records {
+			var line string
+			var reader *process
+			select {
+			case line = <-first.lines:
+				reader = first
+			case line = <-second.lines:
+				reader = second
+			}
+			require.NotEmpty(t, line, "a consumer ended early")
+			partition, record, _ := strings.Cut(line, " ")
+			require.True(t, readers[partition] == nil || readers[partition] == reader, "both members read partition %s", partition)
+			readers[partition], got = reader, append(got, record)
+		}
+		require.ElementsMatch(t, records, got)
+		require.Len(t, readers, partitions)
+
+		require.Empty(t, first.stop())
+		awaitShares(partitions)
+		second.expect(s.produce("none"))
+		require.Empty(t, second.stop())
+	})
+}
+
+func TestLogInOverTLS(t *testing.T) {
+	eachClient(t, false, func(t *testing.T, c client) {
+		ca, users := testcert.NewCA(t), filepath.Join(t.TempDir(), "users.properties")
+		require.NoError(t, os.WriteFile(users, []byte("app=secret\n"), 0o600))
+		addr := serve(t, "broker", "--data-dir", t.TempDir(), "--listen", "127.0.0.1:0", "--control-listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0",
+			"--override", "security.protocol=SASL_SSL", "--override", "ssl.keystore.location="+ca.Server(t).Keystore,
+			"--override", "sasl.enabled.mechanisms=SCRAM-SHA-512", "--override", "sasl.users.file="+users)
+		s := c.at(t, addr, "CA_FILE="+ca.CertFile, "SASL_USER=app", "SASL_PASSWORD=secret")
+		s.create()
+		s.roundTrip("gzip")
+	})
+}
+
+func TestThroughTheProxy(t *testing.T) {
+	eachClient(t, true, func(t *testing.T, c client) {
+		upstream := strings.Join(startCluster(t, threeNodes).Bootstrap(), ",")
+		s := c.at(t, serve(t, "proxy", "--listen", "127.0.0.1:0", "--upstream", upstream))
+		s.create()
+		s.roundTrip("zstd")
+		s.roundTrip("none")
+	})
+}
+
+// The broker that dies leads partitions of the topic and coordinates the group.
+func TestALeadersDeathLosesNothing(t *testing.T) {
+	eachClient(t, true, func(t *testing.T, c client) {
+		cluster := startCluster(t, threeNodes, "min.insync.replicas=2")
+		s := c.at(t, strings.Join(cluster.Bootstrap(), ","))
+		cluster.CreateTopic(s.topic, [][]int32{{1, 2, 3}, {2, 3, 1}, {3, 1, 2}})
+		producer, consumer := s.start("produce", "none"), s.start("consume", s.name)
+		consumer.expect(s.feed(producer, "none", 100))
+		coordinator := admin(t, cluster.Node(1).Advertised).FindGroupCoordinators(t.Context(), s.name)[s.name]
+		require.NoError(t, coordinator.Err)
+
+		records := s.feed(producer, "none", 2000)
+		clustertest.Kill(cluster.Node(coordinator.NodeID))
+		records = append(records, s.feed(producer, "none", 2000)...)
+		producer.finish()
+		missing := map[string]bool{}
+		for _, record := range records {
+			missing[record] = true
+		}
+		for len(missing) > 0 { // a producer that is not idempotent may repeat some
+			_, record, _ := strings.Cut(consumer.next(), " ")
+			delete(missing, record)
+		}
+		consumer.stop()
+	})
+}
+
+func TestUnsupportedFeaturesFailClearly(t *testing.T) {
+	features := map[string][]string{
+		"java":            {"transactions", "acls", "new-groups", "share-groups"},
+		"confluent-kafka": {"transactions", "new-groups"},
+	}
+	t.Parallel()
+	addr := startCluster(t, oneNode).Node(1).Advertised
+	for _, c := range clients {
+		for _, feature := range features[c.name] {
+			t.Run(c.name+"/"+feature, func(t *testing.T) {
+				p := c.at(t, addr).start("attempt", feature)
+				_, err := p.wait()
+				require.Error(t, err)
+				assert.Regexp(t, `(?i)unsupported|not supported|does not support`, p.errors.String())
+				assert.NotRegexp(t, `(?i)timed? ?out`, p.errors.String())
+			})
+		}
+	}
+}

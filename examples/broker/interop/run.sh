@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Installs the pinned clients and runs them against the broker. Arguments go to `go test`.
+# Needs Go, kcat, Python 3 with venv, Node.js with npm, Maven and a JDK (17 or later).
+set -euo pipefail
+cd "$(dirname "$0")"
+
+export INTEROP_TOOLS=${XDG_CACHE_HOME:-$HOME/.cache}/sluice/interop
+mkdir -p "$INTEROP_TOOLS"
+
+[ -x "$INTEROP_TOOLS/python/bin/pip" ] || python3 -m venv "$INTEROP_TOOLS/python"
+"$INTEROP_TOOLS/python/bin/pip" install --quiet --disable-pip-version-check -r clients/python/requirements.txt
+cp clients/node/package.json "$INTEROP_TOOLS"
+npm install --silent --prefix "$INTEROP_TOOLS" --no-package-lock --no-audit
+../../../bench/kafka/kafka.sh fetch
+javac -XDignore.symbol.file -nowarn -cp '../../../bench/kafka/target/lib/*' -proc:none -d "$INTEROP_TOOLS" clients/java/Client.java
+go build -o "$INTEROP_TOOLS/" ./clients/golang
+(cd ../.. && go build -o "$INTEROP_TOOLS/" ./broker ./proxy)
+
+exec go test -count=1 -parallel 4 -timeout 15m "$@" .
