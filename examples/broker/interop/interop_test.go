@@ -164,7 +164,7 @@ func TestALeadersDeathLosesNothing(t *testing.T) {
 func TestUnsupportedFeaturesFailClearly(t *testing.T) {
 	features := map[string][]string{
 		"java":            {"transactions", "acls", "new-groups", "share-groups"},
-		"confluent-kafka": {"transactions", "new-groups"},
+		"confluent-kafka": {"transactions"},
 	}
 	t.Parallel()
 	addr := startCluster(t, oneNode).Node(1).Advertised

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -18,11 +19,16 @@ const (
 	groupCoordinator = 0
 
 	firstBatchedFind = 4 // KIP-699
+
+	onlyGroups = "transactions and share groups are not supported by this broker"
 )
 
 var (
 	// The code is not COORDINATOR_NOT_AVAILABLE, which clients would retry for ever.
-	errOnlyGroups    = reject.With(kerr.UnsupportedVersion, "transactions and share groups are not supported by this broker")
+	errOnlyGroups = reject.With(kerr.UnsupportedVersion, onlyGroups)
+	// librdkafka retries every code but this one, and shows its user the message.
+	errOnlyGroupsForLibrdkafka = reject.With(kerr.TransactionalIDAuthorizationFailed, onlyGroups)
+
 	errNoCoordinator = reject.With(kerr.CoordinatorNotAvailable, "the group's partition of %s has no leader", group.OffsetsTopic)
 	errInternalTopic = reject.With(kerr.InvalidTopicException, "%s cannot be deleted or given more partitions, as groups would lose their offsets", group.OffsetsTopic)
 )
@@ -40,6 +46,8 @@ func findCoordinator(ctx context.Context, c *call, req *kmsg.FindCoordinatorRequ
 	refusal := errOnlyGroups
 	if req.CoordinatorType == groupCoordinator {
 		offsets, refusal = c.offsetsTopic(ctx)
+	} else if strings.Contains(c.software, "rdkafka") || strings.HasPrefix(c.software, "confluent-kafka") {
+		refusal = errOnlyGroupsForLibrdkafka
 	}
 	nodes, err := c.reachable(c.Member.Image(), false)
 	if err != nil {

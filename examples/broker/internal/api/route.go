@@ -34,10 +34,12 @@ type call struct {
 	*plane
 	listener  string
 	localAddr net.Addr
+	software  string
 }
 
 func (p *plane) newCall(c *handlers.Call) *call {
-	return &call{plane: p, listener: c.Conn().Listener(), localAddr: c.Conn().LocalAddr()}
+	software, _ := c.Conn().Software()
+	return &call{plane: p, listener: c.Conn().Listener(), localAddr: c.Conn().LocalAddr(), software: software}
 }
 
 func (c *call) inTurn(ctx context.Context, work func() error) error {

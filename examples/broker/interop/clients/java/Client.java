@@ -107,10 +107,10 @@ public class Client {
                 }
             }
             case "share-groups" -> {
-                try (var consumer = new KafkaShareConsumer<>(config, new StringDeserializer(), new StringDeserializer())) {
-                    consumer.subscribe(List.of(topic));
-                    consumer.poll(Duration.ofSeconds(30));
-                }
+                // It is left open, as closing would wait half a minute to leave a group that it never joined.
+                var consumer = new KafkaShareConsumer<>(config, new StringDeserializer(), new StringDeserializer());
+                consumer.subscribe(List.of(topic));
+                consumer.poll(Duration.ofSeconds(30));
             }
             default -> throw new IllegalArgumentException(feature);
         }

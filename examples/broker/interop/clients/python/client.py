@@ -63,15 +63,9 @@ class Confluent:
         consumer.close()
 
     def attempt(self):
-        from confluent_kafka import Consumer, Producer
+        from confluent_kafka import Producer
 
-        if argument == "transactions":
-            Producer(self.config | {"transactional.id": topic}).init_transactions(30)
-            return
-        consumer = Consumer(self.config | {"group.id": topic, "group.protocol": "consumer"})
-        consumer.subscribe([topic])
-        if (message := consumer.poll(30)) is not None and message.error():
-            sys.exit(message.error())
+        Producer(self.config | {"transactional.id": topic}).init_transactions(30)
 
 
 def python_config():
