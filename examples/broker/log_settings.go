@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/sluice/sluice/examples/broker/internal/topicconfig"
 	"github.com/sluice/sluice/planes/settings"
 )
@@ -13,6 +15,7 @@ import (
 const (
 	retentionCheckName = "log.retention.check.interval.ms"
 	cleanerBackoffName = "log.cleaner.backoff.ms"
+	openSegmentsName   = "log.max.open.segments"
 )
 
 // topicSettings pairs the broker's name for each default with the topic's.
@@ -51,6 +54,7 @@ func logSettings() []settings.Setting {
 	own := []settings.Setting{
 		{Name: retentionCheckName, Default: "300000", Check: between(1, math.MaxInt32)},
 		{Name: cleanerBackoffName, Default: "15000", Check: between(1, math.MaxInt32)},
+		{Name: openSegmentsName, Default: "4096", Check: between(1, math.MaxInt32)},
 	}
 	for name, topicName := range topicSettings {
 		check := func(value string) error { return topicconfig.Check(topicName, value) }
@@ -60,6 +64,16 @@ func logSettings() []settings.Setting {
 		own = append(own, settings.Setting{Name: period.name, Default: period.fallback, Check: between(period.least, period.most)})
 	}
 	return own
+}
+
+// openSegments leaves at least three quarters of the process's descriptors to connections.
+func openSegments(s *settings.Settings) int {
+	limit := int(number(s, openSegmentsName))
+	var process unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_NOFILE, &process) == nil {
+		limit = int(min(uint64(limit), uint64(process.Cur)/4)) //nolint:unconvert // the type differs between systems
+	}
+	return limit
 }
 
 // topicDefaults holds only the values that differ from the built-in ones.

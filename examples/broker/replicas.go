@@ -17,6 +17,7 @@ func (n *node) newReplicas(s *settings.Settings) *replica.Manager {
 			return n.peers.Load().replication.Dial(ctx, addr)
 		},
 		MaxLag: millis(s, maxLagName), FetchWait: millis(s, fetchWaitName),
+		RetentionCheck: millis(s, retentionCheckName), CleanerBackoff: millis(s, cleanerBackoffName), OpenSegments: openSegments(s),
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/snappy"
@@ -32,28 +33,37 @@ func (c Codec) String() string {
 	return [...]string{"none", "gzip", "snappy", "lz4", "zstd"}[c]
 }
 
-// compress appends plain to dst in c's format. Only the rare batch that must
-// be rebuilt comes here, so encoders are not pooled.
+type encoder interface {
+	io.WriteCloser
+	Reset(io.Writer)
+}
+
+// encoders are costly to build, and compaction may need one for every batch. Their options are valid.
+var encoders = [...]sync.Pool{
+	Gzip: {New: func() any { return gzip.NewWriter(nil) }},
+	LZ4: {New: func() any {
+		w := lz4.NewWriter(nil)
+		_ = w.Apply(lz4.BlockSizeOption(lz4.Block64Kb))
+		return w
+	}},
+	Zstd: {New: func() any {
+		w, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20))
+		return w
+	}},
+}
+
+// compress appends plain to dst in c's format.
 func (c Codec) compress(dst, plain []byte) ([]byte, error) {
-	out := bytes.NewBuffer(dst)
-	var encoder io.WriteCloser
 	switch c {
 	case None:
 		return append(dst, plain...), nil
 	case Snappy:
 		return append(dst, snappy.Encode(nil, plain)...), nil
-	case Gzip:
-		encoder = gzip.NewWriter(out)
-	case LZ4:
-		encoder = lz4.NewWriter(out)
-	default:
-		var err error
-		encoder, err = zstd.NewWriter(out, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20))
-		if err != nil {
-			return nil, err
-		}
 	}
-	_, err := encoder.Write(plain)
-	err = errors.Join(err, encoder.Close())
+	e, out := encoders[c].Get().(encoder), bytes.NewBuffer(dst)
+	defer encoders[c].Put(e)
+	e.Reset(out)
+	_, err := e.Write(plain)
+	err = errors.Join(err, e.Close())
 	return out.Bytes(), err
 }

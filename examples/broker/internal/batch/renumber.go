@@ -6,7 +6,7 @@ import (
 )
 
 // rebuildCost is charged for each rebuilt batch, however small: it is roughly
-// the memory that a new encoder allocates.
+// the memory that an encoder needs.
 const rebuildCost = 4 << 20
 
 // renumbered returns a copy of b whose offset deltas count up from 0. Some old
@@ -39,13 +39,7 @@ func (b Batch) renumbered(budget *Budget) (Batch, error) {
 		}
 		budget.Spend(rebuildCost)
 	}
-	rebuilt, err := b.Codec().compress(slices.Clone(b[:HeaderSize]), records)
-	if err != nil {
-		return nil, err
-	}
-	binary.BigEndian.PutUint32(rebuilt[lengthAt:], uint32(len(rebuilt)-leaderEpochAt))
-	Batch(rebuilt).updateChecksum()
-	return rebuilt, nil
+	return slices.Clone(b[:HeaderSize]).withRecords(records)
 }
 
 // inflate returns all of b's records, decompressed.

@@ -29,6 +29,14 @@ var lenient = batch.Rules{MaxBytes: 8 << 20, AllowZstd: true, Now: now, MaxBefor
 
 func ample() *batch.Budget { return new(batch.Budget(1 << 30)) }
 
+func firstAtOrAfter(b batch.Batch, target int64) (offset, timestamp int64, err error) {
+	err = b.Timestamps(ample(), func(o, ts int64) bool {
+		offset, timestamp = o, ts
+		return ts < target
+	})
+	return offset, timestamp, err
+}
+
 func anyRecord() *rapid.Generator[kmsg.Record] {
 	field := rapid.OneOf(
 		rapid.Just[[]byte](nil),
@@ -80,7 +88,7 @@ func TestValidBatchesKeepTheirRecords(t *testing.T) {
 
 		target := rapid.Int64Range(0, wantMax).Draw(t, "target")
 		first := slices.IndexFunc(records, func(r kmsg.Record) bool { return r.TimestampDelta64 >= target })
-		offset, timestamp, err := b.FirstAtOrAfter(target, ample())
+		offset, timestamp, err := firstAtOrAfter(b, target)
 		require.NoError(t, err)
 		require.EqualValues(t, 50+first, offset)
 		require.Equal(t, records[first].TimestampDelta64, timestamp)
@@ -186,7 +194,7 @@ func TestLogAppendTimeReplacesTheProducersTimestamps(t *testing.T) {
 	b, err := batch.Validate(batchtest.Plain(t, 5, "a", "b"), rules, ample())
 	require.NoError(t, err)
 	assert.EqualValues(t, now, batchtest.Decode(t, b)[1].Timestamp.UnixMilli())
-	offset, timestamp, err := b.FirstAtOrAfter(6, ample())
+	offset, timestamp, err := firstAtOrAfter(b, 6)
 	require.NoError(t, err)
 	assert.Equal(t, []int64{0, now}, []int64{offset, timestamp})
 }

@@ -1,18 +1,17 @@
 package commitlog
 
 import (
-	"encoding/json"
 	"errors"
 	"io/fs"
-	"os"
 	"slices"
 
 	"github.com/sluice/sluice/examples/broker/internal/batch"
+	"github.com/sluice/sluice/examples/broker/internal/durable"
 )
 
 // A history is what the headers of all the batches below End add up to. Since it
-// is derived from the log alone, it is the same on every replica, and no crash
-// can make the two disagree.
+// is derived from the log alone, no crash can make the two disagree. One that is
+// rebuilt knows nothing of deleted segments.
 type history struct {
 	End       int64     `json:"end"`
 	Epochs    epochs    `json:"epochs"`
@@ -32,10 +31,7 @@ func (h *history) add(header batch.Batch) {
 	}
 }
 
-func (h *history) encode() []byte {
-	data, _ := json.Marshal(h) // it holds only numbers
-	return data
-}
+func (h *history) encode() []byte { return durable.Encode(h) }
 
 // restoreHistory starts from the newest usable .history file and reads the headers after it.
 func restoreHistory(segments []*segment) (history, error) {
@@ -61,11 +57,11 @@ func restoreHistory(segments []*segment) (history, error) {
 }
 
 func (s *segment) savedHistory() (h history, ok bool, err error) {
-	data, err := os.ReadFile(s.path(historySuffix))
+	h, err = durable.ReadJSON[history](s.path(historySuffix))
 	if errors.Is(err, fs.ErrNotExist) {
 		return h, false, nil
 	}
-	if err == nil && json.Unmarshal(data, &h) == nil && s.base <= h.End && h.End <= s.contents.end && h.Producers.wellFormed() {
+	if err == nil && s.base <= h.End && h.End <= s.contents.end && h.Producers.wellFormed() {
 		return h, true, nil
 	}
 	// Left in place, it could be believed once the log has grown past it again.
@@ -78,7 +74,7 @@ func (h *history) replay(s *segment) error {
 	}
 	defer s.unpin()
 	v := view{s.contents, s}
-	_, err := v.findFrom(int32(max(h.End-s.base, 0)), func(header batch.Batch) bool {
+	_, err := v.findFrom(h.End, func(header batch.Batch) bool {
 		if header.BaseOffset() >= h.End {
 			h.add(header)
 		}

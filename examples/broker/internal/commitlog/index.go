@@ -44,15 +44,6 @@ func (x offsetIndex) floor(offset int32) offsetEntry {
 	return x.at(sort.Search(x.len(), func(i int) bool { return x.at(i).lastOffset > offset }) - 1)
 }
 
-func (x offsetIndex) wellFormed() bool {
-	for i := range x.len() {
-		if e, before := x.at(i), x.at(i-1); e.lastOffset <= before.lastOffset || e.position <= before.position {
-			return false
-		}
-	}
-	return len(x)%offsetEntryBytes == 0
-}
-
 // A timeIndex is the bytes of a .timeindex file.
 type timeIndex []byte
 
@@ -98,15 +89,6 @@ func (x timeIndex) ceiling(timestamp int64) (timeEntry, bool) {
 // through returns the entries that end at or before offset.
 func (x timeIndex) through(offset int32) timeIndex {
 	return x[:timeEntryBytes*sort.Search(x.len(), func(i int) bool { return x.at(i).lastOffset > offset })]
-}
-
-func (x timeIndex) wellFormed() bool {
-	for i := range x.len() {
-		if e, before := x.at(i), x.at(i-1); e.timestamp <= before.timestamp || e.lastOffset < before.lastOffset {
-			return false
-		}
-	}
-	return len(x)%timeEntryBytes == 0
 }
 
 // withMapped lends use the contents of a file. A binary search touches only a

@@ -27,7 +27,7 @@ import (
 func TestMain(m *testing.M) { seeded.Main(m) }
 
 func rollingAt(segmentBytes int32) Config {
-	return Config{SegmentBytes: segmentBytes, SegmentMillis: math.MaxInt64, Logger: slog.New(slog.DiscardHandler)}
+	return Config{SegmentBytes: segmentBytes, SegmentMillis: math.MaxInt64, Files: NewFiles(100), Logger: slog.New(slog.DiscardHandler)}
 }
 
 func mustOpen(t require.TestingT, dir string, config Config, clean bool) *Log {
@@ -45,8 +45,7 @@ func newLog(t testing.TB, config Config) *Log {
 // abandon leaves the files as the death of the process would.
 func abandon(l *Log) {
 	l.sealer.Wait()
-	l.stopWriting()
-	l.refusal = ErrClosed
+	l.Abandon()
 }
 
 func mustAppend(t require.TestingT, l *Log, b batch.Batch) int64 {
@@ -171,7 +170,9 @@ func TestLogAgreesWithAModel(t *testing.T) {
 			},
 			"": func(t *rapid.T) {
 				require.Equal(t, Bounds{End: int64(len(holders))}, l.Bounds())
-				require.Equal(t, slices.Max(append([]int64{-1}, timestamps...)), l.MaxTimestamp())
+				largest, err := l.MaxTimestamp(math.MaxInt64, new(batch.Budget))
+				require.NoError(t, err)
+				require.Equal(t, slices.Max(append([]int64{-1}, timestamps...)), largest)
 				requireHistory(t, l, holders, epoch)
 			},
 		})

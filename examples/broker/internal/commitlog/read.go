@@ -1,6 +1,7 @@
 package commitlog
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -15,7 +16,7 @@ import (
 
 // A Slice is a range of a segment file that starts at a batch, ready for
 // sendfile. As in Kafka, its last batch may be cut short. File is nil if
-// Length is 0; otherwise it stays open until Release.
+// Length is 0; otherwise it stays open, and the range unchanged, until Release.
 type Slice struct {
 	File             *os.File
 	Position, Length int64
@@ -33,48 +34,65 @@ func (s Slice) Release() {
 	}
 }
 
-// Read returns up to maxBytes, starting at the batch that holds offset. If that
-// batch alone is larger, it is returned whole when atLeastOne is set, and
-// otherwise the slice is empty. Bounds is set even with an error.
+// Read returns up to maxBytes, starting at the first batch that ends at or after offset. Unless
+// atLeastOne is set, the slice is empty if that batch alone is larger or too many files are open.
+// Bounds is set even with an error.
 func (l *Log) Read(offset, maxBytes int64, atLeastOne bool) (Slice, error) {
-	return l.ReadBelow(math.MaxInt64, offset, maxBytes, atLeastOne)
+	return l.read(query{limit: math.MaxInt64, offset: offset, maxBytes: maxBytes, atLeastOne: atLeastOne})
 }
 
-// ReadBelow is Read for a log that seems to stop before the batch that holds
-// limit. An offset between there and the real end gives an empty slice.
+// ReadBelow is Read for a consumer, to whom the log seems to stop before the batch that holds
+// limit. An offset between there and the real end gives an empty slice. It starts at a batch
+// that has records, if there is one, since some clients never get past a reply with none.
 func (l *Log) ReadBelow(limit, offset, maxBytes int64, atLeastOne bool) (Slice, error) {
-	v, bounds := l.viewAt(offset)
-	slice := Slice{Bounds: bounds}
-	if offset < bounds.Start || offset > bounds.End {
-		return slice, reject.With(kerr.OffsetOutOfRange, "offset %d is outside %d to %d", offset, bounds.Start, bounds.End)
+	return l.read(query{limit: limit, offset: offset, maxBytes: maxBytes, atLeastOne: atLeastOne, skipEmpty: true})
+}
+
+type query struct {
+	limit, offset, maxBytes int64
+	atLeastOne, skipEmpty   bool
+}
+
+func (l *Log) read(q query) (Slice, error) {
+	if bounds := l.Bounds(); q.offset >= q.limit && q.offset >= bounds.Start && q.offset <= bounds.End || q.offset == bounds.End {
+		return Slice{Bounds: bounds}, nil // most partitions of most fetches
 	}
-	limit = min(limit, bounds.End)
-	slice.More = offset < limit
-	if !slice.More || maxBytes < batch.HeaderSize && !atLeastOne {
+	l.namesMu.RLock()
+	defer l.namesMu.RUnlock()
+	for {
+		v, bounds := l.viewAt(q.offset)
+		slice := Slice{Bounds: bounds}
+		if q.offset < bounds.Start || q.offset > bounds.End {
+			return slice, reject.With(kerr.OffsetOutOfRange, "offset %d is outside %d to %d", q.offset, bounds.Start, bounds.End)
+		}
+		q.limit = min(q.limit, bounds.End)
+		slice.More = q.offset < q.limit
+		if !slice.More || !q.atLeastOne && (q.maxBytes < batch.HeaderSize || !l.config.Files.admits(v.segment)) {
+			return slice, nil
+		}
+		if err := v.segment.pin(); err != nil {
+			return slice, err
+		}
+		first, err := v.findFirst(q)
+		if err == nil && q.skipEmpty && first.Empty && first.End < q.limit {
+			v.segment.unpin()
+			q.offset = first.End
+			continue
+		}
+		if err == nil {
+			err = v.measure(&slice, first, q)
+		}
+		if err != nil || slice.Length == 0 {
+			v.segment.unpin()
+			return Slice{Bounds: bounds, More: slice.More}, err
+		}
+		slice.File, slice.pinned = v.segment.file, v.segment
 		return slice, nil
 	}
-	if err := v.segment.pin(); err != nil {
-		return slice, err
-	}
-	first, err := v.findOffset(offset)
-	stop := extent{position: v.size}
-	if err == nil && limit < v.end {
-		stop, err = v.findOffset(limit)
-	}
-	slice.More = first.position < stop.position
-	if err != nil || !slice.More || first.size > maxBytes && !atLeastOne {
-		v.segment.unpin()
-		return slice, err
-	}
-	slice.File, slice.pinned = v.segment.file, v.segment
-	slice.Position = first.position
-	slice.Length = min(max(maxBytes, first.size), stop.position-first.position)
-	slice.More = slice.Position+slice.Length < stop.position || v.end < limit
-	return slice, nil
 }
 
-// A view is a segment as it was at one moment. It is used with no lock held,
-// and with the segment pinned.
+// A view is a segment as it was at one moment. It is used with the segment pinned, and with no
+// lock held but a share of namesMu.
 type view struct {
 	contents
 	segment *segment
@@ -88,11 +106,59 @@ func (l *Log) viewAt(offset int64) (view, Bounds) {
 	return view{s.contents, s}, l.bounds()
 }
 
+func (v *view) findFirst(q query) (extent, error) {
+	first, err := v.findOffset(q.offset)
+	if err != nil || !q.skipEmpty || !first.Empty {
+		return first, err
+	}
+	return v.findFrom(q.offset, func(header batch.Batch) bool {
+		return header.LastOffset() >= q.offset && (header.Count() > 0 || header.LastOffset()+1 >= min(v.end, q.limit))
+	})
+}
+
+// measure sets the slice's range, which starts at first and stops short of any damage.
+func (v *view) measure(slice *Slice, first extent, q query) error {
+	stop := v.size
+	if q.limit < v.end {
+		found, err := v.findOffset(q.limit)
+		if stop, err = upToDamage(found.Position, err); err != nil {
+			return err
+		}
+	}
+	if slice.More = first.Position < stop; !slice.More || first.Size > q.maxBytes && !q.atLeastOne {
+		return nil
+	}
+	end := first.Position + min(max(q.maxBytes, first.Size), stop-first.Position)
+	end, err := upToDamage(end, v.vouch(first.Position, end))
+	slice.Position, slice.Length = first.Position, end-first.Position
+	slice.More = end < stop || v.end < q.limit
+	return err
+}
+
+func upToDamage(position int64, err error) (int64, error) {
+	if damage, ok := errors.AsType[*damageError](err); ok {
+		return damage.position, nil
+	}
+	return position, err
+}
+
+// findOffset returns the first batch that ends at or after offset.
 func (v *view) findOffset(offset int64) (extent, error) {
-	if offset >= v.lastBase {
+	if offset >= v.last.Base && v.last.Position >= v.segment.audit.size {
 		return v.last, nil
 	}
-	return v.findFrom(int32(offset-v.base), func(header batch.Batch) bool { return header.LastOffset() >= offset })
+	return v.findFrom(offset, func(header batch.Batch) bool { return header.LastOffset() >= offset })
+}
+
+// relative is an offset as the indexes hold it.
+func (v *view) relative(offset int64) int32 { return int32(min(max(offset-v.base, -1), math.MaxInt32)) }
+
+func (v *view) withOffsets(use func(offsetIndex)) error {
+	if !v.indexesOnDisk {
+		use(v.offsets)
+		return nil
+	}
+	return withMapped(v.segment.path(offsetIndexSuffix), func(index []byte) { use(index) })
 }
 
 // A headerWindow holds the headers of all the batches between two index entries.
@@ -100,20 +166,20 @@ type headerWindow [indexInterval + batch.HeaderSize]byte
 
 var headerWindows = sync.Pool{New: func() any { return new(headerWindow) }}
 
-// findFrom returns the first batch that matches, starting at the last index
-// entry at or before a relative offset.
-func (v *view) findFrom(offset int32, matches func(header batch.Batch) bool) (extent, error) {
-	position := v.offsets.floor(offset).position
-	if v.indexesOnDisk {
-		search := func(index []byte) { position = offsetIndex(index).floor(offset).position }
-		if err := withMapped(v.segment.path(offsetIndexSuffix), search); err != nil {
-			return extent{}, err
-		}
+// findFrom returns the first batch that matches, starting at the last index entry at or before
+// offset. One of them must.
+func (v *view) findFrom(offset int64, matches func(header batch.Batch) bool) (extent, error) {
+	var position int64
+	if err := v.withOffsets(func(x offsetIndex) { position = x.floor(v.relative(offset)).position }); err != nil {
+		return extent{}, err
 	}
 	window := headerWindows.Get().(*headerWindow)
 	defer headerWindows.Put(window)
 	var ahead batch.Batch // the file from position on
 	for position+batch.HeaderSize <= v.size {
+		if err := v.vouch(position, position+1); err != nil {
+			return extent{}, err
+		}
 		if len(ahead) < batch.HeaderSize {
 			ahead = window[:min(int64(len(window)), v.size-position)]
 			if _, err := v.segment.file.ReadAt(ahead, position); err != nil {
@@ -125,14 +191,10 @@ func (v *view) findFrom(offset int32, matches func(header batch.Batch) bool) (ex
 			break
 		}
 		if matches(ahead) {
-			return extent{position: position, size: size}, nil
+			return extentOf(ahead, position), nil
 		}
 		position += size
 		ahead = ahead[min(size, int64(len(ahead))):]
 	}
 	return extent{}, v.damagedAt(position)
-}
-
-func (v *view) damagedAt(position int64) error {
-	return fmt.Errorf("%s is damaged at byte %d", v.segment.file.Name(), position)
 }

@@ -2,11 +2,12 @@ package commitlog
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
 	"io"
 	"io/fs"
+	"math"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,78 +16,91 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/durable"
 )
 
+// asideSuffix marks a segment that followed damage. The broker never reads or deletes one.
+const asideSuffix = ".log.aside"
+
 // Open loads the log in dir. A missing directory is an empty log, and is made
 // by the first append.
 //
-// Every batch that no index file vouches for is checked, and so is the whole
+// Every batch that no seal vouches for is checked, and so is the whole
 // last segment unless cleanShutdown says that Close succeeded. The log is cut
 // at the first batch that is torn, corrupt or out of sequence.
-func Open(dir string, config Config, cleanShutdown bool) (*Log, error) {
-	segments, err := listSegments(dir)
-	if err != nil {
+func Open(dir string, config Config, cleanShutdown bool) (_ *Log, err error) {
+	l := &Log{dir: dir, config: config}
+	l.SetLimits(config.SegmentBytes, config.SegmentMillis)
+	if l.checkpoint, err = readCheckpoint(dir); err != nil {
 		return nil, err
 	}
-	if len(segments) == 0 {
-		return assemble(dir, config, []*segment{newSegment(dir, 0)}), nil
-	}
-	for i, s := range segments {
-		later := segments[i+1:]
-		excess, err := s.load(cleanShutdown || len(later) > 0)
-		if err != nil {
-			return nil, err
-		}
-		if len(later) > 0 && later[0].base == s.contents.end && excess == 0 {
-			if err := s.seal(); err != nil {
-				return nil, err
-			}
-			s.contents.dropIndexes()
-			continue
-		}
-		if excess > 0 || len(later) > 0 {
-			config.Logger.Warn("cutting the log after its last good batch", "segment", s.path(logSuffix),
-				"end_offset", s.contents.end, "bytes_cut", excess, "later_segments_deleted", len(later))
-			if err := s.cut(later); err != nil {
-				return nil, err
-			}
-		}
-		segments = slices.Clip(segments[:i+1])
-		break
-	}
-	l := assemble(dir, config, segments)
-	if l.history, err = restoreHistory(segments); err != nil {
+	if l.segments, err = l.loadSegments(cleanShutdown); err != nil {
 		return nil, err
 	}
-	l.synced.Store(l.active().base)
-	if !l.active().dirty {
-		l.synced.Store(l.active().contents.end)
+	if len(l.segments) == 0 {
+		l.segments = []*segment{l.newSegment(l.checkpoint.Start)}
+	}
+	s := l.active()
+	if s.contents.end < l.checkpoint.Start { // records that were never flushed had been deleted
+		return l, l.RestartAt(l.checkpoint.Start)
+	}
+	if err := l.amend(func(c *checkpoint) { c.limitTo(s.contents.end) }); err != nil {
+		return nil, err
+	}
+	if l.history, err = restoreHistory(l.segments); err != nil {
+		return nil, err
+	}
+	if l.synced.Store(s.base); !s.dirty {
+		l.synced.Store(s.contents.end)
 	}
 	return l, nil
 }
 
-func assemble(dir string, config Config, segments []*segment) *Log {
-	l := &Log{dir: dir, config: config, segments: segments}
-	l.SetLimits(config.SegmentBytes, config.SegmentMillis)
-	return l
+func (l *Log) loadSegments(cleanShutdown bool) (loaded []*segment, err error) {
+	later, err := l.listSegments()
+	for err == nil && len(later) > 0 {
+		s := later[0]
+		loaded, later = append(loaded, s), later[1:]
+		var excess int64
+		if excess, err = s.load(cleanShutdown || len(later) > 0, l.checkpoint.GapsBelow); err != nil {
+			break
+		}
+		next := slices.IndexFunc(later, func(o *segment) bool { return o.base == s.contents.end })
+		if len(later) > 0 && (next < 0 || next > 0 && s.contents.end > l.checkpoint.GapsBelow) {
+			return loaded, l.cutAfter(s, excess, later)
+		}
+		if excess > 0 {
+			err = l.cutAfter(s, excess, nil)
+		}
+		if len(later) == 0 {
+			break
+		}
+		for _, merged := range later[:next] { // compaction was stopped before it had deleted them
+			err = errors.Join(err, merged.removeFiles(segmentSuffixes...))
+		}
+		later, err = later[next:], errors.Join(err, s.seal())
+		s.contents.dropIndexes()
+	}
+	return loaded, err
 }
 
 // listSegments returns them in offset order, which zero padding makes name order.
-func listSegments(dir string) ([]*segment, error) {
-	entries, err := os.ReadDir(dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
+func (l *Log) listSegments() (segments []*segment, err error) {
+	entries, err := os.ReadDir(l.dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
 	}
-	var segments []*segment
 	for _, entry := range entries {
 		digits, isLog := strings.CutSuffix(entry.Name(), logSuffix)
 		if base, err := strconv.ParseUint(digits, 10, 63); isLog && len(digits) == 20 && err == nil {
-			segments = append(segments, newSegment(dir, int64(base)))
+			segments = append(segments, l.newSegment(int64(base)))
+		}
+		if entry.Name() == compactingName || entry.Name() == truncatingName {
+			err = errors.Join(err, os.Remove(filepath.Join(l.dir, entry.Name())))
 		}
 	}
-	return segments, nil
+	return segments, err
 }
 
 // load fills in s.contents and returns how many bytes follow the last good batch.
-func (s *segment) load(trustIndexes bool) (excess int64, err error) {
+func (s *segment) load(trustSeal bool, gapsBelow int64) (excess int64, err error) {
 	if err := s.pin(); err != nil {
 		return 0, err
 	}
@@ -95,95 +109,51 @@ func (s *segment) load(trustIndexes bool) (excess int64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	// An index that cannot be read is rebuilt, like one that is wrong.
-	offsets, offsetsErr := os.ReadFile(s.path(offsetIndexSuffix))
-	times, timesErr := os.ReadFile(s.path(timeIndexSuffix))
-	indexed := offsetsErr == nil && timesErr == nil
-	if trustIndexes && indexed {
-		s.resume(offsets, times)
+	sealed, ok := s.readSeal()
+	if ok && trustSeal && sealed.size <= info.Size() {
+		s.contents, s.audit.size = sealed, sealed.size
 	}
-	resumedAt := s.contents.size
-	if err := s.scan(info.Size()); err != nil {
+	// No segment is larger, and the index could not point beyond.
+	if err := s.scan(min(info.Size(), math.MaxInt32), gapsBelow); err != nil {
 		return 0, err
 	}
-	if resumedAt > 0 && s.contents.size == resumedAt { // the index led to no good batch
-		s.contents = emptyContents(s.base)
-		if err := s.scan(info.Size()); err != nil {
-			return 0, err
-		}
-	}
-	s.dirty = !indexed || !trustIndexes ||
-		!bytes.Equal(offsets, s.contents.offsets) || !bytes.Equal(times, s.contents.closedTimeIndex())
-	if !bytes.HasPrefix(s.contents.offsets, offsets) {
+	s.dirty = s.contents.size > s.audit.size
+	if !ok || sealed.size > s.contents.size {
 		// Left in place, it could come to vouch for batches that were never flushed.
-		if err := s.removeFiles(offsetIndexSuffix); err != nil {
+		if err := s.removeFiles(sealSuffix); err != nil {
 			return 0, err
 		}
 	}
 	return info.Size() - s.contents.size, nil
 }
 
-// resume sets s.contents to what they were just before the last indexed batch,
-// provided that the indexes agree with the file.
-func (s *segment) resume(offsets offsetIndex, times timeIndex) {
-	if offsets.len() == 0 || !offsets.wellFormed() || !times.wellFormed() {
-		return
-	}
-	entry := offsets.last()
-	times = slices.Clip(times.through(entry.lastOffset))
-	first, indexed := s.headerAt(0), s.headerAt(entry.position)
-	if first == nil || indexed == nil || indexed.LastOffset() != s.base+int64(entry.lastOffset) ||
-		times.last().timestamp < indexed.MaxTimestamp() {
-		return
-	}
-	s.contents = contents{
-		base: s.base, end: indexed.BaseOffset(), size: entry.position,
-		firstTimestamp: first.MaxTimestamp(), newest: times.last(),
-		offsets: slices.Clip(offsets), times: times,
-	}
-}
-
-// headerAt returns nil if it cannot read one. A real IO error comes up again in scan.
-func (s *segment) headerAt(position int64) batch.Batch {
-	header := make(batch.Batch, batch.HeaderSize)
-	if _, err := s.file.ReadAt(header, position); err != nil {
-		return nil
-	}
-	return header
-}
-
 // scan adds batches to s.contents until one is bad or the file ends. A failed
 // read is an error and not a bad batch: it is no reason to cut anything.
-func (s *segment) scan(fileSize int64) error {
+func (s *segment) scan(fileSize, gapsBelow int64) error {
 	c := &s.contents
-	r := bufio.NewReaderSize(io.NewSectionReader(s.file, c.size, fileSize-c.size), int(min(fileSize-c.size, 256<<10)))
-	var b batch.Batch
-	for fileSize-c.size >= batch.HeaderSize {
-		header, err := r.Peek(batch.HeaderSize)
-		if err != nil {
+	r := scanBuffers.Get().(*bufio.Reader)
+	defer scanBuffers.Put(r)
+	defer r.Reset(nil)
+	r.Reset(io.NewSectionReader(s.file, c.size, fileSize-c.size))
+	var buffer [batch.HeaderSize]byte
+	// An epoch that falls is what a power cut can leave of batches that had been truncated.
+	for header, epoch := batch.Batch(buffer[:]), int32(0); ; epoch = header.LeaderEpoch() {
+		intact, err := batch.Check(r, fileSize-c.size, &buffer)
+		if !intact || !follows(header, c.base, c.end, gapsBelow) || header.LeaderEpoch() < epoch {
 			return err
 		}
-		size := batch.Batch(header).Size()
-		if size < batch.HeaderSize || size > fileSize-c.size || batch.Batch(header).BaseOffset() != c.end {
-			break
-		}
-		b = slices.Grow(b[:0], int(size))[:size]
-		if _, err := io.ReadFull(r, b); err != nil {
-			return err
-		}
-		if !b.Intact() {
-			break
-		}
-		c.add(b)
+		c.add(header)
 	}
-	return nil
 }
 
-// cut makes the last good batch of s the end of the log. Later segments go
-// first, newest first, so a crash part-way leaves a log that is cut the same way.
-func (s *segment) cut(later []*segment) error {
+// cutAfter makes the last good batch of s the end of the log. Later segments go first, newest
+// first, so a crash part-way leaves a log that is cut the same way. They may be the only copy of
+// records that are whole, so they are set aside and not deleted.
+func (l *Log) cutAfter(s *segment, excess int64, later []*segment) error {
+	l.config.Logger.Warn("cutting the log after its last good batch", "segment", s.path(logSuffix),
+		"end_offset", s.contents.end, "bytes_cut", excess, "later_segments_set_aside", len(later))
 	for _, doomed := range slices.Backward(later) {
-		if err := doomed.removeFiles(historySuffix, offsetIndexSuffix, timeIndexSuffix, logSuffix); err != nil {
+		if err := doomed.setAside(); err != nil {
 			return err
 		}
 	}
@@ -194,11 +164,12 @@ func (s *segment) cut(later []*segment) error {
 	return s.seal()
 }
 
-func (s *segment) removeFiles(suffixes ...string) error {
-	for _, suffix := range suffixes {
-		if err := os.Remove(s.path(suffix)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
+func (s *segment) setAside() error {
+	if _, err := s.unlink(segmentSuffixes[:len(segmentSuffixes)-1]...); err != nil {
+		return err
+	}
+	if err := os.Rename(s.path(logSuffix), s.path(asideSuffix)); err != nil {
+		return err
 	}
 	return durable.Sync(s.dir)
 }

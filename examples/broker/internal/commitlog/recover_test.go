@@ -55,7 +55,7 @@ func TestRecoveryKeepsExactlyTheBatchesBeforeTheDamage(t *testing.T) {
 			require.NoError(t, os.Truncate(s.path(logSuffix), int64(at)))
 		} else {
 			rewrite(t, s.path(logSuffix), func(data []byte) []byte { data[at] ^= 0x40; return data })
-			require.NoError(t, s.removeFiles(offsetIndexSuffix)) // as if it had never been flushed
+			require.NoError(t, s.removeFiles(sealSuffix)) // as if it had never been flushed
 		}
 
 		l = mustOpen(t, dir, config, false)

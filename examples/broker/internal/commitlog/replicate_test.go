@@ -3,6 +3,7 @@ package commitlog
 import (
 	"math"
 	"os"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -78,13 +79,13 @@ func TestReplicateTakesOnlyTheNextIntactBatch(t *testing.T) {
 	l := newLog(t, rollingAt(10)) // the leader has already applied the limits
 	b := batchtest.Plain(t, 0, "a")
 	b.Assign(0, 3)
-	require.NoError(t, l.Replicate(b))
-	require.ErrorContains(t, l.Replicate(b), "cannot follow")
+	require.NoError(t, l.Replicate(b, 3, 0))
+	require.ErrorContains(t, l.Replicate(b, 3, 0), "cannot follow")
 	b.Assign(1, 2)
-	require.ErrorContains(t, l.Replicate(b), "cannot follow")
+	require.ErrorContains(t, l.Replicate(b, 3, 0), "cannot follow")
 	b.Assign(1, 3)
 	b[len(b)-2]++
-	require.ErrorContains(t, l.Replicate(b), "CRC")
+	require.ErrorContains(t, l.Replicate(b, 3, 0), "CRC")
 	assert.Equal(t, EpochEnd{Epoch: 3, End: 1}, l.Tip())
 }
 
@@ -105,11 +106,18 @@ func TestSyncCoversWhatWasAppendedAndNoMore(t *testing.T) {
 func TestAFailedSyncIsFinal(t *testing.T) {
 	l := mustOpen(t, t.TempDir(), rollingAt(1<<20), false)
 	values := fill(t, l, 2)
-	require.NoError(t, l.active().file.Close())
+	onSync(t, func(*os.File) error { return syscall.EIO })
 	require.ErrorContains(t, l.Sync(), "a sync failed")
 	_, err := l.Append(batchtest.Plain(t, 0, "x"), 7)
 	require.ErrorContains(t, err, "a sync failed")
 	assert.Zero(t, l.Synced())
 	require.Error(t, l.Close())
 	assert.Equal(t, values, readAll(t, mustOpen(t, l.dir, l.config, false)))
+}
+
+// onSync stands in for the disk until the test ends.
+func onSync(t *testing.T, disk func(*os.File) error) {
+	usual := fsync
+	fsync = disk
+	t.Cleanup(func() { fsync = usual })
 }

@@ -1,13 +1,15 @@
 package commitlog
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
 	"github.com/sluice/sluice/examples/broker/internal/durable"
 )
 
@@ -16,40 +18,52 @@ const (
 	offsetIndexSuffix = ".index"
 	timeIndexSuffix   = ".timeindex"
 	historySuffix     = ".history"
+	sealSuffix        = ".seal"
 )
+
+// segmentSuffixes is in the order of deletion: a crash must not leave a file without its .log.
+var segmentSuffixes = []string{sealSuffix, historySuffix, offsetIndexSuffix, timeIndexSuffix, logSuffix}
 
 // A segment is one .log file and its indexes. The file is open only while it
 // is pinned, so old segments cost no descriptors.
 type segment struct {
 	dir      string
+	files    *Files
 	base     int64
 	opened   time.Time
 	contents contents // changed under Log.mu; readers work from a copy
-	dirty    bool     // the files on disk are behind contents
-	history  []byte   // the log's history at the segment's end, for seal to write
+	dirty    bool     // no seal covers all the contents
+	history  []byte   // the log's history at the segment's end, to be written with the seal
+	audit    audit
+
+	kept    atomic.Bool // by files
+	retired atomic.Bool // it has left its log, and its name may be another file's
 
 	pinMu sync.Mutex
 	pins  int
 	file  *os.File // may be read without pinMu by whoever holds a pin
 }
 
-func newSegment(dir string, base int64) *segment {
-	return &segment{dir: dir, base: base, opened: time.Now(), contents: emptyContents(base)}
+func (l *Log) newSegment(base int64) *segment {
+	return &segment{dir: l.dir, files: l.config.Files, base: base, opened: time.Now(), contents: emptyContents(base)}
 }
 
 func (s *segment) path(suffix string) string {
 	return filepath.Join(s.dir, fmt.Sprintf("%020d%s", s.base, suffix))
 }
 
-// create pins the segment, making its directory and file if they are missing.
+// create pins the segment, making its directory and file if it is empty.
 func (s *segment) create() error {
+	if s.contents.size > 0 {
+		return s.pin()
+	}
 	if err := os.MkdirAll(s.dir, 0o755); err != nil {
 		return err
 	}
 	return s.pinWith(os.O_CREATE)
 }
 
-// pin keeps s.file open until unpin.
+// pin keeps s.file open, and its bytes readable, until unpin.
 func (s *segment) pin() error { return s.pinWith(0) }
 
 func (s *segment) pinWith(flag int) (err error) {
@@ -59,94 +73,56 @@ func (s *segment) pinWith(flag int) (err error) {
 		if s.file, err = os.OpenFile(s.path(logSuffix), os.O_RDWR|flag, 0o644); err != nil {
 			return err
 		}
+		s.files.open.Add(1)
 	}
 	s.pins++
 	return nil
 }
 
+// unpin ignores an error from Close, since it is an fsync that reports a lost write.
 func (s *segment) unpin() {
 	s.pinMu.Lock()
 	defer s.pinMu.Unlock()
-	if s.pins--; s.pins == 0 {
-		_ = s.file.Close() // seal's fsync is what reports a lost write
-		s.file = nil
+	if s.pins--; s.pins > 0 {
+		return
 	}
+	if s.retired.Load() {
+		go s.file.Close() // this frees a deleted file's blocks, which is too slow for a network thread
+	} else {
+		_ = s.file.Close()
+	}
+	s.file = nil
+	s.files.open.Add(-1)
 }
 
-// seal flushes the batches and only then writes the indexes. An index file
-// therefore vouches for the log up to its last entry, and recovery starts there.
-func (s *segment) seal() error {
-	history := s.history
-	if s.history = nil; !s.dirty && history == nil {
-		return nil
-	}
-	if err := durable.Sync(s.path(logSuffix)); err != nil {
-		return err
-	}
-	if s.base == 0 {
-		if err := syncParents(s.dir); err != nil {
-			return err
+func (s *segment) pinned() bool {
+	s.pinMu.Lock()
+	defer s.pinMu.Unlock()
+	return s.pins > 0
+}
+
+// retire follows the segment's removal from its log. Those who have pinned it can still read it.
+func (s *segment) retire() {
+	s.retired.Store(true)
+	s.files.forget(s)
+}
+
+// unlink reports whether any of the files was there.
+func (s *segment) unlink(suffixes ...string) (found bool, err error) {
+	for _, suffix := range suffixes {
+		if err := os.Remove(s.path(suffix)); err == nil {
+			found = true
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return found, err
 		}
 	}
-	if history != nil {
-		// It needs no sync: a torn or missing one is rebuilt from the batches.
-		if err := os.WriteFile(s.path(historySuffix), history, 0o644); err != nil {
-			return err
-		}
-	}
-	if err := durable.WriteFile(s.path(timeIndexSuffix), s.contents.closedTimeIndex()); err != nil {
+	return found, nil
+}
+
+// removeFiles is unlink that survives a power cut.
+func (s *segment) removeFiles(suffixes ...string) error {
+	if found, err := s.unlink(suffixes...); !found || err != nil {
 		return err
 	}
-	return durable.WriteFile(s.path(offsetIndexSuffix), s.contents.offsets)
+	return durable.Sync(s.dir)
 }
-
-// indexInterval is Kafka's index.interval.bytes.
-const indexInterval = 4096
-
-// contents describes the batches in a segment. A copy stays true of the prefix
-// it was taken from, because files and indexes only grow.
-type contents struct {
-	base, end int64 // offsets; end is one past the last
-	size      int64
-	last      extent // the newest batch, which is what most readers want
-	lastBase  int64  // and its base offset
-
-	firstTimestamp int64     // the first batch's largest
-	newest         timeEntry // the largest timestamp, and the first batch with it
-
-	offsets       offsetIndex
-	times         timeIndex
-	indexesOnDisk bool // and not in the two fields above
-}
-
-// An extent is where a batch lies in its file.
-type extent struct{ position, size int64 }
-
-func emptyContents(base int64) contents {
-	return contents{base: base, end: base, firstTimestamp: batch.NoTimestamp, newest: timeEntry{timestamp: batch.NoTimestamp}}
-}
-
-// add records that the batch with this header now ends the file.
-func (c *contents) add(header batch.Batch) {
-	lastOffset := int32(header.LastOffset() - c.base)
-	if c.size == 0 {
-		c.firstTimestamp = header.MaxTimestamp()
-	}
-	if header.MaxTimestamp() > c.newest.timestamp {
-		c.newest = timeEntry{timestamp: header.MaxTimestamp(), lastOffset: lastOffset}
-	}
-	if c.size-c.offsets.last().position > indexInterval {
-		c.offsets = c.offsets.with(offsetEntry{lastOffset: lastOffset, position: c.size})
-		c.times = c.times.with(c.newest)
-	}
-	c.last, c.lastBase = extent{position: c.size, size: header.Size()}, header.BaseOffset()
-	c.size += header.Size()
-	c.end = header.LastOffset() + 1
-}
-
-// closedTimeIndex ends with the segment's largest timestamp, as Kafka's does.
-func (c *contents) closedTimeIndex() timeIndex {
-	return c.times[:len(c.times):len(c.times)].with(c.newest)
-}
-
-func (c *contents) dropIndexes() { c.offsets, c.times, c.indexesOnDisk = nil, nil, true }

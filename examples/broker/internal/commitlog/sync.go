@@ -2,56 +2,77 @@ package commitlog
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/sluice/sluice/examples/broker/internal/durable"
 )
+
+// errSync is final, since a second fsync can succeed for data that the first one lost.
+var errSync = errors.New("a sync failed")
+
+// fsync is replaced by tests that need a slow or failing disk.
+var fsync = (*os.File).Sync
+
+func syncFile(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err := fsync(file); err != nil {
+		return fmt.Errorf("%w: %w", errSync, err)
+	}
+	return nil
+}
 
 // Synced returns an offset below which every record is known to be on the disk.
 func (l *Log) Synced() int64 { return l.synced.Load() }
 
 // Sync puts all that has been appended so far on the disk. Appends carry on
-// meanwhile. A failed fsync is final, since a second can succeed for data that
-// the first one lost: the log takes no more writes until it is opened again.
+// meanwhile. After a failed fsync the log takes no more writes until it is opened again.
 func (l *Log) Sync() error {
-	l.syncMu.Lock()
-	defer l.syncMu.Unlock()
-	behind, end, err := l.unsynced()
-	if err != nil || len(behind) == 0 {
+	l.config.Files.syncs.acquire()
+	defer l.config.Files.syncs.release()
+	l.changeMu.Lock()
+	defer l.changeMu.Unlock()
+	behind, end := l.unsynced()
+	if err := l.refused(); err != nil {
 		return err
 	}
 	for _, s := range behind {
-		if err := s.pin(); err != nil {
+		if err := syncFile(s.path(logSuffix)); errors.Is(err, errSync) {
+			return l.refuse(err)
+		} else if err != nil {
 			return err
 		}
-		err := s.file.Sync()
-		s.unpin()
-		if err != nil {
-			l.appendMu.Lock()
-			defer l.appendMu.Unlock()
-			l.refusal = fmt.Errorf("a sync failed: %w", err)
-			return l.refusal
-		}
 	}
-	if err := l.link(behind[len(behind)-1]); err != nil {
-		return err
+	if len(behind) > 0 {
+		// The sealer's fsync may have been the one to hear of a lost write.
+		if err := cmp.Or(l.link(behind[0]), l.refused()); err != nil {
+			return err
+		}
 	}
 	l.synced.Store(end)
 	return nil
 }
 
-func (l *Log) unsynced() (behind []*segment, end int64, err error) {
-	l.appendMu.Lock()
-	defer l.appendMu.Unlock()
+// unsynced returns the newest segment first.
+func (l *Log) unsynced() (behind []*segment, end int64) {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	for _, s := range l.segments {
-		if s.contents.size > 0 && s.contents.end > l.synced.Load() {
+	for _, s := range slices.Backward(l.segments) {
+		if s.contents.end <= l.synced.Load() {
+			break
+		}
+		if s.contents.size > 0 {
 			behind = append(behind, s)
 		}
 	}
-	return behind, l.bounds().End, cmp.Or(l.refusal, l.sealErr)
+	return behind, l.bounds().End
 }
 
 // link makes sure that a segment can be found after a power cut.

@@ -1,6 +1,8 @@
 package commitlog
 
 import (
+	"slices"
+
 	"github.com/sluice/sluice/examples/broker/internal/batch"
 )
 
@@ -14,71 +16,145 @@ type Match struct {
 // that Kafka sends in that case.
 var NoMatch = Match{Offset: -1, Timestamp: batch.NoTimestamp, LeaderEpoch: -1}
 
-// MaxTimestamp returns the largest timestamp in the log, or batch.NoTimestamp.
-func (l *Log) MaxTimestamp() int64 {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	largest := int64(batch.NoTimestamp)
-	for _, s := range l.segments {
-		largest = max(largest, s.contents.newest.timestamp)
+// FirstAtOrAfter finds the first record whose timestamp is at least target,
+// which must not be negative. It charges what it reads to budget.
+func (l *Log) FirstAtOrAfter(target int64, budget *batch.Budget) (Match, error) {
+	l.namesMu.RLock()
+	defer l.namesMu.RUnlock()
+	views, bounds := l.views()
+	for _, v := range views {
+		if v.end > bounds.Start && v.newest.timestamp >= target {
+			if match, err := v.firstAtOrAfter(target, bounds.Start, budget); match != NoMatch || err != nil {
+				return match, err
+			}
+		}
 	}
-	return largest
+	return NoMatch, nil
 }
 
-// FirstAtOrAfter finds the first record whose timestamp is at least target,
-// which must not be negative. It reads one batch and charges that to budget.
-func (l *Log) FirstAtOrAfter(target int64, budget *batch.Budget) (Match, error) {
-	v, ok := l.viewReaching(target)
-	if !ok {
-		return NoMatch, nil
+// MaxTimestamp returns the largest timestamp in the batches that end below limit, or batch.NoTimestamp.
+func (l *Log) MaxTimestamp(limit int64, budget *batch.Budget) (int64, error) {
+	l.namesMu.RLock()
+	defer l.namesMu.RUnlock()
+	views, bounds := l.views()
+	largest := int64(batch.NoTimestamp)
+	for _, v := range slices.Backward(views) {
+		switch {
+		case v.newest.timestamp <= largest || max(v.base, bounds.Start) >= min(v.end, limit):
+		case v.base >= bounds.Start && v.base+int64(v.newest.lastOffset) < limit:
+			largest = v.newest.timestamp
+		default:
+			found, err := v.largestBetween(bounds.Start, min(v.end, limit), budget)
+			if err != nil {
+				return batch.NoTimestamp, err
+			}
+			largest = max(largest, found)
+		}
 	}
+	return largest, nil
+}
+
+func (l *Log) views() ([]view, Bounds) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	views := make([]view, len(l.segments))
+	for i, s := range l.segments {
+		views[i] = view{s.contents, s}
+	}
+	return views, l.bounds()
+}
+
+func (v *view) withTimes(use func(timeIndex)) error {
+	if !v.indexesOnDisk {
+		use(v.times)
+		return nil
+	}
+	return withMapped(v.segment.path(timeIndexSuffix), func(index []byte) { use(index) })
+}
+
+// firstAtOrAfter scans one index interval, however disordered timestamps are. The first time entry
+// to reach target was made in the interval where the running maximum first did, and names a batch in
+// that interval. Only if that is below start, where records are deleted, does the index not help.
+func (v *view) firstAtOrAfter(target, start int64, budget *batch.Budget) (Match, error) {
 	if err := v.segment.pin(); err != nil {
 		return NoMatch, err
 	}
 	defer v.segment.unpin()
-	found, err := v.findTimestamp(target)
-	if err != nil {
-		return NoMatch, err
+	entry := v.newest
+	err := v.withTimes(func(x timeIndex) {
+		if found, ok := x.ceiling(target); ok {
+			entry = found
+		}
+	})
+	match := NoMatch
+	for from := max(v.base+int64(entry.lastOffset)-1, start); err == nil && match == NoMatch && start < v.end; from = start {
+		var found extent
+		var late bool
+		found, err = v.findFrom(from, func(header batch.Batch) bool {
+			budget.Spend(min(header.Size(), indexInterval))
+			late = header.LastOffset() >= start && header.MaxTimestamp() >= target
+			return late || header.LastOffset()+1 >= v.end
+		})
+		if err == nil && late {
+			err = v.timestamps(found, budget, func(m Match) bool {
+				if m.Offset >= start && m.Timestamp >= target {
+					match = m
+				}
+				return match == NoMatch
+			})
+		}
+		start = found.End
 	}
-	budget.Spend(found.size)
-	b := make(batch.Batch, found.size)
-	if _, err := v.segment.file.ReadAt(b, found.position); err != nil {
-		return NoMatch, err
+	return match, err
+}
+
+// largestBetween is for a segment whose largest timestamp may be deleted or not yet committed.
+func (v *view) largestBetween(start, limit int64, budget *batch.Budget) (int64, error) {
+	if err := v.segment.pin(); err != nil {
+		return 0, err
+	}
+	defer v.segment.unpin()
+	first, err := v.findOffset(start)
+	if err != nil {
+		return 0, err
+	}
+	var indexed timeEntry
+	if err := v.withTimes(func(x timeIndex) { indexed = x.through(v.relative(limit - 1)).last() }); err != nil {
+		return 0, err
+	}
+	largest, from := int64(batch.NoTimestamp), start
+	if v.base+int64(indexed.lastOffset) >= first.End { // it covers all but the last interval
+		largest, from = indexed.timestamp, limit-1
+	}
+	_, err = v.findFrom(from, func(header batch.Batch) bool {
+		budget.Spend(min(header.Size(), indexInterval))
+		if header.BaseOffset() >= start && header.LastOffset() < limit {
+			largest = max(largest, header.MaxTimestamp())
+		}
+		return header.LastOffset()+1 >= limit
+	})
+	if err == nil && first.Base < start && first.End <= limit {
+		err = v.timestamps(first, budget, func(m Match) bool {
+			if m.Offset >= start {
+				largest = max(largest, m.Timestamp)
+			}
+			return true
+		})
+	}
+	return largest, err
+}
+
+// timestamps visits the records of a batch until visit returns false.
+func (v *view) timestamps(of extent, budget *batch.Budget, visit func(Match) bool) error {
+	budget.Spend(of.Size)
+	b := make(batch.Batch, of.Size)
+	if _, err := v.segment.file.ReadAt(b, of.Position); err != nil {
+		return err
 	}
 	if !b.Intact() {
-		return NoMatch, v.damagedAt(found.position)
+		return v.damagedAt(of.Position)
 	}
-	offset, timestamp, err := b.FirstAtOrAfter(target, budget)
-	if err != nil {
-		return NoMatch, err
-	}
-	return Match{Offset: offset, Timestamp: timestamp, LeaderEpoch: b.LeaderEpoch()}, nil
-}
-
-func (l *Log) viewReaching(timestamp int64) (view, bool) {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	for _, s := range l.segments {
-		if s.contents.newest.timestamp >= timestamp {
-			return view{s.contents, s}, true
-		}
-	}
-	return view{}, false
-}
-
-// findTimestamp scans one index interval, however disordered timestamps are.
-// The first time entry to reach target was made in the interval where the
-// running maximum first did, and names a batch in that interval.
-func (v *view) findTimestamp(target int64) (extent, error) {
-	entry, ok := v.times.ceiling(target)
-	if v.indexesOnDisk {
-		search := func(index []byte) { entry, ok = timeIndex(index).ceiling(target) }
-		if err := withMapped(v.segment.path(timeIndexSuffix), search); err != nil {
-			return extent{}, err
-		}
-	}
-	if !ok {
-		entry = v.newest
-	}
-	return v.findFrom(entry.lastOffset-1, func(header batch.Batch) bool { return header.MaxTimestamp() >= target })
+	return b.Timestamps(budget, func(offset, timestamp int64) bool {
+		return visit(Match{Offset: offset, Timestamp: timestamp, LeaderEpoch: b.LeaderEpoch()})
+	})
 }

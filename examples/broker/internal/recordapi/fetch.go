@@ -3,7 +3,6 @@ package recordapi
 import (
 	"context"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
@@ -92,6 +91,7 @@ type partitionRead struct {
 	leaderEpoch      int32
 	offset, maxBytes int64
 	knownWatermark   int64 // a follower is answered as soon as there is a higher one (KIP-1166)
+	knownStart       int64 // or a higher start, for which DeleteRecords may be waiting
 	slice            commitlog.Slice
 	answer           *kmsg.FetchResponseTopicPartition
 }
@@ -114,7 +114,7 @@ func (s *server) planFetch(req *kmsg.FetchRequest, resp *kmsg.FetchResponse, byF
 			} else if err == nil && byFollower {
 				diverged, err = p.Acknowledge(replica.Progress{
 					BrokerID: req.ReplicaState.ID, BrokerEpoch: req.ReplicaState.Epoch, LeaderEpoch: part.CurrentLeaderEpoch,
-					Tip: commitlog.EpochEnd{Epoch: part.LastFetchedEpoch, End: part.FetchOffset},
+					Start: max(part.LogStartOffset, 0), Tip: commitlog.EpochEnd{Epoch: part.LastFetchedEpoch, End: part.FetchOffset},
 				})
 			}
 			switch {
@@ -125,7 +125,7 @@ func (s *server) planFetch(req *kmsg.FetchRequest, resp *kmsg.FetchResponse, byF
 			default:
 				f.reads = append(f.reads, partitionRead{
 					partition: p, leaderEpoch: part.CurrentLeaderEpoch, offset: part.FetchOffset, maxBytes: int64(part.PartitionMaxBytes),
-					knownWatermark: part.HighWatermark, answer: answer,
+					knownWatermark: part.HighWatermark, knownStart: max(part.LogStartOffset, 0), answer: answer,
 				})
 			}
 		}
@@ -155,9 +155,13 @@ func (s *server) readPartitions(f *fetchPlan) (ready bool) {
 			bytes += r.slice.Length
 			taken++
 		}
-		ready = ready || r.slice.More || f.byFollower && r.answer.HighWatermark > r.knownWatermark
+		ready = ready || r.slice.More || f.byFollower && r.hasNews()
 	}
 	return ready || bytes >= f.minBytes || f.urgent || len(f.reads) == 0
+}
+
+func (r *partitionRead) hasNews() bool {
+	return r.answer.HighWatermark > r.knownWatermark || min(r.answer.LogStartOffset, r.answer.HighWatermark) > r.knownStart
 }
 
 func (r *partitionRead) read(byFollower bool, maxBytes int64, atLeastOne bool) error {
@@ -166,11 +170,13 @@ func (r *partitionRead) read(byFollower bool, maxBytes int64, atLeastOne bool) e
 	if err != nil {
 		return err
 	}
-	visible := standing.HighWatermark
+	var slice commitlog.Slice
 	if byFollower {
-		visible = math.MaxInt64
+		slice, err = r.partition.Log().Read(r.offset, maxBytes, atLeastOne)
+		r.answer.LogStartOffset = slice.Bounds.Start // if it is out of range, it restarts there
+	} else {
+		slice, err = r.partition.Log().ReadBelow(standing.HighWatermark, r.offset, maxBytes, atLeastOne)
 	}
-	slice, err := r.partition.Log().ReadBelow(visible, r.offset, maxBytes, atLeastOne)
 	// If the leadership ended meanwhile, what was read, or found missing, may be another leader's doing.
 	if _, deposed := r.partition.Leading(standing.LeaderEpoch); deposed != nil {
 		slice.Release()

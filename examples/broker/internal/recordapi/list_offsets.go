@@ -78,11 +78,16 @@ func offsetAt(log *commitlog.Log, standing replica.Standing, timestamp int64, ve
 		return start, nil
 	case latestTiered, earliestPendingUpload: // nothing is in remote storage
 		return commitlog.NoMatch, nil
-	case largestTimestamp:
-		timestamp = max(log.MaxTimestamp(), 0)
 	}
 	if budget.Exhausted() {
 		return commitlog.NoMatch, errSearchedEnough
+	}
+	if timestamp == largestTimestamp {
+		largest, err := log.MaxTimestamp(standing.HighWatermark, budget)
+		if err != nil {
+			return commitlog.NoMatch, err
+		}
+		timestamp = max(largest, 0)
 	}
 	match, err := log.FirstAtOrAfter(timestamp, budget)
 	if match.Offset >= standing.HighWatermark {

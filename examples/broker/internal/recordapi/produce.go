@@ -110,16 +110,19 @@ func (s *server) awaitWrites(ctx context.Context, c *handlers.Call, pending []pe
 	deadline := time.Now().Add(timeout)
 	return s.replicas.Committed.Await(ctx, c, partitions, timeout, func(_ context.Context, last bool) (bool, error) {
 		if pending = slices.DeleteFunc(pending, s.settle); last {
-			err := errTimedOut
-			if time.Now().Before(deadline) {
-				err = errStopping
-			}
 			for _, w := range pending {
-				s.fail(w.answer, err)
+				s.fail(w.answer, whyUnfinished(deadline))
 			}
 		}
 		return len(pending) == 0, nil
 	})
+}
+
+func whyUnfinished(deadline time.Time) error {
+	if time.Now().Before(deadline) {
+		return errStopping
+	}
+	return errTimedOut
 }
 
 // settle reports whether a write's answer is final.

@@ -84,7 +84,7 @@ func TestProduceFollowsTopicSettings(t *testing.T) {
 	before := time.Now().UnixMilli()
 	got := f.produce(t, produceRequest(9, stamped, batchtest.Plain(t, 5, "a"), batchtest.Plain(t, 5, strings.Repeat("b", 100))))
 	assert.GreaterOrEqual(t, got[0].LogAppendTime, before)
-	assert.Equal(t, got[0].LogAppendTime, f.log(stamped, 0).MaxTimestamp())
+	assert.Equal(t, got[0].LogAppendTime, f.listOffsets(t, 7, stamped, largestTimestamp)[0].Timestamp)
 	requireCode(t, kerr.MessageTooLarge, got[1].ErrorCode)
 
 	tomorrow := batchtest.Plain(t, time.Now().Add(24*time.Hour).UnixMilli(), "a")

@@ -2,6 +2,7 @@
 package recordapi
 
 import (
+	"errors"
 	"log/slog"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/sluice/sluice/examples/broker/internal/batch"
+	"github.com/sluice/sluice/examples/broker/internal/commitlog"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
 	"github.com/sluice/sluice/examples/broker/internal/replica"
 	"github.com/sluice/sluice/handlers"
@@ -33,11 +35,15 @@ func Routes(replicas *replica.Manager, isBroker func(*handlers.Conn) bool, logge
 		handlers.Typed(1, 11, s.listOffsets),
 		handlers.Typed(2, 4, s.offsetForLeaderEpoch),
 		handlers.Typed(0, 5, s.initProducerID),
+		handlers.Typed(0, 2, s.deleteRecords),
 		handlers.Typed(1, 5, s.describeLogDirs),
 	}
 }
 
-var errStorage = &reject.Error{Code: kerr.KafkaStorageError, Reason: "the broker cannot use its disk; its log has the cause"}
+var (
+	errStorage = &reject.Error{Code: kerr.KafkaStorageError, Reason: "the broker cannot use its disk; its log has the cause"}
+	errDamaged = &reject.Error{Code: kerr.CorruptMessage, Reason: "a stored file is damaged; the broker's log names it"}
+)
 
 // explain returns the error code and message for a reply. Anything but a
 // refusal comes from the disk, and its paths are for the operator's eyes only.
@@ -48,7 +54,9 @@ func (s *server) explain(err error) (code int16, message *string) {
 	refusal := reject.From(err)
 	if refusal == nil {
 		s.storageErrors.Do(func() { s.logger.Error("storage failure", "error", err) })
-		refusal = errStorage
+		if refusal = errStorage; errors.Is(err, commitlog.ErrDamaged) {
+			refusal = errDamaged
+		}
 	}
 	return refusal.Code.Code, &refusal.Reason
 }

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 
@@ -130,14 +131,18 @@ func (m *Manager) open(partitions []*Partition, atStart bool) {
 	group.SetLimit(parallelLogs)
 	for _, p := range partitions {
 		group.Go(func() error {
-			log, err := commitlog.Open(dir.LogPath(p.name), commitlog.Config{Logger: m.opts.Logger}, atStart && dir.WasClean())
+			log, err := commitlog.Open(dir.LogPath(p.name), commitlog.Config{Files: m.files, Logger: m.opts.Logger}, atStart && dir.WasClean())
 			if err != nil {
 				p.broken = fmt.Errorf("opening the log of %v: %w", p, err)
+				m.complain("a partition is offline", slog.Any("error", p.broken))
 				return p.broken
 			}
-			bounds := log.Bounds()
-			p.log, p.flush.sync = log, log.Sync
-			p.highWatermark = min(max(marks[p.name], bounds.Start), bounds.End)
+			end := log.Bounds().End
+			if end < marks[p.name] {
+				m.opts.Logger.Warn("a log has lost committed records", "partition", p.String(), "end_offset", end, "high_watermark", marks[p.name])
+			}
+			p.log, p.flush.do, p.trim.do = log, log.Sync, p.raiseStart
+			p.highWatermark = min(max(marks[p.name], log.Committed()), end)
 			return nil
 		})
 	}

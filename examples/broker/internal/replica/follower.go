@@ -1,13 +1,13 @@
 package replica
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
 	"github.com/sluice/sluice/examples/broker/internal/commitlog"
 )
 
@@ -31,7 +31,8 @@ func (p *Partition) nextFetch(leaderEpoch int32) kmsg.FetchRequestTopicPartition
 
 // absorb acts on the leader's answer to a fetch.
 func (p *Partition) absorb(asked *kmsg.FetchRequestTopicPartition, answer *kmsg.FetchResponseTopicPartition) error {
-	if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {
+	outrun := answer.ErrorCode == kerr.OffsetOutOfRange.Code && answer.LogStartOffset > asked.FetchOffset
+	if err := kerr.ErrorForCode(answer.ErrorCode); err != nil && !outrun {
 		return err
 	}
 	p.writeMu.Lock()
@@ -39,31 +40,34 @@ func (p *Partition) absorb(asked *kmsg.FetchRequestTopicPartition, answer *kmsg.
 	p.mu.Lock()
 	following := p.state.LeaderEpoch == asked.CurrentLeaderEpoch && p.state.Leader != noLeader && p.lead == nil
 	p.mu.Unlock()
-	if !following || p.log.Bounds().End != asked.FetchOffset {
+	switch d := answer.DivergingEpoch; {
+	case !following || p.log.Bounds().End != asked.FetchOffset:
 		return errOvertaken
-	}
-	if d := answer.DivergingEpoch; d.EndOffset >= 0 {
+	case outrun:
+		return p.restartAt(answer.LogStartOffset)
+	case d.EndOffset >= 0:
 		return p.cutBack(commitlog.EpochEnd{Epoch: d.Epoch, End: d.EndOffset})
 	}
-	err := p.replicate(answer.RecordBatches, asked.CurrentLeaderEpoch)
+	var err error
+	if len(answer.RecordBatches) > 0 {
+		err = p.log.Replicate(answer.RecordBatches, asked.CurrentLeaderEpoch, answer.HighWatermark)
+	}
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.highWatermark = max(p.highWatermark, min(answer.HighWatermark, p.log.Bounds().End))
-	return err
+	p.highWatermark = min(max(p.highWatermark, answer.HighWatermark), p.log.Bounds().End)
+	start := min(answer.LogStartOffset, p.highWatermark)
+	p.mu.Unlock()
+	return cmp.Or(err, p.log.DeleteBefore(start))
 }
 
-// replicate appends the whole batches in records. The last may have been cut short.
-func (p *Partition) replicate(records batch.Batch, leaderEpoch int32) error {
-	for len(records) >= batch.HeaderSize && records.Size() <= int64(len(records)) {
-		// A deposed leader can rewrite its file while a reply is still being sent from it.
-		if records.Size() < batch.HeaderSize || records.LeaderEpoch() > leaderEpoch {
-			return fmt.Errorf("the leader of epoch %d sent a batch of %d bytes from epoch %d", leaderEpoch, records.Size(), records.LeaderEpoch())
-		}
-		if err := p.log.Replicate(records[:records.Size()]); err != nil {
-			return err
-		}
-		records = records[records.Size():]
+// restartAt gives up a log that ends before the leader's starts.
+func (p *Partition) restartAt(start int64) error {
+	p.m.opts.Logger.Info("restarting the log where the leader's starts", "partition", p.String(), "end_offset", p.log.Bounds().End, "start_offset", start)
+	if err := p.log.RestartAt(start); err != nil {
+		return err
 	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.highWatermark = start
 	return nil
 }
 

@@ -20,6 +20,7 @@ var (
 // A leadership is what a leader learns in one epoch. It is guarded by Partition.mu.
 type leadership struct {
 	firstOffset int64
+	wantedStart int64 // the most that DeleteRecords has asked for
 	followers   map[int32]*follower
 	proposal    *proposal // the change to the ISR whose outcome is not known yet, if any
 }
@@ -27,6 +28,7 @@ type leadership struct {
 type follower struct {
 	brokerEpoch int64
 	end         int64 // of its log, or -1 until it has fetched in this epoch
+	start       int64
 	inSync      bool
 	caughtUpAt  time.Time // the last moment at which the leader held nothing that it has now
 
@@ -37,6 +39,9 @@ type follower struct {
 func newLeadership(firstOffset int64) *leadership {
 	return &leadership{firstOffset: firstOffset, followers: map[int32]*follower{}}
 }
+
+// joining reports whether the controller may have accepted a follower, and could elect it, before the leader hears.
+func (l *leadership) joining(id int32) bool { return l.proposal != nil && l.proposal.joiner == id }
 
 // adopt matches the followers to the controller's latest word.
 func (l *leadership) adopt(state metadata.Partition, now time.Time) {
@@ -65,6 +70,7 @@ type Progress struct {
 	BrokerID    int32
 	BrokerEpoch int64
 	LeaderEpoch int32 // in which it is following
+	Start       int64
 	Tip         commitlog.EpochEnd
 }
 
@@ -83,21 +89,30 @@ func (p *Partition) Acknowledge(from Progress) (diverged *commitlog.EpochEnd, er
 	case from.BrokerEpoch < f.brokerEpoch:
 		return nil, errOldFollower
 	}
-	if shared := p.log.EndOfEpoch(from.Tip.Epoch); shared.Epoch != from.Tip.Epoch || shared.End < from.Tip.End {
-		return &shared, nil
+	now, bounds := time.Now(), p.log.Bounds()
+	shared := commitlog.EpochEnd{Epoch: commitlog.NoEpoch, End: bounds.End} // a log that retention has emptied may not know its epoch
+	if from.Tip.Epoch != commitlog.NoEpoch {
+		shared = p.log.EndOfEpoch(from.Tip.Epoch)
+	}
+	if shared.Epoch != from.Tip.Epoch || shared.End < from.Tip.End {
+		return new(shared), nil
 	}
 
-	now, leaderEnd := time.Now(), p.log.Bounds().End
 	switch {
-	case from.Tip.End >= leaderEnd:
+	case from.Tip.End >= bounds.End:
 		f.caughtUpAt = now
 	case from.Tip.End >= f.leaderEndWas && f.fetchedAt.After(f.caughtUpAt):
 		// Under a steady stream of writes, a follower is never quite at the end.
 		f.caughtUpAt = f.fetchedAt
 	}
-	f.brokerEpoch, f.end, f.fetchedAt, f.leaderEndWas = from.BrokerEpoch, from.Tip.End, now, leaderEnd
+	f.brokerEpoch, f.end, f.fetchedAt, f.leaderEndWas = from.BrokerEpoch, from.Tip.End, now, bounds.End
+	if f.start != from.Start {
+		f.start = from.Start
+		p.m.Committed.Notify(p)
+	}
 	p.advance(now)
-	if !f.inSync && f.end >= max(p.highWatermark, p.lead.firstOffset) && p.m.eligible(from.BrokerID, f.brokerEpoch) {
+	// One that had missed a deletion would bring the records back if it were elected.
+	if !f.inSync && f.end >= max(p.highWatermark, p.lead.firstOffset) && f.start >= min(bounds.Start, p.highWatermark) && p.m.eligible(from.BrokerID, f.brokerEpoch) {
 		p.propose(append(slices.Clone(p.state.ISR), from.BrokerID), from.BrokerID)
 	}
 	return nil, nil
@@ -122,11 +137,9 @@ func (p *Partition) advance(now time.Time) bool {
 	}
 	mark := p.log.Bounds().End
 	for id, f := range p.lead.followers {
-		// The controller may elect a follower as soon as it has accepted it, before the leader hears.
-		joining := p.lead.proposal != nil && p.lead.proposal.joiner == id
 		// Without this, one that keeps up with a busy leader might never reach the high watermark.
 		closingIn := !f.inSync && now.Sub(f.caughtUpAt) <= p.m.opts.MaxLag && p.m.eligible(id, f.brokerEpoch)
-		if f.inSync || joining || closingIn {
+		if f.inSync || p.lead.joining(id) || closingIn {
 			mark = min(mark, f.end)
 		}
 	}

@@ -21,6 +21,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
+	"github.com/sluice/sluice/examples/broker/internal/commitlog"
 	"github.com/sluice/sluice/examples/broker/internal/datadir"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/peer"
@@ -34,8 +35,11 @@ const (
 	MaxPartitions = 20_000
 
 	// These stand in for Options that are zero.
-	defaultMaxLag    = 10 * time.Second
-	defaultFetchWait = 500 * time.Millisecond
+	defaultMaxLag         = 10 * time.Second
+	defaultFetchWait      = 500 * time.Millisecond
+	defaultRetentionCheck = 5 * time.Minute
+	defaultCleanerBackoff = 15 * time.Second
+	defaultOpenSegments   = 1024
 
 	// parallelLogs is how many logs are recovered or flushed at once.
 	parallelLogs = 16
@@ -64,6 +68,10 @@ type Options struct {
 
 	MaxLag    time.Duration // replica.lag.time.max.ms
 	FetchWait time.Duration // replica.fetch.wait.max.ms; lowered to half of MaxLag if it is more
+
+	RetentionCheck time.Duration // log.retention.check.interval.ms
+	CleanerBackoff time.Duration // log.cleaner.backoff.ms
+	OpenSegments   int           // log.max.open.segments
 }
 
 // A Manager holds the partitions that are assigned to one broker. It is safe for concurrent use.
@@ -73,6 +81,7 @@ type Manager struct {
 	Appended, Committed handlers.Waitlist[*Partition]
 
 	opts   Options
+	files  *commitlog.Files
 	image  atomic.Pointer[metadata.Image]
 	topics atomic.Pointer[map[[16]byte]*hostedTopic] // replaced, never changed
 
@@ -105,14 +114,19 @@ func NewManager(opts Options) *Manager {
 	opts.MaxLag = cmp.Or(opts.MaxLag, defaultMaxLag)
 	// An idle follower shows that it is caught up only once a fetch.
 	opts.FetchWait = min(cmp.Or(opts.FetchWait, defaultFetchWait), opts.MaxLag/2)
+	opts.RetentionCheck = cmp.Or(opts.RetentionCheck, defaultRetentionCheck)
+	opts.CleanerBackoff = cmp.Or(opts.CleanerBackoff, defaultCleanerBackoff)
 	m := &Manager{opts: opts, fetchers: map[int32][]*fetcher{}, trashed: newSignal(), complaints: rate.Sometimes{First: 10, Interval: time.Second}}
 	m.watchers = map[string][]LeadershipFunc{}
+	m.files = commitlog.NewFiles(cmp.Or(opts.OpenSegments, defaultOpenSegments))
 	m.proposals.added = newSignal()
 	m.topics.Store(new(map[[16]byte]*hostedTopic))
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.background.Go(m.sendProposals)
 	m.background.Go(m.watchFollowers)
 	m.background.Go(m.keepHouse)
+	m.background.Go(m.expireLogs)
+	m.background.Go(m.compactLogs)
 	return m
 }
 
@@ -139,10 +153,14 @@ func (m *Manager) Topic(name string) Topic {
 	if image == nil {
 		return Topic{err: errNotLeader}
 	}
-	if t := image.Topic(name); t != nil {
-		return m.TopicByID(t.ID)
+	t := image.Topic(name)
+	if t == nil {
+		return Topic{err: errUnknownTopic}
 	}
-	return Topic{err: errUnknownTopic}
+	if found := (*m.topics.Load())[t.ID]; found != nil {
+		return Topic{found: found}
+	}
+	return Topic{err: errNotLeader} // its logs are still being opened, or it has just been deleted
 }
 
 // TopicByID finds a topic by id.

@@ -37,7 +37,8 @@ type Partition struct {
 	log    *commitlog.Log
 	broken error
 
-	consumed atomic.Int64 // bytes
+	consumed        atomic.Int64 // bytes
+	compactionRound int          // the first in which to try; only compactLogs uses it
 
 	// These are guarded by Manager.applyMu.
 	fetcher   *fetcher
@@ -53,7 +54,7 @@ type Partition struct {
 	configErr     error
 	highWatermark int64
 	lead          *leadership // nil unless this broker leads
-	flush         flushState
+	flush, trim   chore       // sync the log; raise its start
 }
 
 func newPartition(m *Manager, t *metadata.Topic, index int32) *Partition {

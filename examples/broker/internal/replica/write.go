@@ -39,7 +39,7 @@ func (p *Partition) Append(b batch.Batch, allReplicas bool) (Write, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if w.awaitsDisk = w.end-p.log.Synced() >= p.config.FlushMessages; w.awaitsDisk {
-		p.requestFlush()
+		p.request(&p.flush)
 	}
 	if !p.advance(time.Now()) {
 		p.m.Appended.Notify(p)
@@ -79,34 +79,4 @@ func (w Write) Done() (bool, error) {
 		return true, errShrunk
 	}
 	return false, nil
-}
-
-// flushState runs one sync at a time. All the writes that arrive during one share the next.
-type flushState struct {
-	sync            func() error // the log's
-	running, wanted bool
-	err             error // from the last sync, until another is asked for
-}
-
-// requestFlush needs mu.
-func (p *Partition) requestFlush() {
-	p.flush.wanted, p.flush.err = true, nil
-	if !p.flush.running {
-		p.flush.running = true
-		p.m.background.Go(p.flushWhileWanted)
-	}
-}
-
-func (p *Partition) flushWhileWanted() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for p.flush.wanted {
-		p.flush.wanted = false
-		p.mu.Unlock()
-		err := p.flush.sync()
-		p.mu.Lock()
-		p.flush.err = err
-		p.m.Committed.Notify(p)
-	}
-	p.flush.running = false
 }

@@ -45,7 +45,7 @@ func TestWritesThatArriveDuringASyncShareTheNext(t *testing.T) {
 		p, err := m.Topic("orders").Partition(0)
 		require.NoError(t, err)
 		disk := make(chan error)
-		p.flush.sync = func() error {
+		p.flush.do = func() error {
 			if err := <-disk; err != nil {
 				return err
 			}

@@ -1,0 +1,192 @@
+package commitlog
+
+import (
+	"context"
+	"errors"
+	"hash/maphash"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/sluice/sluice/examples/broker/internal/batch"
+)
+
+// Compaction says when a log is compacted, and what is spared.
+type Compaction struct {
+	MinDirtyRatio   float64 // min.cleanable.dirty.ratio
+	MinLagMillis    int64   // min.compaction.lag.ms
+	TombstoneMillis int64   // delete.retention.ms
+	MaxKeys         int     // that one pass remembers; records after those wait for the next
+}
+
+// errOvertaken ends a pass whose log has been truncated, or has lost segments, since it began.
+var errOvertaken = errors.New("the log has changed")
+
+// A pass is one compaction of a log.
+type pass struct {
+	log   *Log
+	cuts  int    // the log's, when the pass began
+	views []view // the segments that may be rewritten
+	start int64  // the log's
+
+	from, to  int64 // the offsets whose keys are in latest
+	seeds     [2]maphash.Seed
+	latest    map[[2]uint64]int64 // the last offset of each key, by its hash
+	producers map[int64]bool      // the base offset of each idempotent producer's last committed batch
+	expired   int64               // tombstones below this offset go
+	epoch     int32               // of the last batch seen
+
+	newTombstones bool
+}
+
+// Compact removes records that a later one with the same key has replaced, if enough are new since
+// the last time or a tombstone has expired, and reports whether it made a pass. It leaves alone the
+// active segment and any not wholly below committed. Calls for one directory must not overlap.
+//
+// A reader sees each segment either before or after, and so does Open after a crash.
+func (l *Log) Compact(ctx context.Context, rules Compaction, committed int64, now time.Time) (bool, error) {
+	p := l.plan(rules, committed, now.UnixMilli())
+	if p == nil {
+		return false, nil
+	}
+	began := time.Now()
+	err := p.run(ctx, rules.MaxKeys)
+	if err == nil {
+		err = l.amend(func(c *checkpoint) {
+			if l.cuts == p.cuts {
+				p.record(c, rules, now.Add(time.Since(began)).UnixMilli())
+			}
+		})
+	}
+	if errors.Is(err, errOvertaken) || errors.Is(err, kerr.OffsetOutOfRange) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// plan returns nil if no pass is due.
+func (l *Log) plan(rules Compaction, committed, now int64) *pass {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	p := pass{log: l, cuts: l.cuts, start: l.bounds().Start, epoch: NoEpoch}
+	p.from = max(p.start, l.checkpoint.Compacted)
+	var all, dirty int64
+	for _, s := range l.segments[:len(l.segments)-1] {
+		c := &s.contents
+		tooYoung := c.end > p.from && rules.MinLagMillis > 0 && now-c.newest.timestamp < rules.MinLagMillis
+		if c.end > committed || tooYoung || slices.Contains(l.unsealed, s) {
+			break
+		}
+		if c.end > p.start {
+			p.views, p.to, all = append(p.views, view{*c, s}), c.end, all+c.size
+		}
+		if c.end > p.from {
+			dirty += c.size
+		}
+	}
+	for _, t := range l.checkpoint.Tombstones {
+		if now-t.Since >= rules.TombstoneMillis && t.Below <= p.to {
+			p.expired = t.Below
+		}
+	}
+	if p.expired == 0 && (dirty == 0 || float64(dirty) < rules.MinDirtyRatio*float64(all)) {
+		return nil
+	}
+	p.producers = map[int64]bool{}
+	for _, producer := range l.history.Producers {
+		for _, b := range slices.Backward(producer.Batches) {
+			if b.Offset < committed {
+				p.producers[b.Offset] = true
+				break
+			}
+		}
+	}
+	return new(p)
+}
+
+func (p *pass) run(ctx context.Context, maxKeys int) error {
+	if err := p.mapKeys(ctx, maxKeys); err != nil {
+		return err
+	}
+	p.views = slices.DeleteFunc(p.views, func(v view) bool { return v.base >= p.to })
+	for rest := p.views; len(rest) > 0; {
+		n := p.groupSize(rest)
+		if err := p.rewrite(ctx, rest[:n]); err != nil {
+			return err
+		}
+		rest = rest[n:]
+	}
+	return nil
+}
+
+// hash is 128 bits under secret seeds, so no two keys share one by chance or by design.
+func (p *pass) hash(key []byte) [2]uint64 {
+	return [2]uint64{maphash.Bytes(p.seeds[0], key), maphash.Bytes(p.seeds[1], key)}
+}
+
+// mapKeys lowers p.to if there are too many.
+func (p *pass) mapKeys(ctx context.Context, maxKeys int) error {
+	p.seeds, p.latest = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, map[[2]uint64]int64{}
+	return p.log.each(ctx, p.from, &p.to, func(b batch.Batch) error {
+		return b.Each(func(e batch.Entry) {
+			if len(p.latest) >= maxKeys {
+				p.to = min(p.to, e.Offset)
+			}
+			if e.Key != nil && e.Offset >= p.from && e.Offset < p.to {
+				p.latest[p.hash(e.Key)] = e.Offset
+			}
+		})
+	})
+}
+
+// groupSize returns how many segments to merge into one, so that they do not dwindle and pile up.
+func (p *pass) groupSize(views []view) int {
+	n, size := 1, views[0].size
+	for ; n < len(views); n++ {
+		if size += views[n].size; size > p.log.segmentBytes.Load() || views[n].end-views[0].base > math.MaxInt32 {
+			break
+		}
+	}
+	return n
+}
+
+// keeps drops a record that has no key, as Kafka does. It can date only from before the topic was compacted.
+func (p *pass) keeps(e batch.Entry) bool {
+	switch {
+	case e.Offset >= p.to:
+		return true
+	case e.Key == nil || p.latest[p.hash(e.Key)] > e.Offset || e.Tombstone && e.Offset < p.expired:
+		return false
+	}
+	p.newTombstones = p.newTombstones || e.Tombstone && e.Offset >= p.from
+	return true
+}
+
+// filter returns nil if nothing of the batch is needed. A header stays without its records if it
+// starts an epoch or is its producer's last, since a new replica learns those from it, or if it
+// ends the segment, since recovery takes a segment that stops short of the next for a torn one.
+func (p *pass) filter(b batch.Batch, segmentEnd int64) (batch.Batch, error) {
+	needed := b.LeaderEpoch() != p.epoch || p.producers[b.BaseOffset()] || b.LastOffset()+1 == segmentEnd
+	p.epoch = b.LeaderEpoch()
+	b, err := b.Filter(p.keeps)
+	if err != nil || b.Count() == 0 && !needed {
+		return nil, err
+	}
+	return b, nil
+}
+
+// record notes a finished pass. Tombstones get their time only now, when what they delete is gone.
+func (p *pass) record(c *checkpoint, rules Compaction, now int64) {
+	c.Compacted = max(c.Compacted, p.to)
+	c.Tombstones = slices.DeleteFunc(c.Tombstones, func(t tombstone) bool { return t.Below <= p.expired })
+	if !p.newTombstones {
+		return
+	}
+	// Entries that are close in time merge into the later one, so there are never more than a few dozen.
+	if n := len(c.Tombstones); n >= 2 && now-c.Tombstones[n-2].Since < rules.TombstoneMillis/16 {
+		c.Tombstones = c.Tombstones[:n-1]
+	}
+	c.Tombstones = append(c.Tombstones, tombstone{Below: p.to, Since: now})
+}

@@ -1,0 +1,85 @@
+package replica
+
+import (
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/sluice/sluice/examples/broker/internal/commitlog"
+	"github.com/sluice/sluice/examples/broker/internal/topicconfig"
+)
+
+const (
+	// maxCompactionKeys takes about 100 MiB.
+	maxCompactionKeys = 1_800_000
+
+	// compactionRetry is in rounds. A pass that fails has often read the whole log first.
+	compactionRetry = 20
+)
+
+// cleanable returns what retention and compaction go by. Every replica does both for itself.
+func (p *Partition) cleanable() (config *topicconfig.Config, committed int64, ok bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.config, p.highWatermark, p.broken == nil && p.configErr == nil && p.m.ctx.Err() == nil
+}
+
+// expireLogs has a goroutine to itself, so that a long compaction cannot let the disk fill.
+func (m *Manager) expireLogs() {
+	for pause(m.ctx, m.opts.RetentionCheck, nil) {
+		for p := range m.partitions() {
+			p.expire()
+		}
+	}
+}
+
+func (p *Partition) expire() {
+	config, committed, ok := p.cleanable()
+	if !ok {
+		return
+	}
+	keep := commitlog.Retention{Millis: -1, Bytes: -1}
+	if config.Delete {
+		keep = commitlog.Retention{Millis: config.RetentionMillis, Bytes: config.RetentionBytes}
+	}
+	deleted, err := p.log.Expire(keep, committed, time.Now())
+	if deleted > 0 {
+		p.m.opts.Logger.Info("deleted old segments", "partition", p.String(), "segments", deleted, "start_offset", p.log.Bounds().Start)
+	}
+	p.complainOfDisk("cannot delete old segments", err)
+}
+
+// compactLogs takes one log at a time, which bounds the memory for keys and the disk for copies.
+func (m *Manager) compactLogs() {
+	for round := 0; pause(m.ctx, m.opts.CleanerBackoff, nil); round++ {
+		for p := range m.partitions() {
+			if round >= p.compactionRound && p.compact() != nil {
+				p.compactionRound = round + compactionRetry
+			}
+		}
+	}
+}
+
+func (p *Partition) compact() error {
+	config, committed, ok := p.cleanable()
+	if !ok || !config.Compact {
+		return nil
+	}
+	began, before := time.Now(), p.log.Size()
+	done, err := p.log.Compact(p.m.ctx, commitlog.Compaction{
+		MinDirtyRatio: config.MinDirtyRatio, MinLagMillis: config.MinCompactionLagMillis,
+		TombstoneMillis: config.DeleteRetentionMillis, MaxKeys: maxCompactionKeys,
+	}, committed, began)
+	if done {
+		p.m.opts.Logger.Info("compacted", "partition", p.String(), "bytes_before", before, "bytes_after", p.log.Size(), "took", time.Since(began))
+	}
+	p.complainOfDisk("cannot compact a log", err)
+	return err
+}
+
+// complainOfDisk keeps quiet about a partition that is being deleted, and a broker that is stopping.
+func (p *Partition) complainOfDisk(message string, err error) {
+	if err != nil && !errors.Is(err, commitlog.ErrClosed) && p.m.ctx.Err() == nil {
+		p.m.complain(message, slog.String("partition", p.String()), slog.Any("error", err))
+	}
+}
