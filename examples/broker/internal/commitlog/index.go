@@ -2,6 +2,7 @@ package commitlog
 
 import (
 	"encoding/binary"
+	"math"
 	"os"
 	"sort"
 
@@ -42,6 +43,20 @@ func (x offsetIndex) with(e offsetEntry) offsetIndex {
 // floor returns the last entry that ends at or before offset.
 func (x offsetIndex) floor(offset int32) offsetEntry {
 	return x.at(sort.Search(x.len(), func(i int) bool { return x.at(i).lastOffset > offset }) - 1)
+}
+
+// agreesUpTo returns the first position that two indexes of one file do not give the same entry.
+func (x offsetIndex) agreesUpTo(y offsetIndex) int64 {
+	i, position := 0, int64(math.MaxInt64)
+	for i < min(x.len(), y.len()) && x.at(i) == y.at(i) {
+		i++
+	}
+	for _, index := range []offsetIndex{x, y} {
+		if i < index.len() {
+			position = min(position, index.at(i).position)
+		}
+	}
+	return position
 }
 
 // A timeIndex is the bytes of a .timeindex file.

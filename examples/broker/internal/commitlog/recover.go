@@ -117,6 +117,13 @@ func (s *segment) load(trustSeal bool, gapsBelow int64) (excess int64, err error
 	if err := s.scan(min(info.Size(), math.MaxInt32), gapsBelow); err != nil {
 		return 0, err
 	}
+	// The index alone can tell a damaged offset from a gap that compaction left.
+	if agreed := s.contents.offsets.agreesUpTo(sealed.offsets); agreed < min(s.contents.size, sealed.size) {
+		s.contents = emptyContents(s.base)
+		if err := s.scan(agreed, gapsBelow); err != nil {
+			return 0, err
+		}
+	}
 	s.dirty = s.contents.size > s.audit.size
 	if !ok || sealed.size > s.contents.size {
 		// Left in place, it could come to vouch for batches that were never flushed.

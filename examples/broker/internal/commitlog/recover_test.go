@@ -23,7 +23,7 @@ const (
 func fill(t require.TestingT, l *Log, n int) (values []string) {
 	for i := range n {
 		values = append(values, fmt.Sprintf("%930d", i))
-		b := batchtest.Plain(t, int64(i), values[i])
+		b := batchtest.Plain(t, int64(i%64), values[i])
 		require.Len(t, b, batchBytes)
 		mustAppend(t, l, b)
 	}
@@ -37,7 +37,7 @@ func rewrite(t require.TestingT, path string, edit func([]byte) []byte) {
 }
 
 func TestRecoveryKeepsExactlyTheBatchesBeforeTheDamage(t *testing.T) {
-	root := t.TempDir()
+	root := quickDir(t)
 	rapid.Check(t, func(t *rapid.T) {
 		dir := filepath.Join(root, "topic-0")
 		require.NoError(t, os.RemoveAll(dir))

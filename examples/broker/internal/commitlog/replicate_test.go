@@ -116,7 +116,7 @@ func TestAFailedSyncIsFinal(t *testing.T) {
 }
 
 // onSync stands in for the disk until the test ends.
-func onSync(t *testing.T, disk func(*os.File) error) {
+func onSync(t testing.TB, disk func(*os.File) error) {
 	usual := fsync
 	fsync = disk
 	t.Cleanup(func() { fsync = usual })

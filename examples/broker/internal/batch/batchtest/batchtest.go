@@ -71,7 +71,11 @@ func New(t require.TestingT, codec batch.Codec, records []kmsg.Record) kmsg.Reco
 // Encode serializes b with a correct length and checksum.
 func Encode(b kmsg.RecordBatch) batch.Batch {
 	b.Length = int32(49 + len(b.Records))
-	raw := b.AppendTo(nil)
+	return Sign(b.AppendTo(nil))
+}
+
+// Sign sets a batch's checksum.
+func Sign(raw []byte) batch.Batch {
 	binary.BigEndian.PutUint32(raw[17:], crc32.Checksum(raw[21:], crc32.MakeTable(crc32.Castagnoli)))
 	return raw
 }
