@@ -9,6 +9,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
+	"github.com/sluice/sluice/bench/internal/report"
 	"github.com/sluice/sluice/bench/internal/suite"
 )
 
@@ -23,38 +24,42 @@ type runCommand struct {
 }
 
 func (c *runCommand) Run(ctx context.Context) error {
-	plan, err := suite.NewPlan(suite.Options{
-		Workloads:       c.Workload,
-		Servers:         c.Server,
-		Rounds:          c.Rounds,
-		Duration:        c.Duration,
-		IdleConnections: c.IdleConnections,
-		ProfileDir:      c.CPUProfile,
+	if c.IdleConnections <= 0 || c.IdleConnections > maxCrowd {
+		return errors.New("--idle-connections must be above zero, and at most 1,000,000")
+	}
+	plan, err := suite.NewPlan(suite.Quick(c.IdleConnections), suite.Options{
+		Workloads:  c.Workload,
+		Servers:    c.Server,
+		Rounds:     c.Rounds,
+		Duration:   c.Duration,
+		ProfileDir: c.CPUProfile,
 	})
 	if err != nil {
 		return err
 	}
+	return runPlan(ctx, plan, c.JSON, func(report.Report) {})
+}
 
+// runPlan prints the workloads that were completed, whatever became of the rest.
+func runPlan(ctx context.Context, plan *suite.Plan, asJSON bool, onRow func(report.Report)) error {
 	// The bar is drawn between turns only, and a failure to draw it is no
 	// reason to stop.
 	bar := newProgressBar(plan.Turns())
 	done := 0
-	result, err := plan.Run(ctx, func(turn string) {
-		bar.Describe(turn)
+	result, err := plan.Run(ctx, suite.Watcher{Row: onRow, Pause: bar.Describe, Turn: func(name string) {
+		bar.Describe(name)
 		_ = bar.Set(done)
 		done++
-	})
+	}})
 	_ = bar.Finish()
 
 	switch {
-	case ctx.Err() != nil:
-		return errors.New("interrupted")
-	case err != nil:
+	case len(result.Workloads) == 0:
 		return err
-	case c.JSON:
-		return result.WriteJSON(os.Stdout)
+	case asJSON:
+		return errors.Join(result.WriteJSON(os.Stdout), result.Failure(), err)
 	default:
-		return result.WriteText(os.Stdout)
+		return errors.Join(result.WriteText(os.Stdout), result.Failure(), err)
 	}
 }
 

@@ -20,6 +20,7 @@ type serveCommand struct {
 	ControlListen string        `placeholder:"ADDR" help:"Address of a control listener, whose requests do no work."`
 	Work          time.Duration `xor:"work" placeholder:"200us" help:"CPU time that each Heartbeat on the data listener burns."`
 	NoYield       bool          `help:"Sluice only: data workers never yield."`
+	NonBlocking   bool          `help:"Sluice only: answer Heartbeat on the processor that read it."`
 	Metrics       bool          `help:"Sluice only: keep per-API figures, and gather the Prometheus metrics ten times a second."`
 	TLS           bool          `help:"Sluice and goroutine only: use TLS on the data listener, with a self-signed certificate."`
 	Threads       int           `placeholder:"N" help:"Peers only: gnet's event loops, or the others' GOMAXPROCS (default: one per CPU)."`
@@ -43,6 +44,8 @@ func (c *serveCommand) Validate() error {
 		return errors.New("--threads cannot be negative")
 	case c.NoYield && c.Server != servers.Sluice:
 		return errors.New("--no-yield needs --server sluice: the peers have no workers")
+	case c.NonBlocking && (c.Server != servers.Sluice || c.Work > 0):
+		return errors.New("--non-blocking needs --server sluice, and no --work")
 	case c.Metrics && c.Server != servers.Sluice:
 		return errors.New("--metrics needs --server sluice")
 	case c.TLS && c.Server != servers.Sluice && c.Server != servers.Goroutine:
@@ -61,12 +64,13 @@ func malformed(addr string) bool {
 
 func (c *serveCommand) Run(ctx context.Context) (err error) {
 	cfg := servers.Config{
-		Kind:    c.Server,
-		Listen:  servers.Addrs{Data: c.Listen, Control: c.ControlListen},
-		Work:    c.WorkSteps,
-		Threads: c.Threads,
-		NoYield: c.NoYield,
-		Metrics: c.Metrics,
+		Kind:        c.Server,
+		Listen:      servers.Addrs{Data: c.Listen, Control: c.ControlListen},
+		Work:        c.WorkSteps,
+		Threads:     c.Threads,
+		NoYield:     c.NoYield,
+		Metrics:     c.Metrics,
+		NonBlocking: c.NonBlocking,
 	}
 	if c.Work > 0 {
 		if cfg.Work, err = burn.Calibrate(c.Work); err != nil {

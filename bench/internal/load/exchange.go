@@ -61,12 +61,15 @@ func Heartbeat(version, errorCode int16) Exchange {
 }
 
 // Echo sends body under version 0 of key and expects it back.
-func Echo(key int16, body []byte) Exchange {
+func Echo(key int16, body []byte) Exchange { return Raw(key, body, body) }
+
+// Raw sends body under version 0 of key and expects reply.
+func Raw(key int16, body, reply []byte) Exchange {
 	request := kbin.AppendInt16(nil, key)
 	request = kbin.AppendInt16(request, 0) // version
 	request = kbin.AppendInt32(request, 0) // correlation id
 	request = kbin.AppendString(request, clientID)
-	return Exchange{request: kbin.AppendBytes(nil, append(request, body...)), reply: replyFrame(body)}
+	return Exchange{request: kbin.AppendBytes(nil, append(request, body...)), reply: replyFrame(reply)}
 }
 
 func replyFrame(body []byte) []byte {

@@ -12,6 +12,10 @@ type Metric string
 // The metrics. Latencies without a prefix are those of the loaded connections.
 const (
 	Rate                Metric = "requests_per_second"
+	Records             Metric = "records_per_second"
+	Bytes               Metric = "bytes_per_second"
+	CPUPerMiB           Metric = "server_cpu_us_per_mib"
+	Start               Metric = "start_us"
 	P50                 Metric = "p50_us"
 	P99                 Metric = "p99_us"
 	P999                Metric = "p99.9_us"
@@ -34,6 +38,9 @@ type column struct {
 
 var columns = []column{
 	{Rate, "requests/s", FormatCount},
+	{Records, "records/s", FormatCount},
+	{Bytes, "bytes/s", FormatBytes},
+	{Start, "start", formatMicros},
 	{P50, "p50", formatMicros},
 	{P99, "p99", formatMicros},
 	{P999, "p99.9", formatMicros},
@@ -41,20 +48,26 @@ var columns = []column{
 	{ControlP99, "control p99", formatMicros},
 	{ControlP999, "control p99.9", formatMicros},
 	{ServerCPU, "CPU/req", formatMicros},
+	{CPUPerMiB, "CPU/MiB", formatMicros},
 	{GeneratorCPU, "client CPU/req", formatMicros},
 	{Allocations, "allocs/req", formatNumber},
 	{Memory, "memory", FormatBytes},
 	{MemoryPerConnection, "memory/conn", FormatBytes},
 }
 
-func (m Metric) format(v float64) string {
+func (m Metric) column() column {
 	for _, c := range columns {
 		if c.metric == m {
-			return c.format(v)
+			return c
 		}
 	}
-	return formatNumber(v)
+	return column{m, string(m), formatNumber}
 }
+
+func (m Metric) format(v float64) string { return m.column().format(v) }
+
+// Heading is the metric's short name.
+func (m Metric) Heading() string { return m.column().heading }
 
 // FormatCount writes 1,500 as 1.5k.
 func FormatCount(v float64) string { return formatScaled(v, 1000, "", "k", "M") }

@@ -3,9 +3,11 @@ package report
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"runtime"
 	"slices"
+	"strings"
 )
 
 // Report is the outcome of a whole benchmark.
@@ -32,6 +34,26 @@ type Workload struct {
 	Description string    `json:"description"`
 	Series      []Series  `json:"series"`
 	Verdicts    []Verdict `json:"verdicts"`
+	Notes       []string  `json:"notes,omitempty"`
+	Failures    []string  `json:"failures,omitempty"` // why servers are missing from Series
+	Seconds     int       `json:"seconds"`            // that it took to run
+
+	Headline Metric `json:"-"`                // what its plot shows
+	Growth   string `json:"growth,omitempty"` // what the series' sizes count
+}
+
+// Failure names the workloads in which anything failed.
+func (r Report) Failure() error {
+	var names []string
+	for _, w := range r.Workloads {
+		if len(w.Failures) > 0 {
+			names = append(names, w.Name)
+		}
+	}
+	if names == nil {
+		return nil
+	}
+	return fmt.Errorf("there were failures in %s", strings.Join(names, ", "))
 }
 
 // Sample is what one server did in one round.
@@ -42,6 +64,7 @@ type Series struct {
 	Server string `json:"server"`
 	// Threads tells apart configurations of one server. Zero is its default.
 	Threads int                `json:"threads,omitempty"`
+	Size    int                `json:"size,omitempty"` // of the load, in a workload that varies it
 	Summary map[Metric]Summary `json:"summary"`
 	Rounds  []Sample           `json:"rounds"`
 }

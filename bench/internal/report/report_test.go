@@ -16,7 +16,7 @@ func rates(server string, threads int, values ...float64) Series {
 }
 
 func ratio(relation Relation, bound float64) Target {
-	return Target{Name: "a / b", Of: Figure{"a", Rate}, Over: Figure{"b", Rate}, Relation: relation, Bound: bound}
+	return Target{Name: "a / b", Of: Figure{Server: "a", Metric: Rate}, Over: Figure{Server: "b", Metric: Rate}, Relation: relation, Bound: bound}
 }
 
 func TestSummary(t *testing.T) {
@@ -45,8 +45,8 @@ func TestBounds(t *testing.T) {
 		{ratio(AtLeast, 0.6), false},
 		{ratio(AtMost, 0.4), false},
 		{ratio(AtMost, 0.5), true},
-		{Target{Of: Figure{"a", Rate}, Relation: AtMost, Bound: 49}, false},
-		{Target{Of: Figure{"a", Rate}, Relation: AtMost, Bound: 51}, true},
+		{Target{Of: Figure{Server: "a", Metric: Rate}, Relation: AtMost, Bound: 49}, false},
+		{Target{Of: Figure{Server: "a", Metric: Rate}, Relation: AtMost, Bound: 51}, true},
 	}
 	for _, tt := range tests {
 		require.Equal(t, tt.met, Judge([]Target{tt.target}, series)[0].Met, "%+v", tt.target)
@@ -59,7 +59,7 @@ func TestAPeerIsComparedAtItsBest(t *testing.T) {
 }
 
 func TestNoVerdictWithoutAMeasurement(t *testing.T) {
-	unmeasured := Target{Of: Figure{"a", Allocations}, Relation: AtMost, Bound: 1}
+	unmeasured := Target{Of: Figure{Server: "a", Metric: Allocations}, Relation: AtMost, Bound: 1}
 	require.Empty(t, Judge([]Target{ratio(AtLeast, 1), unmeasured}, []Series{rates("a", 0, 50)}))
 	require.Empty(t, Judge([]Target{ratio(AtLeast, 1)}, []Series{rates("b", 0, 50)}))
 }
@@ -69,7 +69,7 @@ func TestText(t *testing.T) {
 		NewSeries("a", 0, []Sample{{Rate: 45e3, P50: 1500, Memory: 3 << 20}, {Rate: 55e3, P50: 1500, Memory: 3 << 20}}),
 		NewSeries("b", 2, []Sample{{Rate: 1e6, P50: 12.34, Memory: 512}, {Rate: 1e6, P50: 12.34, Memory: 512}}),
 	}
-	memory := Target{Name: "memory", Of: Figure{"a", Memory}, Relation: AtMost, Bound: 4 << 20}
+	memory := Target{Name: "memory", Of: Figure{Server: "a", Metric: Memory}, Relation: AtMost, Bound: 4 << 20}
 	report := Report{
 		Machine: Machine{Go: "go1", Platform: "linux/arm64", CPUs: 4},
 		Workloads: []Workload{{

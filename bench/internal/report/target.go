@@ -4,6 +4,7 @@ package report
 type Figure struct {
 	Server string `json:"server"`
 	Metric Metric `json:"metric"`
+	Size   int    `json:"size,omitempty"`
 }
 
 // Relation is the side of its bound that a figure must be on.
@@ -60,6 +61,9 @@ func (t Target) measure(series []Series) ([]float64, bool) {
 	}
 	divisors, ok := t.Over.values(series)
 	for i, divisor := range divisors {
+		if divisor == 0 { // a turn too short for the clock that measured it
+			return nil, false
+		}
 		values[i] /= divisor
 	}
 	return values, ok
@@ -70,7 +74,7 @@ func (t Target) measure(series []Series) ([]float64, bool) {
 func (f Figure) values(series []Series) ([]float64, bool) {
 	var best *Series
 	for i, s := range series {
-		if s.Server == f.Server && (best == nil || s.Summary[Rate].Median > best.Summary[Rate].Median) {
+		if s.Server == f.Server && s.Size == f.Size && (best == nil || s.Summary[Rate].Median > best.Summary[Rate].Median) {
 			best = &series[i]
 		}
 	}

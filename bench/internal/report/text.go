@@ -23,8 +23,10 @@ func (r Report) WriteText(w io.Writer) error {
 
 func (w Workload) writeSeries(table io.Writer) {
 	measured := slices.DeleteFunc(slices.Clone(columns), func(c column) bool {
-		_, ok := w.Series[0].Summary[c.metric]
-		return !ok
+		return !slices.ContainsFunc(w.Series, func(s Series) bool {
+			_, ok := s.Summary[c.metric]
+			return ok
+		})
 	})
 	fmt.Fprintf(table, "\n%s: %s\n", w.Name, w.Description)
 	cells := []string{"server"}
@@ -33,12 +35,21 @@ func (w Workload) writeSeries(table io.Writer) {
 	}
 	writeRow(table, cells...)
 	for _, s := range w.Series {
-		cells = []string{Label(s.Server, s.Threads)}
+		cells = []string{s.label()}
 		for _, c := range measured {
-			summary := s.Summary[c.metric]
-			cells = append(cells, c.format(summary.Median)+summary.spread())
+			cell := "-"
+			if summary, ok := s.Summary[c.metric]; ok {
+				cell = c.format(summary.Median) + summary.spread()
+			}
+			cells = append(cells, cell)
 		}
 		writeRow(table, cells...)
+	}
+	for _, note := range w.Notes {
+		writeRow(table, "note: "+note)
+	}
+	for _, failure := range w.Failures {
+		writeRow(table, "FAILED: "+failure)
 	}
 }
 
@@ -64,13 +75,18 @@ func (r Report) writeVerdicts(table io.Writer) {
 	}
 }
 
-// Label is a server's name, followed by its thread count if it was given one.
-func Label(server string, threads int) string {
-	if threads == 0 {
-		return server
+// Label is a server's name, followed by its thread count and the size of its load if it has them.
+func Label(server string, threads, size int) string {
+	if threads > 0 {
+		server += fmt.Sprint("-", threads)
 	}
-	return fmt.Sprintf("%s-%d", server, threads)
+	if size > 0 {
+		server += fmt.Sprint("@", size)
+	}
+	return server
 }
+
+func (s Series) label() string { return Label(s.Server, s.Threads, s.Size) }
 
 func (s Summary) spread() string {
 	if s.Min == s.Max || s.Median == 0 {

@@ -3,6 +3,7 @@ package servers
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"fmt"
 	"log"
 	"runtime"
@@ -61,6 +62,13 @@ func (s *gnetServer) OnBoot(engine gnet.Engine) gnet.Action {
 }
 
 func (s *gnetServer) OnTraffic(c gnet.Conn) gnet.Action {
+	// Peek copies all that is buffered, so a large frame is left alone until it is whole.
+	if buffered := c.InboundBuffered(); buffered > readBufferBytes {
+		prefix, _ := c.Peek(lengthBytes)
+		if length := int(binary.BigEndian.Uint32(prefix)); length <= maxFrameBytes && buffered < lengthBytes+length {
+			return gnet.None
+		}
+	}
 	in, _ := c.Peek(-1) // fails only if asked for more than is there
 	out := s.buffers.Get().(*[]byte)
 	defer s.buffers.Put(out)

@@ -13,7 +13,7 @@ import (
 
 const (
 	lengthBytes   = 4
-	maxFrameBytes = 1 << 20
+	maxFrameBytes = 16 << 20
 )
 
 var (
@@ -66,6 +66,8 @@ func (r responder) answer(out, frame []byte) ([]byte, error) {
 		out, err = r.heartbeat(out, version, in.Src)
 	case key == kmsg.ApiVersions:
 		out, err = apiVersions(out, version, in.Src)
+	case key == SinkKey:
+		out = appendReceipt(out, in.Src)
 	default:
 		err = fmt.Errorf("key %d version %d is not served", key, version)
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sluice/sluice/bench/internal/burn"
@@ -26,6 +27,15 @@ const (
 // maxVersion is the newest Heartbeat and ApiVersions that every server answers.
 const maxVersion = 4
 
+// SinkKey is the API key of a raw request of any size, which is answered with the length and the last
+// byte of its body. Every server but kfake has it.
+const SinkKey = 10003
+
+// appendReceipt appends the answer to a request for SinkKey.
+func appendReceipt(out, body []byte) []byte {
+	return append(kbin.AppendInt32(out, int32(len(body))), body[max(len(body)-1, 0):]...)
+}
+
 // HeartbeatErrorCode is the code in this server's Heartbeat replies.
 func (k Kind) HeartbeatErrorCode() int16 {
 	if k == Kfake {
@@ -38,13 +48,14 @@ func (k Kind) HeartbeatErrorCode() int16 {
 
 // Config describes a server.
 type Config struct {
-	Kind    Kind
-	Listen  Addrs
-	Work    burn.Work   // done for each Heartbeat on the data listener
-	Threads int         // peers: gnet's event loops or the others' GOMAXPROCS; 0 is one per CPU
-	NoYield bool        // Sluice: data workers never yield
-	Metrics bool        // Sluice: keep per-API figures, and gather them for Prometheus
-	TLS     *tls.Config // Sluice and Goroutine: on the data listener
+	Kind        Kind
+	Listen      Addrs
+	Work        burn.Work   // done for each Heartbeat on the data listener
+	Threads     int         // peers: gnet's event loops or the others' GOMAXPROCS; 0 is one per CPU
+	NoYield     bool        // Sluice: data workers never yield
+	NonBlocking bool        // Sluice: Heartbeat skips the queue
+	Metrics     bool        // Sluice: keep per-API figures, and gather them for Prometheus
+	TLS         *tls.Config // Sluice and Goroutine: on the data listener
 }
 
 // Addrs is where a server listens. Control is empty if there is no such listener.

@@ -20,8 +20,13 @@ const drainTimeout = 5 * time.Second
 
 // startSluice uses the framework as anyone would: plain routes and default limits.
 func startSluice(cfg Config) (Server, error) {
+	heartbeat := heartbeatRoute(cfg.Work)
+	if cfg.NonBlocking {
+		heartbeat = heartbeat.NonBlocking()
+	}
+	routes := []handlers.Route{heartbeat, handlers.Raw(protocol.API{Key: EchoKey}, echo), handlers.Raw(protocol.API{Key: SinkKey}, sink)}
 	config := planes.Config{APIStats: cfg.Metrics, Data: planes.Plane{
-		Mux:       handlers.NewMux(heartbeatRoute(cfg.Work), handlers.Raw(protocol.API{Key: EchoKey}, echo)),
+		Mux:       handlers.NewMux(append(routes, new(parking).routes()...)...),
 		Listeners: []planes.Listener{{Addr: cfg.Listen.Data, TLS: cfg.TLS}},
 	}}
 	if cfg.NoYield {
@@ -62,6 +67,11 @@ func heartbeatRoute(work burn.Work) handlers.Route {
 			work.Do()
 			return nil
 		})
+}
+
+func sink(_ context.Context, c *handlers.Call) error {
+	c.Append(appendReceipt(make([]byte, 0, 8), c.Body()))
+	return nil
 }
 
 func echo(_ context.Context, c *handlers.Call) error {

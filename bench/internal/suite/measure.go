@@ -1,7 +1,10 @@
 package suite
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"math"
 	"time"
@@ -13,25 +16,20 @@ import (
 	"github.com/sluice/sluice/bench/internal/usage"
 )
 
-const (
-	// warmUpDivisor makes the warm-up a fifth of the measured time.
-	warmUpDivisor = 5
-	// controlStretch lengthens the control workload's turns, in which a single
-	// round of requests can outlast an ordinary turn.
-	controlStretch = 8
-)
+// warmUpDivisor makes the warm-up a fifth of the measured time.
+const warmUpDivisor = 5
 
-// measureFunc takes one sample from a newly started server, in about d.
+// measureFunc takes one sample from a server, in about d.
 type measureFunc func(ctx context.Context, s *server, d time.Duration) (report.Sample, error)
 
-// throughput keeps every connection busy.
-func throughput(shape load.Shape, exchange func(servers.Kind) load.Exchange) measureFunc {
+// throughput keeps every connection busy. A shape with no connections has the contender's size.
+func throughput(shape load.Shape, exchange func(contender) load.Exchange) measureFunc {
 	return func(ctx context.Context, s *server, d time.Duration) (report.Sample, error) {
-		e, err := s.secure(exchange(s.kind))
+		e, err := s.secure(exchange(s.contender))
 		if err != nil {
 			return nil, err
 		}
-		fleet, err := load.Connect(ctx, s.addrs.Data, e, shape)
+		fleet, err := load.Connect(ctx, s.addrs.Data, e, load.Shape{Connections: cmp.Or(shape.Connections, s.size), Depth: shape.Depth})
 		if err != nil {
 			return nil, err
 		}
@@ -39,8 +37,52 @@ func throughput(shape load.Shape, exchange func(servers.Kind) load.Exchange) mea
 		if _, err := fleet.Run(ctx, d/warmUpDivisor); err != nil {
 			return nil, err
 		}
-		return sampleRun(ctx, s, fleet, d)
+		return sampleRun(ctx, s, fleet.Run, d)
 	}
+}
+
+// beside holds idle connections open during another measurement.
+func beside(idle int, measure measureFunc) measureFunc {
+	return func(ctx context.Context, s *server, d time.Duration) (report.Sample, error) {
+		fleet, err := load.Connect(ctx, s.addrs.Data, heartbeat(s.contender), load.Shape{Connections: idle, Depth: 1})
+		if err != nil {
+			return nil, err
+		}
+		defer fleet.Close()
+		return measure(ctx, s, d)
+	}
+}
+
+// sink sends large requests that get small replies. With no size it uses the contender's.
+func sink(size int) measureFunc {
+	return func(ctx context.Context, s *server, d time.Duration) (report.Sample, error) {
+		body := bytes.Repeat([]byte{'x'}, cmp.Or(size, s.size))
+		receipt := append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), 'x')
+		exchange := func(contender) load.Exchange { return load.Raw(servers.SinkKey, body, receipt) }
+		sample, err := throughput(load.Shape{Connections: 8, Depth: 1}, exchange)(ctx, s, d)
+		if err == nil {
+			addBytes(sample, float64(len(body)))
+		}
+		return sample, err
+	}
+}
+
+func addBytes(sample report.Sample, perRequest float64) {
+	sample[report.Bytes] = sample[report.Rate] * perRequest
+	sample[report.CPUPerMiB] = sample[report.ServerCPU] / perRequest * (1 << 20)
+}
+
+// wakeUps keeps as many replies parked as the contender's size.
+func wakeUps(ctx context.Context, s *server, d time.Duration) (report.Sample, error) {
+	parked, err := load.Park(ctx, s.addrs.Data, servers.ParkKey, servers.ReleaseKey, s.size)
+	if err != nil {
+		return nil, err
+	}
+	defer parked.Close()
+	if _, err := parked.Run(ctx, d/warmUpDivisor); err != nil {
+		return nil, err
+	}
+	return sampleRun(ctx, s, parked.Run, d)
 }
 
 // controlLatency probes the control listener while the data listener is
@@ -48,9 +90,8 @@ func throughput(shape load.Shape, exchange func(servers.Kind) load.Exchange) mea
 // the load generator's run queue, and that wait would be blamed on the server.
 func controlLatency(shape load.Shape) measureFunc {
 	return func(ctx context.Context, s *server, d time.Duration) (_ report.Sample, err error) {
-		d *= controlStretch
 		// The round that Connect makes is long enough to serve as the warm-up.
-		fleet, err := load.Connect(ctx, s.addrs.Data, heartbeat(s.kind), shape)
+		fleet, err := load.Connect(ctx, s.addrs.Data, heartbeat(s.contender), shape)
 		if err != nil {
 			return nil, err
 		}
@@ -65,7 +106,7 @@ func controlLatency(shape load.Shape) measureFunc {
 			return nil, err
 		}
 
-		sample, err := sampleRun(ctx, s, fleet, d)
+		sample, err := sampleRun(ctx, s, fleet.Run, d)
 		if err != nil {
 			return nil, err
 		}
@@ -91,7 +132,7 @@ func idleMemory(connections int) measureFunc {
 		var resident [2]int64
 		// The first connection pays for paging in the code that serves them all.
 		for i, n := range [...]int{1, connections} {
-			fleet, err := load.Connect(ctx, s.addrs.Data, heartbeat(s.kind), load.Shape{Connections: n, Depth: 1})
+			fleet, err := load.Connect(ctx, s.addrs.Data, heartbeat(s.contender), load.Shape{Connections: n, Depth: 1})
 			if err != nil {
 				return nil, err
 			}
@@ -109,13 +150,15 @@ func idleMemory(connections int) measureFunc {
 	}
 }
 
-// sampleRun runs the fleet for d and charges what both processes used to its requests.
-func sampleRun(ctx context.Context, s *server, fleet *load.Fleet, d time.Duration) (report.Sample, error) {
+type runFunc func(ctx context.Context, d time.Duration) (load.Result, error)
+
+// sampleRun runs a load for d and charges what both processes used to its requests.
+func sampleRun(ctx context.Context, s *server, run runFunc, d time.Duration) (report.Sample, error) {
 	before, err := readUsage(s)
 	if err != nil {
 		return nil, err
 	}
-	result, err := fleet.Run(ctx, d)
+	result, err := run(ctx, d)
 	if err != nil {
 		return nil, err
 	}
@@ -124,19 +167,21 @@ func sampleRun(ctx context.Context, s *server, fleet *load.Fleet, d time.Duratio
 		return nil, err
 	}
 	requests := float64(result.Requests)
-	allocations := float64(after.server.Allocations-before.server.Allocations) / requests
-	return report.Sample{
+	sample := report.Sample{
 		report.Rate:         requests / result.Elapsed.Seconds(),
 		report.P50:          micros(result.Latency.P50),
 		report.P99:          micros(result.Latency.P99),
 		report.P999:         micros(result.Latency.P999),
 		report.ServerCPU:    micros(after.server.CPU-before.server.CPU) / requests,
 		report.GeneratorCPU: micros(after.generator.CPU-before.generator.CPU) / requests,
+		report.Memory:       float64(after.server.ResidentBytes),
+	}
+	if !s.isBroker() {
 		// The count is of the whole process. Rounding drops the few objects
 		// that the runtime and the snapshot itself allocate.
-		report.Allocations: math.Round(allocations*100) / 100,
-		report.Memory:      float64(after.server.ResidentBytes),
-	}, nil
+		sample[report.Allocations] = math.Round(float64(after.server.Allocations-before.server.Allocations)/requests*100) / 100
+	}
+	return sample, nil
 }
 
 type usages struct {

@@ -3,6 +3,7 @@ package suite
 import (
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -10,12 +11,13 @@ import (
 
 // Options selects what to run, and for how long.
 type Options struct {
-	Workloads       []string // names; empty is all
-	Servers         []string // names; empty is all
-	Rounds          int
-	Duration        time.Duration // measured time of one turn
-	IdleConnections int
-	ProfileDir      string // if set, gets a CPU profile of every turn
+	Workloads  []string // names or patterns; empty is all
+	Servers    []string // names or patterns; empty is all
+	Rounds     int
+	Duration   time.Duration // measured time of one turn
+	WarmUp     time.Duration // the longest that one node of a JVM is warmed
+	DataDir    string        // for the brokers' files; empty is the system's temporary directory
+	ProfileDir string        // if set, gets a CPU profile of every turn
 }
 
 // Plan is a checked selection of workloads and servers.
@@ -24,19 +26,31 @@ type Plan struct {
 	workloads []workload
 }
 
-// WorkloadNames lists the workloads in the order in which they run.
-func WorkloadNames() []string {
+// Table is a list of workloads, in the order in which they run.
+type Table []workload
+
+// Without returns the table with one server left out.
+func (t Table) Without(server string) Table {
+	t = slices.Clone(t)
+	for i, w := range t {
+		t[i].contenders = slices.DeleteFunc(slices.Clone(w.contenders), func(c contender) bool { return c.name == server })
+	}
+	return t
+}
+
+// Names lists the workloads.
+func (t Table) Names() []string {
 	var names []string
-	for _, w := range workloads(0) {
+	for _, w := range t {
 		names = append(names, w.name)
 	}
 	return names
 }
 
-// ServerNames lists the servers that take part in any workload.
-func ServerNames() []string {
+// Servers lists the servers that take part in any workload.
+func (t Table) Servers() []string {
 	var names []string
-	for _, w := range workloads(0) {
+	for _, w := range t {
 		for _, c := range w.contenders {
 			if !slices.Contains(names, c.name) {
 				names = append(names, c.name)
@@ -47,18 +61,21 @@ func ServerNames() []string {
 }
 
 // NewPlan checks opts and works out which turns they call for.
-func NewPlan(opts Options) (*Plan, error) {
-	if opts.Rounds <= 0 || opts.Duration <= 0 || opts.IdleConnections <= 0 {
-		return nil, errors.New("the rounds, the duration and the idle connections must all be above zero")
+func NewPlan(table Table, opts Options) (*Plan, error) {
+	switch {
+	case opts.Rounds <= 0 || opts.Duration < time.Millisecond:
+		return nil, errors.New("the rounds must be above zero, and the duration at least 1ms")
+	case opts.Rounds > 1000 || opts.Duration > time.Hour || opts.WarmUp < 0 || opts.WarmUp > time.Hour:
+		return nil, errors.New("the rounds may be up to 1,000, and the duration and the warm-up from 0 to 1h")
 	}
-	if err := checkNames("workload", opts.Workloads, WorkloadNames()); err != nil {
+	if err := checkNames("workload", opts.Workloads, table.Names()); err != nil {
 		return nil, err
 	}
-	if err := checkNames("server", opts.Servers, ServerNames()); err != nil {
+	if err := checkNames("server", opts.Servers, table.Servers()); err != nil {
 		return nil, err
 	}
 	plan := &Plan{opts: opts}
-	for _, w := range workloads(opts.IdleConnections) {
+	for _, w := range table {
 		w.contenders = slices.DeleteFunc(slices.Clone(w.contenders), func(c contender) bool {
 			return !selected(opts.Servers, c.name)
 		})
@@ -72,7 +89,7 @@ func NewPlan(opts Options) (*Plan, error) {
 	return plan, nil
 }
 
-// Turns is the number of times that Run will start a server.
+// Turns is the number of turns that Run will measure.
 func (p *Plan) Turns() int {
 	turns := 0
 	for _, w := range p.workloads {
@@ -90,7 +107,7 @@ func (p *Plan) rounds(w workload) int {
 
 func checkNames(what string, chosen, known []string) error {
 	for _, name := range chosen {
-		if !slices.Contains(known, name) {
+		if !slices.ContainsFunc(known, func(k string) bool { return selected([]string{name}, k) }) {
 			return fmt.Errorf("unknown %s %q: choose from %s", what, name, strings.Join(known, ", "))
 		}
 	}
@@ -98,5 +115,8 @@ func checkNames(what string, chosen, known []string) error {
 }
 
 func selected(chosen []string, name string) bool {
-	return len(chosen) == 0 || slices.Contains(chosen, name)
+	return len(chosen) == 0 || slices.ContainsFunc(chosen, func(pattern string) bool {
+		matched, _ := path.Match(pattern, name) // a malformed pattern matches nothing, which checkNames reports
+		return matched
+	})
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/sluice/sluice/bench/internal/brokers"
 	"github.com/sluice/sluice/bench/internal/child"
 	"github.com/sluice/sluice/bench/internal/load"
 	"github.com/sluice/sluice/bench/internal/servers"
@@ -13,14 +14,16 @@ import (
 
 const anyLoopbackPort = "127.0.0.1:0"
 
-// server is a contender running in a "bench serve" process.
+// server is a contender that is running.
 type server struct {
-	*child.Process
-	kind  servers.Kind
-	addrs servers.Addrs
+	contender
+	addrs   servers.Addrs
+	usage   func() (usage.Snapshot, error)
+	endTurn func() error
+	cluster *brokers.Cluster // nil for a "bench serve" process
 }
 
-// startServer returns once the contender is listening. The caller must call Stop.
+// startServer returns once a "bench serve" process is listening. The caller must call endTurn.
 func startServer(ctx context.Context, c contender, flags []string) (*server, error) {
 	serve := []string{
 		"serve", "--supervised",
@@ -36,11 +39,8 @@ func startServer(ctx context.Context, c contender, flags []string) (*server, err
 	if err != nil {
 		return nil, err
 	}
-	return &server{Process: process, kind: c.kind, addrs: addrs}, nil
-}
-
-func (s *server) usage() (usage.Snapshot, error) {
-	return child.Ask[usage.Snapshot](s.Process)
+	ask := func() (usage.Snapshot, error) { return child.Ask[usage.Snapshot](process) }
+	return &server{contender: c, addrs: addrs, usage: ask, endTurn: process.Stop}, nil
 }
 
 // secure puts an exchange under TLS if the server uses it.

@@ -7,6 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/sluice/sluice/bench/internal/load"
 	"github.com/sluice/sluice/bench/internal/report"
 	"github.com/sluice/sluice/bench/internal/servers"
@@ -23,6 +26,14 @@ type workload struct {
 	measure           measureFunc
 	targets           []report.Target
 
+	headline report.Metric // what its plot shows
+	growth   string        // what the contenders' sizes count, if the plot is to be against that
+
+	// paced, if set, replaces measure once that has found the last contender's top rate.
+	paced func(topRate float64) measureFunc
+
+	stretch   int           // makes each turn this many times longer
+	cold      bool          // the brokers are new, and not warmed
 	work      time.Duration // CPU time for each data request
 	tls       bool
 	control   bool // the server needs a control listener
@@ -34,13 +45,17 @@ type contender struct {
 	name    string // as targets and reports know it
 	kind    servers.Kind
 	threads int
-	flags   []string // further flags for "bench serve"
+	flags   []string    // further flags for "bench serve"
+	cluster clusterKind // set in place of those three for a broker
+	size    int         // how much of something it faces, in a workload that varies that
 }
 
-func (c contender) String() string { return report.Label(c.name, c.threads) }
+func (c contender) isBroker() bool { return c.cluster.nodes > 0 }
+
+func (c contender) String() string { return report.Label(c.name, c.threads, c.size) }
 
 func (c contender) figure(metric report.Metric) report.Figure {
-	return report.Figure{Server: c.name, Metric: metric}
+	return report.Figure{Server: c.name, Size: c.size, Metric: metric}
 }
 
 // tunings returns c at each thread count that could be its best. Which one is
@@ -63,10 +78,11 @@ var (
 	kfake     = contender{name: "kfake", kind: servers.Kfake}
 )
 
-func workloads(idleConnections int) []workload {
+// Quick is the table that "bench" runs by default.
+func Quick(idleConnections int) Table {
 	// gnet follows Sluice, so that the turns compared most are closest in time.
 	everyone := slices.Concat([]contender{sluice}, gnet.tunings(), goroutine.tunings(), kfake.tunings())
-	return []workload{{
+	return Table{{
 		name:        "single",
 		description: "small requests, 1 connection",
 		contenders:  everyone,
@@ -108,6 +124,7 @@ func workloads(idleConnections int) []workload {
 		measure:     controlLatency(load.Shape{Connections: 256, Depth: 16}),
 		work:        200 * time.Microsecond,
 		control:     true,
+		stretch:     8, // a single round of requests can outlast an ordinary turn
 		maxRounds:   3,
 		targets: []report.Target{{
 			Name: "round of 16 / control, p50",
@@ -143,17 +160,30 @@ func workloads(idleConnections int) []workload {
 }
 
 func rateAgainst(peer contender, atLeast float64) report.Target {
+	return ratio(report.Rate, sluice, peer, report.AtLeast, atLeast)
+}
+
+func ratio(metric report.Metric, of, over contender, relation report.Relation, bound float64) report.Target {
 	return report.Target{
-		Name: "requests/s, sluice / " + peer.name,
-		Of:   sluice.figure(report.Rate), Over: peer.figure(report.Rate),
-		Relation: report.AtLeast, Bound: atLeast,
+		Name: fmt.Sprintf("%s, %s / %s", metric.Heading(), of, over),
+		Of:   of.figure(metric), Over: over.figure(metric),
+		Relation: relation, Bound: bound,
 	}
 }
 
-func heartbeat(kind servers.Kind) load.Exchange {
-	return load.Heartbeat(HeartbeatVersion, kind.HeartbeatErrorCode())
+func heartbeat(c contender) load.Exchange {
+	return load.Heartbeat(HeartbeatVersion, c.kind.HeartbeatErrorCode())
 }
 
-func echo(servers.Kind) load.Exchange {
+// groupless is the Heartbeat that costs Kafka least: it is refused before it reaches the coordinator.
+func groupless(c contender) load.Exchange {
+	resp := &kmsg.HeartbeatResponse{Version: HeartbeatVersion}
+	if c.isBroker() {
+		resp.ErrorCode = kerr.InvalidGroupID.Code
+	}
+	return load.Typed(&kmsg.HeartbeatRequest{Version: HeartbeatVersion, Generation: 1, MemberID: "bench-member"}, resp)
+}
+
+func echo(contender) load.Exchange {
 	return load.Echo(servers.EchoKey, []byte("thirty-two bytes, there and back"))
 }

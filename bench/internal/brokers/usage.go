@@ -1,0 +1,57 @@
+package brokers
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/procfs"
+
+	"github.com/sluice/sluice/bench/internal/usage"
+)
+
+// Usage sums the CPU time and resident memory of all the nodes. It needs Linux's /proc.
+func (c *Cluster) Usage() (total usage.Snapshot, err error) {
+	stats, err := c.stats()
+	for _, stat := range stats {
+		total.CPU += cpu(stat)
+		total.ResidentBytes += int64(stat.ResidentMemory())
+	}
+	return total, err
+}
+
+// Compiling returns the CPU time that the JVMs have spent on just-in-time compilation.
+func (c *Cluster) Compiling() (total time.Duration, err error) {
+	stats, err := c.stats()
+	for _, stat := range stats {
+		threads, _ := procfs.AllThreads(stat.PID) // none, if it has just gone
+		for _, thread := range threads {
+			if stat, err := thread.Stat(); err == nil && strings.Contains(stat.Comm, "CompilerThre") {
+				total += cpu(stat)
+			}
+		}
+	}
+	return total, err
+}
+
+func (c *Cluster) stats() (stats []procfs.ProcStat, err error) {
+	all, err := procfs.AllProcs()
+	if err != nil {
+		return nil, fmt.Errorf("measuring a broker needs Linux's /proc: %w", err)
+	}
+	for _, proc := range all {
+		stat, err := proc.Stat()
+		if err == nil && slices.ContainsFunc(c.processes, func(p *process) bool { return p.pid == stat.PGRP }) {
+			stats = append(stats, stat)
+		}
+	}
+	if len(stats) < c.nodes {
+		return nil, fmt.Errorf("a node of %s has exited", c.kind)
+	}
+	return stats, nil
+}
+
+func cpu(stat procfs.ProcStat) time.Duration {
+	return time.Duration(stat.CPUTime() * float64(time.Second))
+}

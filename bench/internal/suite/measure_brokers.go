@@ -1,0 +1,60 @@
+package suite
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/sluice/sluice/bench/internal/drive"
+	"github.com/sluice/sluice/bench/internal/load"
+	"github.com/sluice/sluice/bench/internal/report"
+	"github.com/sluice/sluice/bench/internal/target"
+)
+
+// driven uses the load tester, on a new topic. A rate of 0 is closed-loop. A contender's size is
+// its number of partitions.
+func driven(opts drive.Options, rate float64) measureFunc {
+	return func(ctx context.Context, s *server, d time.Duration) (_ report.Sample, err error) {
+		opts := opts
+		opts.Partitions = cmp.Or(s.size, opts.Partitions)
+		test, err := drive.Open(ctx, target.Target{Addr: s.addrs.Data}, opts)
+		if err != nil {
+			return nil, err
+		}
+		defer func() { err = errors.Join(err, test.Close()) }()
+
+		var step drive.Step
+		run := func(ctx context.Context, d time.Duration) (_ load.Result, err error) {
+			if step, err = test.Run(ctx, rate, d, nil); err == nil && (step.Errors > 0 || step.Requests == 0) {
+				err = fmt.Errorf("%d requests succeeded and %d failed: %v", step.Requests, step.Errors, step.ErrorsByCause)
+			}
+			latency := load.Latency{P50: step.Latency.P50, P99: step.Latency.P99, P999: step.Latency.P999}
+			return load.Result{Requests: step.Requests, Elapsed: step.Elapsed, Latency: latency}, cmp.Or(ctx.Err(), err)
+		}
+		// A partition's first write may have to make its files.
+		for requests := int64(0); requests < 2*int64(opts.Partitions); requests += step.Requests {
+			if _, err := run(ctx, d/warmUpDivisor); err != nil {
+				return nil, err
+			}
+		}
+		sample, err := sampleRun(ctx, s, run, d)
+		if err != nil {
+			return nil, err
+		}
+		sample[report.Records] = step.PerSecond(step.Records)
+		addBytes(sample, float64(step.Bytes)/float64(step.Requests))
+		return sample, nil
+	}
+}
+
+// restart times a start on a directory that has been formatted, and holds no topic.
+func restart(ctx context.Context, s *server, _ time.Duration) (report.Sample, error) {
+	took, err := s.cluster.Restart(ctx)
+	if err != nil {
+		return nil, err
+	}
+	used, err := s.usage()
+	return report.Sample{report.Start: micros(took), report.Memory: float64(used.ResidentBytes)}, err
+}
