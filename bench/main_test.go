@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/sluice/sluice/bench/internal/drive"
 	"github.com/sluice/sluice/bench/internal/load"
 	"github.com/sluice/sluice/bench/internal/report"
 	"github.com/sluice/sluice/bench/internal/servers"
@@ -80,6 +81,46 @@ func TestEveryTargetGetsAVerdict(t *testing.T) {
 	require.Equal(t, map[string]int{"single": 1, "many": 1, "pipelined": 2, "metrics": 1, "tls": 1, "control": 3, "idle": 1, "raw": 1}, verdicts)
 }
 
+func TestCompareSavesItsRowsThoughOneFails(t *testing.T) {
+	dir := t.TempDir()
+	cmd := bench(t, "compare", "-r", "1", "-d", "5ms", "--crowd=20", "--out", dir,
+		"-s", "sluice*,goroutine", "-w", "single,fetch,crowd,large-1m,parked,growth-size")
+	cmd.Dir = dir // outside the repository, so the broker cannot be built
+	text, err := cmd.CombinedOutput()
+	require.Error(t, err)
+	require.Contains(t, string(text), "FAILED: sluice: the brokers can be started only from within")
+	require.Contains(t, string(text), "there were failures in fetch\n")
+
+	saved, err := os.ReadFile(filepath.Join(dir, "results.json"))
+	require.NoError(t, err)
+	var got report.Report
+	require.NoError(t, json.Unmarshal(saved, &got))
+	require.Len(t, got.Workloads, 6)
+	for _, w := range got.Workloads {
+		if w.Name != "fetch" {
+			require.FileExists(t, filepath.Join(dir, w.Name+".svg"))
+			require.Positive(t, w.Series[len(w.Series)-1].Summary[report.Rate].Median, w.Name)
+		}
+	}
+}
+
+func TestLoadWritesItsReports(t *testing.T) {
+	server, err := servers.Start(servers.Config{Kind: servers.Sluice, NonBlocking: true, Listen: servers.Addrs{Data: "127.0.0.1:0"}})
+	require.NoError(t, err)
+	defer func() { require.NoError(t, server.Stop()) }()
+	page := filepath.Join(t.TempDir(), "report.html")
+	args := []string{"load", "--bootstrap-server", server.Addrs.Data, "--warm-up=0", "-d", "50ms", "-r", "400"}
+
+	var got drive.Result
+	require.NoError(t, json.Unmarshal(output(t, bench(t, append(args, "--json=-", "--html", page)...)), &got))
+	require.EqualValues(t, 20, got.Steps[0].Requests+got.Steps[0].Unsent)
+	require.FileExists(t, page)
+
+	text, err := bench(t, append(args, "-w", "produce")...).CombinedOutput()
+	require.Error(t, err)
+	require.Contains(t, string(text), "the server does not offer Produce")
+}
+
 func TestOneRowWithProfiles(t *testing.T) {
 	dir := t.TempDir()
 	text := string(output(t, bench(t, "-w", "many", "-s", "sluice", "-r", "2", "-d", "10ms", "--cpu-profile", dir)))
@@ -127,17 +168,19 @@ func TestSupervisedServerEndsWithItsInput(t *testing.T) {
 func TestBadFlags(t *testing.T) {
 	const serve = "serve --listen=127.0.0.1:0 "
 	for args, want := range map[string]string{
-		serve + "--server=kafka":              "--server must be one of",
-		serve + "--server=gnet --no-yield":    "--no-yield needs --server sluice",
-		serve + "--server=gnet --tls":         "--tls needs",
-		serve + "--server=gnet --metrics":     "--metrics needs",
-		serve + "--server=sluice --threads=2": "--threads is for the peers",
-		serve + "--server=gnet --work=-1ms":   "--work cannot be negative",
-		"serve --server=gnet":                 "missing flags: --listen",
-		"serve --server=gnet --listen=9092":   "--listen must be HOST:PORT",
-		"--workload=large":                    `unknown workload "large": choose from single, many`,
-		"--workload=raw --server=kfake":       "none of the chosen servers",
-		"--rounds=0":                          "above zero",
+		serve + "--server=kafka":               "--server must be one of",
+		serve + "--server=gnet --no-yield":     "--no-yield needs --server sluice",
+		serve + "--server=gnet --tls":          "--tls needs",
+		serve + "--server=gnet --metrics":      "--metrics needs",
+		serve + "--server=sluice --threads=2":  "--threads is for the peers",
+		serve + "--server=gnet --work=-1ms":    "--work cannot be negative",
+		serve + "--server=gnet --non-blocking": "--non-blocking needs",
+		"compare --crowd=1":                    "--crowd must be",
+		"serve --server=gnet":                  "missing flags: --listen",
+		"serve --server=gnet --listen=9092":    "--listen must be HOST:PORT",
+		"--workload=large":                     `unknown workload "large": choose from single, many`,
+		"--workload=raw --server=kfake":        "none of the chosen servers",
+		"--rounds=0":                           "above zero",
 	} {
 		out, err := bench(t, strings.Fields(args)...).CombinedOutput()
 		require.Error(t, err, args)

@@ -115,10 +115,10 @@ func frontEndRows(crowd int) Table {
 		name:        "crowd",
 		description: fmt.Sprintf("small requests, %d connections, %d of them active", crowd, crowd/10),
 		contenders:  peers,
-		measure:     beside(crowd-crowd/10, throughput(load.Shape{Connections: crowd / 10, Depth: 1}, heartbeat)),
+		measure:     crowded(crowd),
 		headline:    report.Rate,
 		maxRounds:   3,
-		targets:     []report.Target{rateAgainst(goroutine, 1), ratio(report.Memory, sluice, goroutine, report.AtMost, 0.25)},
+		targets:     []report.Target{rateAgainst(goroutine, 1), ratio(report.MemoryPerConnection, sluice, goroutine, report.AtMost, 0.25)},
 	}, large("large-64k", "64 KiB", 64<<10), large("large-1m", "1 MiB", 1<<20), {
 		name:        "control",
 		description: "a control probe beside 256 connections, 16 in flight, 200µs of CPU each",

@@ -41,15 +41,25 @@ func throughput(shape load.Shape, exchange func(contender) load.Exchange) measur
 	}
 }
 
-// beside holds idle connections open during another measurement.
-func beside(idle int, measure measureFunc) measureFunc {
+// crowded leaves nine in ten of the connections idle. Memory is also given as growth, because most
+// of a new process is the parts of this program that a server does not use.
+func crowded(connections int) measureFunc {
+	active := connections / 10
 	return func(ctx context.Context, s *server, d time.Duration) (report.Sample, error) {
-		fleet, err := load.Connect(ctx, s.addrs.Data, heartbeat(s.contender), load.Shape{Connections: idle, Depth: 1})
+		before, err := s.usage()
 		if err != nil {
 			return nil, err
 		}
-		defer fleet.Close()
-		return measure(ctx, s, d)
+		idle, err := load.Connect(ctx, s.addrs.Data, heartbeat(s.contender), load.Shape{Connections: connections - active, Depth: 1})
+		if err != nil {
+			return nil, err
+		}
+		defer idle.Close()
+		sample, err := throughput(load.Shape{Connections: active, Depth: 1}, heartbeat)(ctx, s, d)
+		if err == nil {
+			sample[report.MemoryPerConnection] = (sample[report.Memory] - float64(before.ResidentBytes)) / float64(connections)
+		}
+		return sample, err
 	}
 }
 

@@ -33,8 +33,8 @@ func driven(opts drive.Options, rate float64) measureFunc {
 			latency := load.Latency{P50: step.Latency.P50, P99: step.Latency.P99, P999: step.Latency.P999}
 			return load.Result{Requests: step.Requests, Elapsed: step.Elapsed, Latency: latency}, cmp.Or(ctx.Err(), err)
 		}
-		// A partition's first write may have to make its files.
-		for requests := int64(0); requests < 2*int64(opts.Partitions); requests += step.Requests {
+		// A partition's first writes may have to make its files and page in its indexes.
+		for requests := int64(0); requests < 10*int64(opts.Partitions); requests += step.Requests {
 			if _, err := run(ctx, d/warmUpDivisor); err != nil {
 				return nil, err
 			}

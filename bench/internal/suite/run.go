@@ -135,7 +135,6 @@ func (r *row) prepare(ctx context.Context) error {
 	slices.Sort(rates)
 	r.measure = r.paced(rates[1])
 	r.result.Notes = append(r.result.Notes, fmt.Sprintf("the top rate of %s was %s requests/s", reference, report.FormatCount(rates[1])))
-	r.warmBrokers(ctx)
 	return nil
 }
 
