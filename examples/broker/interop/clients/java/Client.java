@@ -107,10 +107,12 @@ public class Client {
                 }
             }
             case "share-groups" -> {
-                // It is left open, as closing would wait half a minute to leave a group that it never joined.
-                var consumer = new KafkaShareConsumer<>(config, new StringDeserializer(), new StringDeserializer());
-                consumer.subscribe(List.of(topic));
-                consumer.poll(Duration.ofSeconds(30));
+                try (var consumer = new KafkaShareConsumer<>(config, new StringDeserializer(), new StringDeserializer())) {
+                    consumer.subscribe(List.of(topic));
+                    for (int i = 0; i < 300; i++) { // it reports an error only when a poll begins
+                        consumer.poll(Duration.ofMillis(100));
+                    }
+                }
             }
             default -> throw new IllegalArgumentException(feature);
         }
