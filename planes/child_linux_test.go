@@ -2,7 +2,9 @@ package planes_test
 
 import (
 	"bufio"
+	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -10,6 +12,8 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"runtime"
+	"runtime/metrics"
 	"strings"
 	"syscall"
 	"testing"
@@ -29,6 +33,13 @@ const childVariable = "SLUICE_TEST_CHILD"
 type childSettings struct {
 	BudgetBytes, ReplyBytes int
 	Descriptors             uint64
+	Deadlines               time.Duration // for stalled frames, writes and handshakes
+	Keystore                string        // for a listener named "tls"
+}
+
+type childStats struct {
+	planes.PlaneStats
+	Goroutines, LiveHeapBytes int
 }
 
 func TestMain(m *testing.M) {
@@ -62,8 +73,18 @@ func runChild(encodedSettings string) error {
 			return nil
 		}))
 	cfg.Logger, cfg.Data.Limits.BudgetBytes = nil, settings.BudgetBytes
+	cfg.Data.Limits.ReadTimeout, cfg.Data.Limits.WriteTimeout, cfg.Data.Limits.LoginTimeout = settings.Deadlines, settings.Deadlines, settings.Deadlines
+	if settings.Keystore != "" {
+		cert, err := tls.LoadX509KeyPair(settings.Keystore, settings.Keystore)
+		if err != nil {
+			return err
+		}
+		cfg.Data.Listeners = append(cfg.Data.Listeners, planes.Listener{Name: "tls", Addr: "127.0.0.1:0", TLS: &tls.Config{Certificates: []tls.Certificate{cert}}})
+	}
 	cfg.Control.Mux.Handle(raw(testKey, func(_ context.Context, c *handlers.Call) error {
-		stats, err := json.Marshal(srv.Snapshot().Data)
+		live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+		metrics.Read(live)
+		stats, err := json.Marshal(childStats{srv.Snapshot().Data, runtime.NumGoroutine(), int(live[0].Value.Uint64())})
 		c.Append(stats)
 		return err
 	}))
@@ -77,17 +98,17 @@ func runChild(encodedSettings string) error {
 		}
 	}
 	inBackground(srv.Serve)
-	fmt.Println(srv.Addr("data"), srv.Addr("control"))
+	fmt.Println(srv.Addr("data"), srv.Addr("control"), cmp.Or(srv.Addr("tls"), srv.Addr("data")))
 	_, err = io.Copy(io.Discard, os.Stdin)
 	return err
 }
 
 type child struct {
-	t             *testing.T
-	pid           int
-	data, control net.Addr
-	monitor       *wire
-	log           *logText
+	t                  *testing.T
+	pid                int
+	data, control, tls net.Addr
+	monitor            *wire
+	log                *logText
 }
 
 func startChild(t *testing.T, settings childSettings) *child {
@@ -110,16 +131,16 @@ func startChild(t *testing.T, settings childSettings) *child {
 	line, err := bufio.NewReader(stdout).ReadString('\n')
 	require.NoError(t, err)
 	addrs := strings.Fields(line)
-	c.data, err = net.ResolveTCPAddr("tcp", addrs[0])
-	require.NoError(t, err)
-	c.control, err = net.ResolveTCPAddr("tcp", addrs[1])
-	require.NoError(t, err)
+	for i, addr := range []*net.Addr{&c.data, &c.control, &c.tls} {
+		*addr, err = net.ResolveTCPAddr("tcp", addrs[i])
+		require.NoError(t, err)
+	}
 	c.pid, c.monitor = cmd.Process.Pid, dial(t, c.control)
 	c.monitor.expectServed()
 	return c
 }
 
-func (c *child) stats() (stats planes.PlaneStats) {
+func (c *child) stats() (stats childStats) {
 	require.NoError(c.t, c.monitor.SetDeadline(time.Now().Add(patience)))
 	c.monitor.send(request(testKey, 1, ""))
 	require.NoError(c.t, json.Unmarshal(c.monitor.reply(1), &stats))
@@ -127,10 +148,18 @@ func (c *child) stats() (stats planes.PlaneStats) {
 }
 
 // peakResidentBytes avoids getrusage, whose figure for a child starts at its parent's.
-func (c *child) peakResidentBytes() int {
+func (c *child) peakResidentBytes() int { return c.statusBytes("VmHWM:") }
+
+func (c *child) descriptors() int {
+	open, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", c.pid))
+	require.NoError(c.t, err)
+	return len(open)
+}
+
+func (c *child) statusBytes(field string) int {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", c.pid))
 	require.NoError(c.t, err)
-	_, figure, _ := strings.Cut(string(status), "VmHWM:")
+	_, figure, _ := strings.Cut(string(status), field)
 	var kib int
 	_, err = fmt.Sscan(figure, &kib)
 	require.NoError(c.t, err)

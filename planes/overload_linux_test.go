@@ -73,23 +73,24 @@ func TestCrowdOfBadClientsNeitherLocksOutANewOneNorExhaustsMemory(t *testing.T) 
 	}
 }
 
+// With loopback's own segment and buffer sizes, the crowd would pin gigabytes in the kernel.
+var crowdDialer = net.Dialer{Timeout: patience, Control: func(_, _ string, conn syscall.RawConn) (err error) {
+	controlErr := conn.Control(func(fd uintptr) {
+		err = errors.Join(
+			syscall.SetsockoptInt(int(fd), syscall.IPPROTO_TCP, syscall.TCP_MAXSEG, 4000),
+			syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVBUF, 16<<10),
+			syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_SNDBUF, 32<<10))
+	})
+	return errors.Join(controlErr, err)
+}}
+
 // startCrowd connects clients that each send the stream once and read nothing, until the test ends.
 func startCrowd(t *testing.T, addr net.Addr, clients int, stream []byte) {
-	// With loopback's own segment and buffer sizes, the crowd would pin gigabytes in the kernel.
-	dialer := net.Dialer{Timeout: patience, Control: func(_, _ string, conn syscall.RawConn) (err error) {
-		controlErr := conn.Control(func(fd uintptr) {
-			err = errors.Join(
-				syscall.SetsockoptInt(int(fd), syscall.IPPROTO_TCP, syscall.TCP_MAXSEG, 4000),
-				syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVBUF, 16<<10),
-				syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_SNDBUF, 32<<10))
-		})
-		return errors.Join(controlErr, err)
-	}}
 	var writers sync.WaitGroup
 	t.Cleanup(writers.Wait)
 	var crowd []io.Writer
 	for range clients {
-		conn, err := dialer.Dial(addr.Network(), addr.String())
+		conn, err := crowdDialer.Dial(addr.Network(), addr.String())
 		require.NoError(t, err)
 		t.Cleanup(func() {
 			_ = conn.(*net.TCPConn).SetLinger(0)
