@@ -2,7 +2,9 @@ package api
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -12,28 +14,17 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/topicconfig"
 )
 
-var errNotATopic = reject.With(kerr.InvalidRequest, "only topics' settings can be altered; change a broker's in its file and send it SIGHUP")
+type (
+	configEdits = kmsg.IncrementalAlterConfigsRequestResource
+	configEdit  = kmsg.IncrementalAlterConfigsRequestResourceConfig
+)
 
 // alterConfigs is IncrementalAlterConfigs (KIP-339).
 func alterConfigs(ctx context.Context, c *call, req *kmsg.IncrementalAlterConfigsRequest, resp *kmsg.IncrementalAlterConfigsResponse) error {
 	if err := checkEntries(len(req.Resources)); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, minWait)
-	defer cancel()
-	errs := change[metadata.ConfigChange]{
-		names: namesOf(req.Resources, func(r *kmsg.IncrementalAlterConfigsRequestResource) string {
-			return fmt.Sprint(r.ResourceType, " ", r.ResourceName)
-		}),
-		limit: maxTopicChanges, validateOnly: req.ValidateOnly,
-		plan: func(image *metadata.Image, i int) (metadata.ConfigChange, error) {
-			return c.planConfigs(image, &req.Resources[i])
-		},
-		command: func(changes []metadata.ConfigChange) *metadata.Command {
-			return &metadata.Command{AlterConfigs: changes}
-		},
-	}.make(ctx, c)
-	for i, err := range errs {
+	for i, err := range c.configure(ctx, req.Resources, false, req.ValidateOnly) {
 		answer := kmsg.IncrementalAlterConfigsResponseResource{ResourceType: req.Resources[i].ResourceType, ResourceName: req.Resources[i].ResourceName}
 		answer.ErrorCode, answer.ErrorMessage = explain(err)
 		resp.Resources = append(resp.Resources, answer)
@@ -41,32 +32,128 @@ func alterConfigs(ctx context.Context, c *call, req *kmsg.IncrementalAlterConfig
 	return nil
 }
 
-func (c *call) planConfigs(image *metadata.Image, wanted *kmsg.IncrementalAlterConfigsRequestResource) (none metadata.ConfigChange, _ error) {
-	if wanted.ResourceType != kmsg.ConfigResourceTypeTopic {
-		return none, errNotATopic
+// replaceConfigs is the older AlterConfigs, which returns every setting left out to its default.
+func replaceConfigs(ctx context.Context, c *call, req *kmsg.AlterConfigsRequest, resp *kmsg.AlterConfigsResponse) error {
+	if err := checkEntries(len(req.Resources)); err != nil {
+		return err
 	}
+	resources := make([]configEdits, len(req.Resources))
+	for i, r := range req.Resources {
+		resources[i] = configEdits{ResourceType: r.ResourceType, ResourceName: r.ResourceName}
+		for _, config := range r.Configs {
+			resources[i].Configs = append(resources[i].Configs, configEdit{Name: config.Name, Op: kmsg.IncrementalAlterConfigOpSet, Value: config.Value})
+		}
+	}
+	for i, err := range c.configure(ctx, resources, true, req.ValidateOnly) {
+		answer := kmsg.AlterConfigsResponseResource{ResourceType: resources[i].ResourceType, ResourceName: resources[i].ResourceName}
+		answer.ErrorCode, answer.ErrorMessage = explain(err)
+		resp.Resources = append(resp.Resources, answer)
+	}
+	return nil
+}
+
+// configure returns the outcome for each resource.
+func (c *call) configure(ctx context.Context, resources []configEdits, replace, validateOnly bool) []error {
+	ctx, cancel := context.WithTimeout(ctx, minWait)
+	defer cancel()
+	attempt := func(resources []configEdits) []error {
+		return change[metadata.ConfigChange]{
+			names: namesOf(resources, func(r *configEdits) string { return fmt.Sprint(r.ResourceType, " ", r.ResourceName) }),
+			limit: maxTopicChanges, validateOnly: validateOnly,
+			plan: func(image *metadata.Image, i int) (metadata.ConfigChange, error) {
+				return c.planConfigs(image, &resources[i], replace)
+			},
+			command: func(changes []metadata.ConfigChange) *metadata.Command {
+				return &metadata.Command{AlterConfigs: changes}
+			},
+		}.make(ctx, c)
+	}
+	errs := attempt(resources)
+	for i := range errs {
+		for errors.Is(errs[i], kerr.InvalidUpdateVersion) && ctx.Err() == nil { // a list changed while it was being edited
+			errs[i] = attempt(resources[i : i+1])[0]
+		}
+	}
+	return errs
+}
+
+func (c *call) planConfigs(image *metadata.Image, wanted *configEdits, replace bool) (metadata.ConfigChange, error) {
+	planned := metadata.ConfigChange{Values: map[string]*string{}, DerivedFrom: map[string]string{}, Replace: replace}
+	for _, edit := range wanted.Configs {
+		switch _, repeated := planned.Values[edit.Name]; {
+		case repeated:
+			return planned, reject.With(kerr.InvalidRequest, "the request names the setting %.64q more than once", edit.Name)
+		case edit.Op < kmsg.IncrementalAlterConfigOpSet || edit.Op > kmsg.IncrementalAlterConfigOpSubtract:
+			return planned, reject.With(kerr.InvalidRequest, "%d is not an operation on a setting", edit.Op)
+		case edit.Op == kmsg.IncrementalAlterConfigOpDelete:
+			planned.Values[edit.Name] = nil
+		case edit.Value == nil:
+			return planned, reject.With(kerr.InvalidConfig, "setting %.64q has a null value", edit.Name)
+		case edit.Op != kmsg.IncrementalAlterConfigOpSet && !topicconfig.IsList(edit.Name):
+			return planned, reject.With(kerr.InvalidConfig, "setting %.64q can only be set or deleted, as it is not a list", edit.Name)
+		default:
+			planned.Values[edit.Name] = edit.Value
+		}
+	}
+	err := errResourceType
+	switch wanted.ResourceType {
+	case kmsg.ConfigResourceTypeTopic:
+		err = c.planTopicConfigs(image, wanted, &planned)
+	case kmsg.ConfigResourceTypeBroker:
+		err = planBrokerConfigs(wanted.ResourceName, &planned)
+	}
+	return planned, err
+}
+
+func planBrokerConfigs(broker string, planned *metadata.ConfigChange) error {
+	id, err := brokerNamed(broker)
+	planned.Broker = &id
+	for name, value := range planned.Values {
+		if err == nil {
+			planned.Values[name], err = checkDynamic(name, value)
+		}
+	}
+	return err
+}
+
+func (c *call) planTopicConfigs(image *metadata.Image, wanted *configEdits, planned *metadata.ConfigChange) error {
 	t, err := topicNamed(image, wanted.ResourceName)
 	if err != nil {
-		return none, err
+		return err
 	}
-	planned := metadata.ConfigChange{TopicID: t.ID, Values: map[string]*string{}}
-	for _, config := range wanted.Configs {
-		switch _, repeated := planned.Values[config.Name]; {
-		case repeated:
-			return none, reject.With(kerr.InvalidRequest, "the request names the setting %.64q more than once", config.Name)
-		case config.Op == kmsg.IncrementalAlterConfigOpDelete && topicconfig.Known(config.Name):
-			planned.Values[config.Name] = nil
-		case config.Op == kmsg.IncrementalAlterConfigOpDelete:
-			return none, reject.With(kerr.InvalidConfig, "topic setting %.64q is not supported", config.Name)
-		case config.Op != kmsg.IncrementalAlterConfigOpSet:
-			return none, reject.With(kerr.InvalidConfig, "topic setting %.64q can only be set or deleted, as it is not a list", config.Name)
-		case config.Value == nil:
-			return none, reject.With(kerr.InvalidConfig, "topic setting %.64q has a null value", config.Name)
-		default:
-			planned.Values[config.Name] = config.Value
+	planned.TopicID = t.ID
+	for _, edit := range wanted.Configs {
+		switch {
+		case edit.Op == kmsg.IncrementalAlterConfigOpDelete && !topicconfig.Known(edit.Name):
+			return reject.With(kerr.InvalidConfig, "topic setting %.64q is not supported", edit.Name)
+		case edit.Op == kmsg.IncrementalAlterConfigOpAppend || edit.Op == kmsg.IncrementalAlterConfigOpSubtract:
+			list, overridden := t.Configs[edit.Name]
+			if planned.DerivedFrom[edit.Name] = list; !overridden {
+				list = c.TopicDefaults.Get(edit.Name)
+			}
+			planned.Values[edit.Name] = new(edited(list, edit))
 		}
 	}
 	configs, _ := planned.AppliedTo(t.Configs)
 	_, err = topicconfig.Parse(configs, c.TopicDefaults)
-	return planned, err
+	return err
+}
+
+// edited appends items to a list, or subtracts them. None is left in it twice.
+func edited(list string, edit configEdit) string {
+	dropped := map[string]bool{"": true}
+	if edit.Op == kmsg.IncrementalAlterConfigOpAppend {
+		list += "," + *edit.Value
+	} else {
+		for item := range strings.SplitSeq(*edit.Value, ",") {
+			dropped[strings.TrimSpace(item)] = true
+		}
+	}
+	var kept []string
+	for item := range strings.SplitSeq(list, ",") {
+		if item = strings.TrimSpace(item); !dropped[item] {
+			kept, dropped[item] = append(kept, item), true
+		}
+	}
+	return strings.Join(kept, ",")
 }

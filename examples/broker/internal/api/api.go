@@ -81,6 +81,8 @@ func (p *plane) routes() []handlers.Route {
 		route(p, 0, 1, alterConfigs),
 		route(p, 0, 2, electLeaders),
 		route(p, 0, 0, listReassignments),
+		route(p, 0, 1, alterReassignments),
+		route(p, 0, 2, replaceConfigs),
 	}
 }
 

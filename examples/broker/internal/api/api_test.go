@@ -143,6 +143,7 @@ func TestAdvertisedVersions(t *testing.T) {
 	both := []string{
 		"Metadata 0-13", "DescribeCluster 0-2", "CreateTopics 2-7", "DeleteTopics 1-6", "CreatePartitions 0-3",
 		"DescribeConfigs 1-4", "IncrementalAlterConfigs 0-1", "ElectLeaders 0-2", "ListPartitionReassignments 0-0",
+		"AlterPartitionAssignments 0-1", "AlterConfigs 0-2",
 	}
 	for listener, want := range map[string][]string{"data": append(both, "FindCoordinator 0-6"), "control": both} {
 		var got []string

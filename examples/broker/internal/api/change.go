@@ -13,6 +13,16 @@ func (c *call) sync(ctx context.Context) (image *metadata.Image, err error) {
 	return image, err
 }
 
+// freshImage is sync for a read, which settles for this node's image if there is no controller.
+func (c *call) freshImage(ctx context.Context) *metadata.Image {
+	ctx, cancel := context.WithTimeout(ctx, readWait)
+	defer cancel()
+	if image, err := c.sync(ctx); err == nil {
+		return image
+	}
+	return c.Member.Image()
+}
+
 // commit returns the outcome of each of a command's count items.
 func (c *call) commit(ctx context.Context, command *metadata.Command, count int) []error {
 	var (

@@ -25,13 +25,7 @@ func describeConfigs(ctx context.Context, c *call, req *kmsg.DescribeConfigsRequ
 	if err := checkEntries(len(req.Resources)); err != nil {
 		return err
 	}
-	// Settings just changed through another node should show, but they can be read with no controller too.
-	ctx, cancel := context.WithTimeout(ctx, readWait)
-	defer cancel()
-	image, err := c.sync(ctx)
-	if err != nil {
-		image = c.Member.Image()
-	}
+	image := c.freshImage(ctx)
 	type resource struct {
 		kind kmsg.ConfigResourceType
 		name string
@@ -52,7 +46,7 @@ func describeConfigs(ctx context.Context, c *call, req *kmsg.DescribeConfigsRequ
 			}
 			config := kmsg.DescribeConfigsResponseResourceConfig{
 				Name: s.Name, Value: s.Value, Source: s.Source,
-				IsSensitive: s.Value == nil, ReadOnly: asked.ResourceType == kmsg.ConfigResourceTypeBroker,
+				IsSensitive: s.Value == nil, ReadOnly: asked.ResourceType == kmsg.ConfigResourceTypeBroker && !slices.Contains(dynamicSettings, s.Name),
 			}
 			if req.IncludeSynonyms {
 				config.ConfigSynonyms = []kmsg.DescribeConfigsResponseResourceConfigConfigSynonym{{Name: s.Name, Value: s.Value, Source: s.Source}}
@@ -74,12 +68,12 @@ func (c *call) settingsOf(image *metadata.Image, asked *kmsg.DescribeConfigsRequ
 		return c.topicSettings(t.Configs), nil
 	case asked.ResourceType != kmsg.ConfigResourceTypeBroker:
 		return nil, errResourceType
-	case asked.ResourceName == "": // the cluster-wide dynamic defaults, of which there are none
-		return nil, nil
+	case asked.ResourceName == "":
+		return dynamicSettingsOf(image, metadata.AllBrokers), nil
 	case asked.ResourceName != strconv.Itoa(int(c.NodeID)):
 		return nil, reject.With(kerr.InvalidRequest, "this is node %d; ask broker %.20q for its own settings", c.NodeID, asked.ResourceName)
 	}
-	return c.Settings(), nil
+	return append(c.Settings(), dynamicSettingsOf(image, c.NodeID)...), nil
 }
 
 func (c *call) topicSettings(overrides map[string]string) (settings []Setting) {

@@ -54,12 +54,17 @@ func (s *server) fetch(ctx context.Context, c *handlers.Call, req *kmsg.FetchReq
 	}
 	f := s.planFetch(req, resp, byFollower, refusal)
 	wait := min(time.Duration(req.MaxWaitMillis)*time.Millisecond, maxFetchWait)
+	if f.throttleRate > 0 {
+		var retry time.Duration
+		f.allowance, retry = s.throttled.Allowance(time.Now(), f.throttleRate)
+		wait = min(wait, retry)
+	}
 	return news.Await(ctx, c, f.partitions, wait, func(_ context.Context, last bool) (bool, error) {
 		if ready := s.readPartitions(f); !ready && !last {
 			f.release() // a waiting fetch keeps no file open
 			return false, nil
 		}
-		f.attach(c)
+		s.attach(c, f)
 		return true, nil
 	})
 }
@@ -84,6 +89,9 @@ type fetchPlan struct {
 	reads              []partitionRead // in request order, which decides who gets maxBytes
 	partitions         []*replica.Partition
 	urgent             bool // some partition has an error or has diverged, which the client must hear at once
+
+	// The throttled reads share an allowance of bytes. The rate is 0 if there are none.
+	throttleRate, allowance int64
 }
 
 type partitionRead struct {
@@ -92,6 +100,7 @@ type partitionRead struct {
 	offset, maxBytes int64
 	knownWatermark   int64 // a follower is answered as soon as there is a higher one (KIP-1166)
 	knownStart       int64 // or a higher start, for which DeleteRecords may be waiting
+	throttled        bool
 	slice            commitlog.Slice
 	answer           *kmsg.FetchResponseTopicPartition
 }
@@ -123,9 +132,14 @@ func (s *server) planFetch(req *kmsg.FetchRequest, resp *kmsg.FetchResponse, byF
 			case diverged != nil:
 				answer.DivergingEpoch.Epoch, answer.DivergingEpoch.EndOffset, f.urgent = diverged.Epoch, diverged.End, true
 			default:
+				var rate int64
+				if byFollower {
+					rate = p.LeaderThrottle(req.ReplicaState.ID)
+				}
+				f.throttleRate = max(f.throttleRate, rate)
 				f.reads = append(f.reads, partitionRead{
 					partition: p, leaderEpoch: part.CurrentLeaderEpoch, offset: part.FetchOffset, maxBytes: int64(part.PartitionMaxBytes),
-					knownWatermark: part.HighWatermark, knownStart: max(part.LogStartOffset, 0), answer: answer,
+					knownWatermark: part.HighWatermark, knownStart: max(part.LogStartOffset, 0), throttled: rate > 0, answer: answer,
 				})
 			}
 		}
@@ -140,20 +154,29 @@ func (s *server) planFetch(req *kmsg.FetchRequest, resp *kmsg.FetchResponse, byF
 func (s *server) readPartitions(f *fetchPlan) (ready bool) {
 	var bytes int64
 	var taken int
+	allowance := f.allowance
 	for i := range f.reads {
 		r := &f.reads[i]
-		limit := min(r.maxBytes, f.maxBytes-bytes)
+		// The first batch goes out whatever its size, or a consumer could stall on it (KIP-74).
+		limit, atLeastOne := min(r.maxBytes, f.maxBytes-bytes), taken == 0
 		if taken == maxFetchSlices {
 			limit = 0
 		}
-		// The first batch goes out whatever its size, or a consumer could stall on it (KIP-74).
-		if err := r.read(f.byFollower, limit, taken == 0); err != nil {
+		if r.throttled {
+			limit, atLeastOne = min(limit, allowance), atLeastOne && allowance > 0
+		}
+		if err := r.read(f.byFollower, limit, atLeastOne); err != nil {
 			r.answer.ErrorCode, f.urgent = s.errorCode(err), true
 			continue
 		}
 		if r.slice.Length > 0 {
 			bytes += r.slice.Length
 			taken++
+		}
+		if r.throttled {
+			if allowance -= r.slice.Length; r.slice.Length == 0 {
+				continue // it is behind, but an answer now would only be asked for again
+			}
 		}
 		ready = ready || r.slice.More || f.byFollower && r.hasNews()
 	}
@@ -198,8 +221,11 @@ func (f *fetchPlan) release() {
 }
 
 // attach hands the slices to the reply, which releases each once it is sent.
-func (f *fetchPlan) attach(c *handlers.Call) {
+func (s *server) attach(c *handlers.Call, f *fetchPlan) {
 	for _, r := range f.reads {
+		if r.throttled {
+			s.throttled.Spend(r.slice.Length)
+		}
 		if s := r.slice; s.Length > 0 {
 			r.answer.RecordBatches = c.Attach(protocol.FileRegion{File: s.File, Offset: s.Position, Length: s.Length, Release: s.Release})
 			if !f.byFollower {

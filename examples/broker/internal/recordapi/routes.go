@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/commitlog"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
 	"github.com/sluice/sluice/examples/broker/internal/replica"
+	"github.com/sluice/sluice/examples/broker/internal/throttle"
 	"github.com/sluice/sluice/handlers"
 )
 
@@ -24,6 +25,7 @@ type server struct {
 	isBroker      func(*handlers.Conn) bool
 	logger        *slog.Logger
 	storageErrors rate.Sometimes
+	throttled     throttle.Bucket // for what is sent to followers that are catching up
 }
 
 // Routes returns the routes for the data plane. Only a connection that passes isBroker may fetch as a replica.

@@ -65,6 +65,8 @@ type followed struct {
 	asked       kmsg.FetchRequestTopicPartition
 	backoff     time.Duration
 	retryAt     time.Time
+	caughtUpAt  time.Time // when it last had all that the leader had committed
+	allowance   int32     // the bytes that a throttle lets this fetch ask for, or 0 if there is none
 }
 
 // follow moves a partition to a fetcher for its new leader, if that is another broker. It needs applyMu.
@@ -185,7 +187,7 @@ func (f *fetcher) due() (due []*followed, wait time.Duration) {
 	}
 	// The leader fills its reply in request order, so no partition may always come last.
 	rand.Shuffle(len(due), func(i, j int) { due[i], due[j] = due[j], due[i] })
-	return due, wait
+	return f.ration(due, wait)
 }
 
 func (f *fetcher) request(due []*followed, wait time.Duration) *kmsg.FetchRequest {
@@ -198,6 +200,7 @@ func (f *fetcher) request(due []*followed, wait time.Duration) *kmsg.FetchReques
 		}
 		t := &req.Topics[len(req.Topics)-1]
 		p.asked = p.nextFetch(p.leaderEpoch)
+		p.asked.PartitionMaxBytes = cmp.Or(p.allowance, p.asked.PartitionMaxBytes)
 		t.Partitions = append(t.Partitions, p.asked)
 	}
 	return req
@@ -254,16 +257,23 @@ func (f *fetcher) untilAdded(parent context.Context) (_ context.Context, stop fu
 
 // distribute hands out the answers, which come in the order asked.
 func (f *fetcher) distribute(due []*followed, resp *kmsg.FetchResponse) {
+	now := time.Now()
 	for _, t := range resp.Topics {
 		for i := range t.Partitions {
 			answer := &t.Partitions[i]
 			if len(due) == 0 || due[0].topicID != t.TopicID || due[0].index != answer.Partition {
 				continue
 			}
+			if due[0].allowance > 0 {
+				f.m.fetched.Spend(int64(len(answer.RecordBatches)))
+			}
 			if err := due[0].absorb(&due[0].asked, answer); err != nil {
 				f.putOff(due[0], err)
 			} else {
 				due[0].backoff = 0
+				if answer.HighWatermark >= 0 && due[0].log.Bounds().End >= answer.HighWatermark {
+					due[0].caughtUpAt = now
+				}
 			}
 			due = due[1:]
 		}

@@ -124,9 +124,9 @@ func (m *Manager) eligible(id int32, epoch int64) bool {
 	return ok && b.Epoch == epoch && !b.Fenced && !b.ShuttingDown
 }
 
-// belowMinISR needs mu. As in Kafka, no more are asked for than there are replicas.
+// belowMinISR needs mu. As in Kafka, no more are asked for than there are replicas, not counting those being added.
 func (p *Partition) belowMinISR() bool {
-	return len(p.state.ISR) < min(p.config.MinISR, len(p.state.Replicas))
+	return len(p.state.ISR) < min(p.config.MinISR, len(p.state.Replicas)-len(p.state.Adding))
 }
 
 // advance raises the leader's high watermark as far as it may go. It needs mu, and reports

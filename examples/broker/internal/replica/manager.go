@@ -26,6 +26,7 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/peer"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
+	"github.com/sluice/sluice/examples/broker/internal/throttle"
 	"github.com/sluice/sluice/examples/broker/internal/topicconfig"
 	"github.com/sluice/sluice/handlers"
 )
@@ -91,6 +92,7 @@ type Manager struct {
 
 	proposals   proposalQueue
 	producerIDs producerIDs
+	fetched     throttle.Bucket
 	trashed     signal
 	complaints  rate.Sometimes
 
