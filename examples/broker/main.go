@@ -12,6 +12,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/sluice/sluice/examples/broker/internal/balancecmd"
 	"github.com/sluice/sluice/planes/procs"
 	"github.com/sluice/sluice/planes/settings"
 )
@@ -90,8 +91,12 @@ func (o *options) settings() settings.Options {
 }
 
 func main() {
+	if len(os.Args) > 1 && os.Args[1] == "balance" {
+		balancecmd.Main(os.Args[2:])
+		return
+	}
 	var opts options
-	cli := kong.Parse(&opts, kong.Name("broker"), kong.Description("A replicated Kafka broker built on Sluice."),
+	cli := kong.Parse(&opts, kong.Name("broker"), kong.Description("A replicated Kafka broker built on Sluice. To even out a cluster, see: broker balance --help"),
 		kong.Vars{"listen": defaultListen, "control": defaultControlListen})
 	cli.FatalIfErrorf(run(&opts, slog.New(slog.NewTextHandler(os.Stderr, nil))))
 }

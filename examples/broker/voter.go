@@ -16,6 +16,7 @@ func (n *node) voterOptions(s *settings.Settings, network *rpc.Network) controll
 			ElectionTimeout: millis(s, electionName), SnapshotEntries: uint64(number(s, snapshotName)),
 		},
 		HeartbeatInterval: millis(s, heartbeatName), SessionTimeout: millis(s, sessionName), UncleanByDefault: enabled(s, uncleanName),
+		Balancing: n.balancing(s),
 	}
 	if enabled(s, rebalanceName) {
 		o.RebalanceInterval = time.Duration(number(s, rebalanceIntervalName)) * time.Second

@@ -15,6 +15,9 @@ type Plan struct {
 	Copies int
 	Bytes  int64
 
+	// Pinned counts the partitions that could not be changed.
+	Pinned int
+
 	Steps int
 	// CutShort is set if the search ran out of steps or time, so that another might gain more.
 	CutShort bool
@@ -55,6 +58,11 @@ func Balance(ctx context.Context, c *Cluster, o Options) (*Plan, error) {
 			}
 		}
 		plan.Scores = append(plan.Scores, score)
+	}
+	for _, reason := range l.pinned {
+		if reason != "" {
+			plan.Pinned++
+		}
 	}
 	if err := l.drain(&o); err != nil {
 		return nil, err

@@ -32,6 +32,8 @@ type Options struct {
 	RebalanceInterval time.Duration
 	// UncleanByDefault applies to topics that do not set unclean.leader.election.enable.
 	UncleanByDefault bool
+
+	Balancing Balancing
 }
 
 // A Controller is a voter, whether or not it is the active one.
@@ -130,6 +132,10 @@ func (c *Controller) lead(ctx context.Context) {
 	c.logger.Info("became the controller", "cluster_id", c.log.image().ClusterID, "term", c.quorum.CurrentTerm())
 	defer c.logger.Info("no longer the controller")
 	defer c.active.Store(nil)
+
+	var balancing sync.WaitGroup // planning takes too long to share a loop with fencing
+	balancing.Go(func() { c.keepBalanced(ctx) })
+	defer balancing.Wait()
 
 	rebalances := time.Tick(o.RebalanceInterval)
 	for {
