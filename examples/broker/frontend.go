@@ -45,7 +45,7 @@ func (n *node) config(s *settings.Settings) planes.Config {
 // describe returns what the broker registers: among the rest, where each of its listeners is reached.
 func (n *node) describe() metadata.Broker {
 	s := n.settings.Load()
-	self := metadata.Broker{Rack: s.Get(rackName), Directory: n.directoryID, Endpoints: map[string]metadata.Endpoint{}}
+	self := metadata.Broker{Rack: s.Get(rackName), Directory: n.dir.ID(), Endpoints: map[string]metadata.Endpoint{}}
 	cfg := n.config(s)
 	for _, l := range slices.Concat(cfg.Data.Listeners, cfg.Control.Listeners) {
 		if bound, ok := n.server.Addr(l.Name).(*net.TCPAddr); ok { // unless a reload has just closed it

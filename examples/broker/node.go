@@ -3,11 +3,7 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io/fs"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"sync/atomic"
 	"time"
 
@@ -15,10 +11,8 @@ import (
 
 	"github.com/sluice/sluice/examples/broker/internal/controller"
 	"github.com/sluice/sluice/examples/broker/internal/datadir"
-	"github.com/sluice/sluice/examples/broker/internal/durable"
 	"github.com/sluice/sluice/examples/broker/internal/groupapi"
 	"github.com/sluice/sluice/examples/broker/internal/member"
-	"github.com/sluice/sluice/examples/broker/internal/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/peer"
 	"github.com/sluice/sluice/examples/broker/internal/replica"
 	"github.com/sluice/sluice/examples/broker/internal/rpc"
@@ -38,12 +32,11 @@ type node struct {
 	settings atomic.Pointer[settings.Settings]
 	peers    atomic.Pointer[peers]
 
-	dir         *datadir.Dir
-	directoryID string
-	voter       *controller.Controller // nil on a node that is only a broker
-	member      *member.Member
-	replicas    *replica.Manager      // nil on a node that is only a controller
-	groups      *groupapi.Coordinator // likewise
+	dir      *datadir.Dir
+	voter    *controller.Controller // nil on a node that is only a broker
+	member   *member.Member
+	replicas *replica.Manager      // nil on a node that is only a controller
+	groups   *groupapi.Coordinator // likewise
 
 	data, control *handlers.Mux
 	server        *planes.Server
@@ -68,9 +61,6 @@ func (n *node) adopt(s *settings.Settings) {
 }
 
 func (n *node) assemble(s *settings.Settings) (err error) {
-	if n.directoryID, err = directoryID(n.dir); err != nil {
-		return err
-	}
 	network := &rpc.Network{
 		ClusterID: n.dir.ClusterID,
 		IsNode:    func(c *handlers.Conn) bool { return n.peers.Load().control.admits(c) },
@@ -92,20 +82,6 @@ func (n *node) assemble(s *settings.Settings) (err error) {
 		n.groups = n.newGroups(s)
 	}
 	return n.listen(s)
-}
-
-// directoryID lets the controller tell a broker that has restarted from one that has a new disk.
-func directoryID(dir *datadir.Dir) (string, error) {
-	path := filepath.Join(dir.MetadataPath(), "directory.id")
-	id, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		id = []byte(metadata.FormatID(metadata.NewID()))
-		err = durable.WriteFile(path, id)
-	}
-	if err != nil {
-		return "", fmt.Errorf("the data directory's id: %w", err)
-	}
-	return string(id), nil
 }
 
 // join starts to look for the controller. Clients' requests are held until that has succeeded.

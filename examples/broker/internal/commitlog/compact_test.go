@@ -25,6 +25,7 @@ import (
 
 	"github.com/sluice/sluice/examples/broker/internal/batch"
 	"github.com/sluice/sluice/examples/broker/internal/batch/batchtest"
+	"github.com/sluice/sluice/examples/broker/internal/seeded"
 )
 
 // A stored record is one that a consumer has read. An empty value is a tombstone.
@@ -124,7 +125,7 @@ func follow(t require.TestingT, follower, leader *Log, maxBytes int64) bool {
 }
 
 func TestCleanedLogsAgreeWithAModel(t *testing.T) {
-	root := quickDir(t)
+	root := seeded.QuickDir(t)
 	rapid.Check(t, func(t *rapid.T) {
 		require.NoError(t, os.RemoveAll(filepath.Join(root, "topic")))
 		config := rollingAt(rapid.SampledFrom([]int32{1500, 12_000}).Draw(t, "segment"))
@@ -352,7 +353,7 @@ func TestACrashDuringCompactionLosesNothing(t *testing.T) {
 	before[checkpointName] = snapshotOf(t, l.dir)[checkpointName]
 	delete(before, first+sealSuffix)
 
-	dir := filepath.Join(quickDir(t), "topic-0")
+	dir := filepath.Join(seeded.QuickDir(t), "topic-0")
 	rapid.Check(t, func(t *rapid.T) {
 		files, want := maps.Clone(before), all
 		if rapid.Bool().Draw(t, "renamed") {
@@ -398,7 +399,7 @@ func TestAFailedOrOvertakenCompactionChangesNothing(t *testing.T) {
 func TestReadersSeeWholeBatchesWhileSegmentsAreReplaced(t *testing.T) {
 	config := rollingAt(6000)
 	config.Files = NewFiles(1)
-	l := mustOpen(t, quickDir(t), config, false)
+	l := mustOpen(t, seeded.QuickDir(t), config, false)
 	ctx, stop := context.WithCancel(t.Context())
 	var group sync.WaitGroup
 	repeat := func(step func()) {

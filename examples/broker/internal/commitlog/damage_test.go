@@ -30,7 +30,7 @@ type specimen struct {
 }
 
 func newSpecimen(t testing.TB) specimen {
-	l := mustOpen(t, quickDir(t), rollingAt(12_000), false)
+	l := mustOpen(t, seeded.QuickDir(t), rollingAt(12_000), false)
 	for i := range 80 {
 		sent := keyed(t, batch.None, int64(i), fmt.Sprintf("%d=%500d", i*i%53, i))
 		sent.ProducerID, sent.FirstSequence = int64(i%2), int32(i/2)
@@ -81,7 +81,7 @@ func (s specimen) openDamaged(t require.TestingT, dir, name string, data []byte,
 }
 
 func TestNoDamagedFileIsServedAsGood(t *testing.T) {
-	s, dir := newSpecimen(t), filepath.Join(quickDir(t), "topic-0")
+	s, dir := newSpecimen(t), filepath.Join(seeded.QuickDir(t), "topic-0")
 	for _, suffix := range append([]string{checkpointName}, segmentSuffixes...) {
 		names := slices.DeleteFunc(slices.Sorted(maps.Keys(s.files)), func(name string) bool { return !strings.HasSuffix(name, suffix) })
 		t.Run(suffix, rapid.MakeCheck(func(t *rapid.T) {
@@ -165,7 +165,7 @@ func TestSegmentsThatFollowACutAreSetAside(t *testing.T) {
 
 // FuzzOpen overwrites part of one file of a log, and may cut it.
 func FuzzOpen(f *testing.F) {
-	s, dir := newSpecimen(f), filepath.Join(quickDir(f), "topic-0")
+	s, dir := newSpecimen(f), filepath.Join(seeded.QuickDir(f), "topic-0")
 	names := slices.Sorted(maps.Keys(s.files))
 	for i := range names {
 		f.Add(uint8(i), uint16(7*i), []byte{1}, uint16(i%2), i%3 == 0)
@@ -191,7 +191,7 @@ func FuzzSegment(f *testing.F) {
 	first.Assign(0, 0)
 	second.Assign(2, 1)
 	f.Add([]byte(slices.Concat(first, second)), uint8(0))
-	dir := filepath.Join(quickDir(f), "topic-0")
+	dir := filepath.Join(seeded.QuickDir(f), "topic-0")
 	f.Fuzz(func(t *testing.T, data []byte, gapsBelow uint8) {
 		data = bytes.Clone(data)
 		for b := range batch.Whole(data) {

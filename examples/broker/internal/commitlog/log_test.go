@@ -42,16 +42,6 @@ func newLog(t testing.TB, config Config) *Log {
 	return l
 }
 
-// quickDir is in memory where it can be, for tests that would otherwise wait for thousands of syncs.
-func quickDir(t testing.TB) string {
-	dir, err := os.MkdirTemp("/dev/shm", "sluice")
-	if err != nil {
-		return t.TempDir()
-	}
-	t.Cleanup(func() { assert.NoError(t, os.RemoveAll(dir)) })
-	return dir
-}
-
 // abandon leaves the files as the death of the process would.
 func abandon(l *Log) {
 	l.sealer.Wait()
@@ -92,7 +82,7 @@ func filesOf(t require.TestingT, dir, suffix string) []string {
 }
 
 func TestLogAgreesWithAModel(t *testing.T) {
-	root := quickDir(t)
+	root := seeded.QuickDir(t)
 	rapid.Check(t, func(t *rapid.T) {
 		dir := filepath.Join(root, "topic-0")
 		require.NoError(t, os.RemoveAll(dir))

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice/sluice/examples/broker/internal/batch"
 	"github.com/sluice/sluice/examples/broker/internal/batch/batchtest"
+	"github.com/sluice/sluice/examples/broker/internal/seeded"
 )
 
 const (
@@ -37,7 +38,7 @@ func rewrite(t require.TestingT, path string, edit func([]byte) []byte) {
 }
 
 func TestRecoveryKeepsExactlyTheBatchesBeforeTheDamage(t *testing.T) {
-	root := quickDir(t)
+	root := seeded.QuickDir(t)
 	rapid.Check(t, func(t *rapid.T) {
 		dir := filepath.Join(root, "topic-0")
 		require.NoError(t, os.RemoveAll(dir))

@@ -1,6 +1,6 @@
 // Package datadir owns a node's data directory:
 //
-//	sluice.json                           format version, cluster id and node id
+//	sluice.json                           format version, and the ids of the cluster, node and directory
 //	.kafka_cleanshutdown                  present only after a clean stop
 //	metadata/                             the controller's Raft log and snapshots
 //	logs/<topic id>/<topic>-<partition>/  a partition's segments, from its first append on
@@ -15,6 +15,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -34,8 +35,8 @@ type Dir struct {
 	lock     *os.File
 	wasClean bool
 
-	mu       sync.Mutex // held while writing a file at the top of the directory
-	identity identity
+	writeMu  sync.Mutex               // held while writing a file at the top of the directory
+	identity atomic.Pointer[identity] // every call between nodes reads it, and must not wait for the disk
 }
 
 // Open locks the directory at path, creating it if need be. A directory that is
@@ -72,10 +73,12 @@ func lockDirectory(path string) (*os.File, error) {
 	return dir, nil
 }
 
-func (d *Dir) load(nodeID int32) (err error) {
-	if d.identity, err = loadIdentity(d.path, nodeID); err != nil {
+func (d *Dir) load(nodeID int32) error {
+	id, err := loadIdentity(d.path, nodeID)
+	if err != nil {
 		return err
 	}
+	d.identity.Store(&id)
 	for _, name := range []string{metadataName, logsName, trashName} {
 		if err := os.MkdirAll(filepath.Join(d.path, name), 0o755); err != nil {
 			return err
@@ -96,8 +99,8 @@ func (d *Dir) WasClean() bool { return d.wasClean }
 
 // MarkClean records that every log has been flushed and closed.
 func (d *Dir) MarkClean() error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
+	d.writeMu.Lock()
+	defer d.writeMu.Unlock()
 	return durable.WriteFile(filepath.Join(d.path, cleanShutdownName), nil)
 }
 

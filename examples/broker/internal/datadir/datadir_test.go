@@ -1,15 +1,19 @@
 package datadir_test
 
 import (
+	"io"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/examples/broker/internal/datadir"
+	"github.com/sluice/sluice/examples/broker/internal/seeded"
 )
 
 func open(t *testing.T, path string) *datadir.Dir {
@@ -77,17 +81,18 @@ func TestOneBrokerAtATime(t *testing.T) {
 	_, err := datadir.Open(path, 1)
 	require.ErrorContains(t, err, "in use by another broker")
 	require.NoError(t, d.Close())
-	open(t, path)
+	_, err = datadir.Open(path, 5)
+	require.ErrorContains(t, err, "belongs to node 1, not node 5")
+	assert.Equal(t, d.ID(), open(t, path).ID())
 }
 
 func TestForeignDirectoriesAreRefusedUntouched(t *testing.T) {
 	for reason, file := range map[string][2]string{
-		"format is version 1": {"sluice.json", `{"format_version": 1, "node_id": 1}`},
-		"format is version 3": {"sluice.json", `{"node_id": "now a string", "format_version": 3}`},
-		"belongs to node 5":   {"sluice.json", `{"format_version": 2, "cluster_id": "c", "node_id": 5}`},
-		"no format version":   {"sluice.json", `{}`},
-		"invalid character":   {"sluice.json", `version=1`},
-		"not Sluice's":        {"orders-0/00000000000000000000.log", "someone's records"},
+		"format is version 2":    {"sluice.json", `{"value": "now a string", "format_version": 2}`},
+		"sluice.json is damaged": {"sluice.json", `{"format_version": 1, "crc32": 1, "value": {"node_id": 1}}`},
+		"no format version":      {"sluice.json", `{}`},
+		"it has no format":       {"sluice.json", `version=1`},
+		"not Sluice's":           {"orders-0/00000000000000000000.log", "someone's records"},
 	} {
 		path := t.TempDir()
 		write(t, filepath.Join(path, file[0]), file[1])
@@ -97,4 +102,53 @@ func TestForeignDirectoriesAreRefusedUntouched(t *testing.T) {
 		require.ErrorContains(t, err, reason)
 		assert.Equal(t, before, tree(t, path))
 	}
+}
+
+func TestDamagedFilesAreNeverBelieved(t *testing.T) {
+	path, marks := seeded.QuickDir(t), map[datadir.LogName]int64{"a/orders-0": 1234567, "a/orders-1": 89}
+	original := open(t, path)
+	require.NoError(t, original.SetClusterID("ours"))
+	require.NoError(t, original.SaveHighWatermarks(marks))
+	require.NoError(t, original.Close())
+	random := rand.New(rand.NewPCG(1, 1))
+	for _, name := range []string{"high-watermarks.json", "sluice.json"} {
+		whole, err := os.ReadFile(filepath.Join(path, name))
+		require.NoError(t, err)
+		for range 500 {
+			write(t, filepath.Join(path, name), string(seeded.DamageWith(random, whole)))
+			d, err := datadir.Open(path, 1)
+			if err != nil {
+				require.Regexp(t, name+" is damaged|use a newer broker", err.Error())
+				continue
+			}
+			require.Equal(t, []string{"ours", original.ID()}, []string{d.ClusterID(), d.ID()})
+			if got, err := d.HighWatermarks(); err == nil {
+				require.Equal(t, marks, got)
+			} else {
+				require.ErrorContains(t, err, "high-watermarks.json is damaged")
+				require.Empty(t, got)
+			}
+			require.NoError(t, d.Close())
+		}
+	}
+}
+
+// The control plane's one worker asks for it on every call.
+func TestTheClusterIDDoesNotWaitForTheDisk(t *testing.T) {
+	path := t.TempDir()
+	d, scratch := open(t, path), filepath.Join(path, ".writing")
+	require.NoError(t, d.SetClusterID("ours"))
+	require.NoError(t, syscall.Mkfifo(scratch, 0o644))
+	saved := make(chan error)
+	go func() {
+		saved <- d.SaveHighWatermarks(map[datadir.LogName]int64{datadir.LogName(make([]byte, 1<<20)): 1})
+	}()
+	disk, err := os.Open(scratch) // the write has begun, and cannot end until this is read
+	require.NoError(t, err)
+	defer disk.Close()
+
+	assert.Equal(t, "ours", d.ClusterID())
+	_, err = io.Copy(io.Discard, disk)
+	require.NoError(t, err)
+	<-saved
 }

@@ -1,6 +1,8 @@
 package datadir
 
 import (
+	"bytes"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,33 +17,42 @@ const (
 	identityName = "sluice.json"
 
 	// formatVersion rises with any change that an older broker would misread.
-	formatVersion = 2
+	formatVersion = 1
 )
 
 type identity struct {
-	FormatVersion int    `json:"format_version"`
-	ClusterID     string `json:"cluster_id"`
-	NodeID        int32  `json:"node_id"`
+	ClusterID   string `json:"cluster_id"`
+	NodeID      int32  `json:"node_id"`
+	DirectoryID string `json:"directory_id"`
 }
 
 func loadIdentity(dir string, nodeID int32) (identity, error) {
-	var id identity
-	err := readJSON(filepath.Join(dir, identityName), &id)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
+	path := filepath.Join(dir, identityName)
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
 		return format(dir, nodeID)
-	case id.FormatVersion > formatVersion: // before err, as a later format may change the other fields' types
-		return id, fmt.Errorf("its format is version %d and this broker reads up to %d; use a newer broker", id.FormatVersion, formatVersion)
-	case err != nil:
-		return id, err
-	case id.FormatVersion < 1:
-		return id, fmt.Errorf("%s has no format version", identityName)
-	case id.FormatVersion < formatVersion:
-		return id, fmt.Errorf("its format is version %d and this broker reads only %d; use an empty directory", id.FormatVersion, formatVersion)
-	case id.NodeID != nodeID:
-		return id, fmt.Errorf("it belongs to node %d, not node %d", id.NodeID, nodeID)
+	} else if err != nil {
+		return identity{}, err
 	}
-	return id, nil
+	var header struct { // all that a later format promises
+		Version int `json:"format_version"`
+	}
+	if json.Unmarshal(data, &header) != nil || header.Version < 1 {
+		return identity{}, fmt.Errorf("%s is damaged: it has no format version", identityName)
+	}
+	if header.Version > formatVersion {
+		return identity{}, fmt.Errorf("its format is version %d and this broker reads up to %d; use a newer broker", header.Version, formatVersion)
+	}
+	id, err := durable.ReadJSON[identity](path)
+	if err == nil && id.NodeID != nodeID {
+		err = fmt.Errorf("it belongs to node %d, not node %d", id.NodeID, nodeID)
+	}
+	return id, err
+}
+
+func (id identity) write(dir string) error {
+	fields := bytes.TrimPrefix(durable.Encode(id), []byte("{"))
+	return durable.WriteFile(filepath.Join(dir, identityName), fmt.Appendf(nil, `{"format_version":%d,%s`, formatVersion, fields))
 }
 
 // format claims a directory, unless something in it could be mistaken for a
@@ -56,51 +67,31 @@ func format(dir string, nodeID int32) (identity, error) {
 			return identity{}, fmt.Errorf("it holds %q but no %s, so it is not Sluice's; use an empty directory", entry.Name(), identityName)
 		}
 	}
-	id := identity{FormatVersion: formatVersion, NodeID: nodeID}
-	return id, writeJSON(filepath.Join(dir, identityName), id)
+	id := identity{NodeID: nodeID, DirectoryID: rand.Text()}
+	return id, id.write(dir)
 }
 
+// ID lets the controller tell a broker that has restarted from one that has a new disk.
+func (d *Dir) ID() string { return d.identity.Load().DirectoryID }
+
 // ClusterID returns the cluster that the directory belongs to, or "" before it has joined one.
-func (d *Dir) ClusterID() string {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.identity.ClusterID
-}
+func (d *Dir) ClusterID() string { return d.identity.Load().ClusterID }
 
 // SetClusterID ties the directory to a cluster for good.
 func (d *Dir) SetClusterID(clusterID string) error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	id := d.identity
-	if id.ClusterID == clusterID {
+	if d.ClusterID() == clusterID {
 		return nil
 	}
-	if id.ClusterID != "" {
+	d.writeMu.Lock()
+	defer d.writeMu.Unlock()
+	id := *d.identity.Load()
+	if id.ClusterID != "" && id.ClusterID != clusterID {
 		return fmt.Errorf("data directory %s belongs to cluster %s, not %.64q", d.path, id.ClusterID, clusterID)
 	}
 	id.ClusterID = clusterID
-	if err := writeJSON(filepath.Join(d.path, identityName), id); err != nil {
+	if err := id.write(d.path); err != nil {
 		return err
 	}
-	d.identity = id
+	d.identity.Store(&id)
 	return nil
-}
-
-func readJSON(path string, into *identity) error {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	if err := json.Unmarshal(data, into); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	return nil
-}
-
-func writeJSON(path string, value identity) error {
-	data, err := json.MarshalIndent(value, "", "  ")
-	if err != nil {
-		return err
-	}
-	return durable.WriteFile(path, append(data, '\n'))
 }

@@ -2,7 +2,6 @@ package datadir
 
 import (
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -62,28 +61,16 @@ func (d *Dir) EmptyTrash() error {
 
 // HighWatermarks returns what SaveHighWatermarks last stored.
 func (d *Dir) HighWatermarks() (map[LogName]int64, error) {
-	path := filepath.Join(d.path, highWatermarksName)
-	data, err := os.ReadFile(path)
+	marks, err := durable.ReadJSON[map[LogName]int64](filepath.Join(d.path, highWatermarksName))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	if err != nil {
-		return nil, err
-	}
-	var marks map[LogName]int64
-	if err := json.Unmarshal(data, &marks); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return marks, nil
+	return marks, err
 }
 
 // SaveHighWatermarks replaces the stored high watermarks.
 func (d *Dir) SaveHighWatermarks(marks map[LogName]int64) error {
-	data, err := json.MarshalIndent(marks, "", "  ")
-	if err != nil {
-		return err
-	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return durable.WriteFile(filepath.Join(d.path, highWatermarksName), append(data, '\n'))
+	d.writeMu.Lock()
+	defer d.writeMu.Unlock()
+	return durable.WriteFile(filepath.Join(d.path, highWatermarksName), durable.Encode(marks))
 }

@@ -5,14 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
-	"go.etcd.io/bbolt"
 	"golang.org/x/time/rate"
 
 	"github.com/sluice/sluice/examples/broker/internal/rpc"
@@ -51,27 +48,26 @@ type Options struct {
 type Quorum struct {
 	*raft.Raft
 	transport *transport
-	store     *raftboltdb.BoltStore
+	store     *store
 }
 
 // Open starts the voter. Every empty directory is given the same first entry, the list of voters,
 // so they can start in any order.
-func Open(o Options, fsm raft.FSM) (_ *Quorum, err error) {
+func Open(o Options, fsm raft.FSM) (*Quorum, error) {
 	q := &Quorum{transport: newTransport(o)}
-	q.store, err = raftboltdb.New(raftboltdb.Options{Path: filepath.Join(o.Dir, "raft.db"), BoltOptions: &bbolt.Options{Timeout: time.Second}})
-	if err == nil {
-		if err = q.start(o, fsm); err == nil {
-			return q, nil
-		}
-		err = errors.Join(err, q.Close())
+	if err := q.start(o, fsm); err != nil {
+		return nil, fmt.Errorf("the controller's log in %s: %w", o.Dir, errors.Join(err, q.Close()))
 	}
-	return nil, fmt.Errorf("the controller's log in %s: %w", o.Dir, err)
+	return q, nil
 }
 
 func (q *Quorum) start(o Options, fsm raft.FSM) error {
 	config, voters := o.raftConfig(), configurationOf(o.Voters)
 	snapshots, err := raft.NewFileSnapshotStoreWithLogger(o.Dir, keptSnapshots, config.Logger)
 	if err != nil {
+		return err
+	}
+	if q.store, err = recoverStore(o, snapshots); err != nil {
 		return err
 	}
 	logs, err := raft.NewLogCache(cachedEntries, q.store)
@@ -129,5 +125,8 @@ func (q *Quorum) Close() (err error) {
 	if q.Raft != nil {
 		err = q.Shutdown().Error()
 	}
-	return errors.Join(err, q.store.Close())
+	if q.store != nil {
+		err = errors.Join(err, q.store.Close())
+	}
+	return err
 }
