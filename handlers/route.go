@@ -3,7 +3,7 @@
 //
 // On one connection, handlers start in request order, one at a time, and replies leave in request
 // order. Handlers for different connections run concurrently, on a fixed pool of workers. A handler
-// that waits holds its worker, so anything slower than a disk write belongs in [Call.Delay] or
+// that waits holds its worker, so anything slower than a disk write belongs in [Call.Delay], [Offload] or
 // [Waitlist.Await].
 package handlers
 

@@ -54,14 +54,17 @@ func TestSoakWithGoodClientsAmongBadOnes(t *testing.T) {
 	var clients sync.WaitGroup
 	defer clients.Wait()
 	defer stop()
-	var rounds, visits atomic.Int64
+	var rounds, visits, slowest atomic.Int64
 	for share := range slices.Chunk(good, len(good)/32) {
 		clients.Go(func() {
 			for i, random := 0, rand.New(rand.NewPCG(1, uint64(len(share)))); ctx.Err() == nil; i++ {
+				began := time.Now()
 				if !assert.NoError(t, checkedRound(share[i%len(share)], random), "a good client") {
 					stop()
 				}
-				rounds.Add(1)
+				if rounds.Add(1); int64(time.Since(began)) > slowest.Load() {
+					slowest.Store(int64(time.Since(began)))
+				}
 				rest(ctx, 20*time.Millisecond)
 			}
 		})
@@ -78,13 +81,15 @@ func TestSoakWithGoodClientsAmongBadOnes(t *testing.T) {
 	for len(history) < samples && rest(ctx, length/samples) {
 		history = append(history, c.sample())
 	}
+	atEnd := c.stats()
 	stop()
 	clients.Wait()
-	require.False(t, t.Failed())
+	require.False(t, t.Failed(), "%+v", atEnd)
 
 	// The first third is left out, as the heap and the pools are still growing to their working size.
 	middle, last := peakOf(history[samples/3:samples*2/3]), peakOf(history[samples*2/3:])
-	t.Logf("%d checked rounds and %d bad visits; peaks of the middle third %+v and of the last %+v; closes %v", rounds.Load(), visits.Load(), middle, last, c.stats().Closes)
+	t.Logf("%d checked rounds, the slowest in %v, and %d bad visits; peaks of the middle third %+v and of the last %+v; closes %v",
+		rounds.Load(), time.Duration(slowest.Load()), visits.Load(), middle, last, atEnd.Closes)
 	assert.LessOrEqual(t, last.Goroutines, idle.Goroutines+2*eachKind, "only handshakes have goroutines")
 	if full {
 		assert.Less(t, last.LiveHeapMiB, middle.LiveHeapMiB*115/100)

@@ -9,7 +9,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/examples/broker/internal/member"
-	"github.com/sluice/sluice/examples/broker/internal/offload"
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/protocol"
 )
@@ -46,7 +45,7 @@ func (c *call) inTurn(ctx context.Context, work func() error) error {
 	select {
 	case c.turns <- struct{}{}:
 	case <-ctx.Done():
-		if !errors.Is(context.Cause(ctx), offload.ErrShuttingDown) {
+		if !errors.Is(context.Cause(ctx), handlers.ErrShuttingDown) {
 			return ctx.Err()
 		}
 		c.turns <- struct{}{} // a request that has arrived is still answered
@@ -80,7 +79,7 @@ func route[T, U any, Req interface {
 		return handlers.Decoded(api, func(ctx context.Context, hc *handlers.Call) error {
 			hc.Keep() // the work may outlast the call
 			c, req := p.newCall(hc), *hc.Request().(Req)
-			return offload.Run(ctx, hc, func(ctx context.Context) (resp Resp, err error) {
+			return handlers.Offload(ctx, hc, func(ctx context.Context) (resp Resp, err error) {
 				err = c.inTurn(ctx, func() error {
 					resp, err = respond(ctx, c, &req)
 					return err
@@ -92,7 +91,7 @@ func route[T, U any, Req interface {
 	return handlers.Raw(api, func(ctx context.Context, hc *handlers.Call) error {
 		hc.Keep()
 		c, version, body := p.newCall(hc), hc.Version(), hc.Body()
-		return offload.Run(ctx, hc, func(ctx context.Context) (reply []byte, err error) {
+		return handlers.Offload(ctx, hc, func(ctx context.Context) (reply []byte, err error) {
 			err = c.inTurn(ctx, func() error {
 				req := Req(new(T))
 				req.SetVersion(version)

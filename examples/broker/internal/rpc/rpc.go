@@ -10,7 +10,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
-	"github.com/sluice/sluice/examples/broker/internal/offload"
 	"github.com/sluice/sluice/examples/broker/internal/peer"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
 	"github.com/sluice/sluice/handlers"
@@ -70,7 +69,7 @@ func (m Method[Req, Resp]) Route(n *Network, serve func(context.Context, *Req) (
 		}
 		c.Keep() // the work may outlast the call
 		body := c.Body()
-		return offload.Run(ctx, c, func(ctx context.Context) ([]byte, error) { return answer(ctx, body) }, c.Append)
+		return handlers.Offload(ctx, c, func(ctx context.Context) ([]byte, error) { return answer(ctx, body) }, c.Append)
 	}).MaxRequestBytes(m.MaxBytes)
 }
 
