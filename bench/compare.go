@@ -20,7 +20,7 @@ type compareCommand struct {
 	Server     []string      `short:"s" placeholder:"NAME" help:"Run only these servers: ${rivals}."`
 	Rounds     int           `short:"r" default:"5" help:"Turns that each server takes at a row. The slow rows stop at three."`
 	Duration   time.Duration `short:"d" default:"500ms" help:"Measured time of a turn. Some rows take two or four times this."`
-	WarmUp     time.Duration `default:"20s" help:"The longest that a JVM is warmed for a row, for each of its nodes."`
+	WarmUp     time.Duration `default:"30s" help:"The longest that a JVM is warmed for a row, for each of its nodes."`
 	Crowd      int           `default:"10000" help:"Connections in the largest rows. Ten times as many replies are parked."`
 	Out        string        `short:"o" placeholder:"DIR" help:"After each row, save results.txt, results.json and a plot, ROW.svg, here."`
 	DataDir    string        `placeholder:"DIR" help:"Where the brokers keep their files while they run (default: the system's temporary directory)."`

@@ -1,3 +1,60 @@
 package main
 
-type conformCommand struct{}
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"text/tabwriter"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/sluice/sluice/bench/internal/conform"
+	"github.com/sluice/sluice/bench/internal/target"
+)
+
+type conformCommand struct {
+	Server  target.Flags    `embed:"" group:"Server"`
+	Options conform.Options `embed:""`
+	JSON    bool            `help:"Print JSON."`
+	List    listFlag        `help:"List the cases, other than those for each advertised version, and exit."`
+}
+
+func (c *conformCommand) Run(ctx context.Context) error {
+	server, err := c.Server.Target()
+	if err != nil {
+		return err
+	}
+	status := newStatusLine()
+	result, err := conform.Run(ctx, server, c.Options, func(done, total int) { status.show(fmt.Sprintf("%d of %d cases", done, total)) })
+	status.clear()
+	if len(result.Results) == 0 {
+		return err
+	}
+	if failed := len(result.With(conform.Failed)); failed > 0 {
+		err = errors.Join(err, fmt.Errorf("%d of %d cases failed", failed, len(result.Results)))
+	}
+	if c.JSON {
+		return errors.Join(json.NewEncoder(os.Stdout).Encode(result), err)
+	}
+	return errors.Join(result.WriteText(os.Stdout), err)
+}
+
+// listFlag acts before kong asks for a server, as --help does.
+type listFlag bool
+
+func (listFlag) BeforeReset(app *kong.Kong) error {
+	table := tabwriter.NewWriter(app.Stdout, 0, 0, 2, ' ', 0)
+	for _, c := range conform.Rules() {
+		if c.Harmful {
+			c.Rule += " (needs --harmful)"
+		}
+		fmt.Fprintf(table, "%s\t%s\n", c.Name, c.Rule)
+	}
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	app.Exit(0)
+	return nil
+}

@@ -10,8 +10,6 @@ import (
 	"os"
 	"time"
 
-	"golang.org/x/term"
-
 	"github.com/sluice/sluice/bench/internal/drive"
 	"github.com/sluice/sluice/bench/internal/report"
 	"github.com/sluice/sluice/bench/internal/target"
@@ -30,7 +28,7 @@ func (c *loadCommand) Run(ctx context.Context) error {
 	if err = cmp.Or(err, c.Options.Check(), c.Pacing.Check(), c.checkFiles()); err != nil {
 		return err
 	}
-	status := statusLine{terminal: term.IsTerminal(int(os.Stderr.Fd()))}
+	status := newStatusLine()
 	status.show("connecting")
 	result, err := drive.Run(ctx, server, c.Options, c.Pacing, status.follow)
 	status.clear()
@@ -87,30 +85,9 @@ func writeFile(path string, write func(io.Writer) error) error {
 	return errors.Join(write(file), file.Close())
 }
 
-// statusLine is redrawn on a terminal. In a log it is written every few seconds.
-type statusLine struct {
-	terminal bool
-	logged   time.Time
-}
-
 func (s *statusLine) follow(stage string, d time.Duration) func(drive.Moment) {
 	return func(m drive.Moment) {
 		s.show(fmt.Sprintf("%s  %.0fs of %v  %s/s  p50 %s  p99 %s  %d errors", stage, m.At.Seconds(), d,
 			report.FormatCount(m.Rate), report.FormatDuration(m.P50), report.FormatDuration(m.P99), m.Errors))
-	}
-}
-
-func (s *statusLine) show(text string) {
-	if s.terminal {
-		fmt.Fprint(os.Stderr, "\r\x1b[K", text)
-	} else if time.Since(s.logged) > 2*time.Second {
-		s.logged = time.Now()
-		fmt.Fprintln(os.Stderr, text)
-	}
-}
-
-func (s *statusLine) clear() {
-	if s.terminal {
-		s.show("")
 	}
 }

@@ -21,18 +21,19 @@ func (c *Cluster) Usage() (total usage.Snapshot, err error) {
 	return total, err
 }
 
-// Compiling returns the CPU time that the JVMs have spent on just-in-time compilation.
-func (c *Cluster) Compiling() (total time.Duration, err error) {
+// Compiling returns the CPU time that the JVMs have spent on just-in-time compilation, and in all.
+func (c *Cluster) Compiling() (compiling, total time.Duration, err error) {
 	stats, err := c.stats()
 	for _, stat := range stats {
+		total += cpu(stat)
 		threads, _ := procfs.AllThreads(stat.PID) // none, if it has just gone
 		for _, thread := range threads {
 			if stat, err := thread.Stat(); err == nil && strings.Contains(stat.Comm, "CompilerThre") {
-				total += cpu(stat)
+				compiling += cpu(stat)
 			}
 		}
 	}
-	return total, err
+	return compiling, total, err
 }
 
 func (c *Cluster) stats() (stats []procfs.ProcStat, err error) {

@@ -2,12 +2,14 @@
 package records
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -42,6 +44,17 @@ func New(records ...kmsg.Record) kmsg.RecordBatch {
 		batch.MaxTimestamp = max(batch.MaxTimestamp, now+r.TimestampDelta64)
 	}
 	return batch
+}
+
+// Compress compresses the batch's records, and marks it so.
+func Compress(batch *kmsg.RecordBatch, codec kgo.CompressionCodec) error {
+	compressor, err := kgo.DefaultCompressor(codec)
+	if err != nil {
+		return err
+	}
+	compressed, used := compressor.Compress(new(bytes.Buffer), batch.Records)
+	batch.Records, batch.Attributes = compressed, int16(used)
+	return nil
 }
 
 // Encode fills in the batch's length and CRC.

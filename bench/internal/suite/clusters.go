@@ -14,8 +14,8 @@ import (
 const (
 	settleInterval = 100 * time.Millisecond
 	longestSettle  = 5 * time.Second
-	// warmShare is the part of a CPU below which a JVM's compilers count as finished.
-	warmShare = 0.05
+	// warmShare is the part of a JVM's CPU time below which its compilers count as finished.
+	warmShare = 0.03
 )
 
 // clusterKind is a broker and its number of nodes.
@@ -102,22 +102,21 @@ func (p *clusters) settle(ctx context.Context) {
 // none, so it gets one turn. The note says how a JVM fared.
 func warm(ctx context.Context, s *server, measure measureFunc, turn, longest time.Duration) (note string, err error) {
 	for start := time.Now(); ; {
-		turnStart := time.Now()
-		before, err := s.cluster.Compiling()
+		before, totalBefore, err := s.cluster.Compiling()
 		if err != nil {
 			return "", err
 		}
 		if _, err := measure(ctx, s, turn); err != nil {
 			return "", err
 		}
-		after, err := s.cluster.Compiling()
+		after, total, err := s.cluster.Compiling()
 		if err != nil || after == 0 {
 			return "", err
 		}
 		// The sum falls when the JVM retires a compiler's thread.
-		share := float64(max(after-before, 0)) / float64(time.Since(turnStart))
+		share := float64(max(after-before, 0)) / float64(max(total-totalBefore, 1))
 		if share < warmShare || time.Since(start) >= longest {
-			return fmt.Sprintf("%s was warmed for %.0f s, and in the last turn of that its compilers used %.0f%% of a CPU",
+			return fmt.Sprintf("%s was warmed for %.0f s, and in the last turn of that its compilers took %.0f%% of its CPU time",
 				s.name, time.Since(start).Seconds(), 100*share), nil
 		}
 	}
