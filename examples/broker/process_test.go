@@ -68,6 +68,12 @@ var listening = regexp.MustCompile(`msg=listening data=(\S+) control=(\S+) metri
 
 // start returns once the broker has logged its addresses.
 func start(t *testing.T, dataDir string, flags ...string) *process {
+	p, started := tryStart(t, dataDir, flags...)
+	require.True(t, started, "the broker did not start")
+	return p
+}
+
+func tryStart(t *testing.T, dataDir string, flags ...string) (_ *process, started bool) {
 	p := &process{cmd: brokerCommand(t, dataDir, flags...), exited: make(chan struct{}), reloads: make(chan string, 1)}
 	stderr, err := p.cmd.StderrPipe()
 	require.NoError(t, err)
@@ -97,9 +103,9 @@ func start(t *testing.T, dataDir string, flags ...string) *process {
 	case match := <-addresses:
 		p.data, p.control, p.metrics = match[1], match[2], match[3]
 	case <-p.exited:
-		require.FailNow(t, "the broker did not start")
+		return p, false
 	}
-	return p
+	return p, true
 }
 
 // stop sends a signal and returns how the process ended.

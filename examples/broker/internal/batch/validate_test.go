@@ -200,11 +200,26 @@ func TestLogAppendTimeReplacesTheProducersTimestamps(t *testing.T) {
 }
 
 func TestDecompressionIsCapped(t *testing.T) {
-	records := []kmsg.Record{{Value: make([]byte, batch.MaxInflatedBytes)}}
-	for codec := batch.Gzip; codec <= batch.Zstd; codec++ {
-		_, err := batch.Validate(batchtest.Encode(batchtest.New(t, codec, records)), lenient, ample())
-		require.ErrorIs(t, err, kerr.MessageTooLarge, codec)
-		assert.ErrorContains(t, err, "decompress", codec)
+	const framing = 13 // the bytes of such a record that are not its value
+	zeros := make([]byte, batch.MaxInflatedBytes)
+	for _, excess := range []int{0, 1} {
+		sent := batchtest.New(t, batch.None, []kmsg.Record{{Value: zeros[:batch.MaxInflatedBytes-framing+excess]}})
+		plain := sent.Records
+		require.Len(t, plain, batch.MaxInflatedBytes+excess)
+		try := func(codec batch.Codec, compressed []byte) {
+			sent.Attributes, sent.Records = int16(codec), compressed
+			_, err := batch.Validate(batchtest.Encode(sent), lenient, ample())
+			if excess == 0 {
+				require.NoError(t, err, codec)
+				return
+			}
+			require.ErrorIs(t, err, kerr.MessageTooLarge, codec)
+			assert.ErrorContains(t, err, "decompress to more than 33554432 bytes", codec)
+		}
+		for codec := batch.Gzip; codec <= batch.Zstd; codec++ {
+			try(codec, batchtest.Compress(t, codec, plain))
+		}
+		try(batch.Snappy, xerial(plain, 32<<10))
 	}
 }
 
@@ -250,6 +265,19 @@ func FuzzValidate(f *testing.F) {
 		got := batchtest.Decode(t, b)
 		require.Len(t, got, int(count))
 		require.EqualValues(t, count-1, got[count-1].Offset)
+
+		// Compaction reads what was stored with a parser of its own.
+		even, err := b.Filter(func(e batch.Entry) bool {
+			want := got[e.Offset]
+			require.Equal(t, batch.Entry{Offset: want.Offset, Timestamp: e.Timestamp, Key: want.Key, Tombstone: want.Value == nil}, e)
+			return e.Offset%2 == 0
+		})
+		require.NoError(t, err)
+		left := batchtest.Decode(t, even)
+		require.Len(t, left, int(count+1)/2)
+		for i, r := range left {
+			require.Equal(t, got[2*i], r)
+		}
 	})
 }
 

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -117,15 +116,13 @@ func (f *findings) copyStore(path string, to *store) (err error) {
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) && f.reached == 0 {
 		return nil
 	}
-	// bbolt maps the file, and follows what it finds there.
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
+	defer func() { // raft-boltdb panics if a bucket's name or an index's length is wrong
 		if fault := recover(); fault != nil {
 			err = f.refusal(fmt.Errorf("%v", fault))
 		}
 	}()
 	from := new(store)
-	if _, err = os.Stat(path); err == nil { // or bbolt would make it
+	if err = checkPages(path); err == nil {
 		from.BoltStore, err = openBolt(path, true)
 	}
 	if err != nil {

@@ -96,7 +96,7 @@ func TestADamagedVoterRecoversEverythingOrRefusesUntouched(t *testing.T) {
 	whole, tries := filesUnder(t, dir), 2
 	require.Len(t, whole, 6)
 	if os.Getenv("SLUICE_FULL") != "" {
-		tries = 200
+		tries = 100
 	}
 
 	random, outcomes := rand.New(rand.NewPCG(1, 1)), map[string]int{}

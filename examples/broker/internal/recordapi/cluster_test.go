@@ -41,6 +41,8 @@ type cluster struct {
 
 	// These apply to brokers started afterwards.
 	maxLag, fetchWait time.Duration
+	cleanEvery        time.Duration
+	openSegments      int
 	plane             planes.Plane
 	middleware        []handlers.Middleware
 
@@ -90,6 +92,7 @@ func (c *cluster) start(id int32, path string) *fixture {
 	f := &fixture{cluster: c, id: id, path: path, dir: dir}
 	f.replicas = replica.NewManager(replica.Options{
 		NodeID: id, Dir: dir, Controller: f, Dial: peer.Dialer{}.Dial, Logger: logger, MaxLag: c.maxLag, FetchWait: c.fetchWait,
+		RetentionCheck: c.cleanEvery, CleanerBackoff: c.cleanEvery, OpenSegments: c.openSegments,
 	})
 	t.Cleanup(f.closeLogs)
 	plane := c.plane

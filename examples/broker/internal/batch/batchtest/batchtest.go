@@ -59,13 +59,18 @@ func New(t require.TestingT, codec batch.Codec, records []kmsg.Record) kmsg.Reco
 		b.MaxTimestamp = max(b.MaxTimestamp, r.TimestampDelta64)
 	}
 	if codec != batch.None {
-		compressor, err := kgo.DefaultCompressor(Codecs[codec])
-		require.NoError(t, err)
-		compressed, used := compressor.Compress(new(bytes.Buffer), b.Records)
-		require.EqualValues(t, codec, used)
-		b.Records = compressed
+		b.Records = Compress(t, codec, b.Records)
 	}
 	return b
+}
+
+// Compress returns encoded records as a batch of that codec holds them.
+func Compress(t require.TestingT, codec batch.Codec, plain []byte) []byte {
+	compressor, err := kgo.DefaultCompressor(Codecs[codec])
+	require.NoError(t, err)
+	compressed, used := compressor.Compress(new(bytes.Buffer), plain)
+	require.EqualValues(t, codec, used)
+	return compressed
 }
 
 // Encode serializes b with a correct length and checksum.
