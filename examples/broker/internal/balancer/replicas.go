@@ -59,6 +59,11 @@ func (c *replicaCount) Propose(s *Step) bool {
 	}
 	if r != none {
 		s.Move(r, to)
+		if s.Misses >= wideMisses && s.Rand.IntN(4) > 0 { // a swap may make room for its bytes
+			other := l.anyOpen(s.Rand)
+			s.Move(l.held.pick(to, s.Rand), other)
+			s.Move(l.held.pick(other, s.Rand), to)
+		}
 	} else if s.Misses >= wideMisses {
 		via := l.anyOpen(s.Rand)
 		s.Move(l.movable(&l.held, via, to), to)
