@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"runtime"
 	"slices"
@@ -29,6 +30,12 @@ func targets() (all []target) {
 	}
 	for _, g := range growths {
 		all = append(all, target{"Join/" + g.String(), g.partitions * g.copies[0], g.cluster, checkGrowth})
+	}
+	for _, g := range growths {
+		build := func() *Cluster {
+			return sized(g.cluster(), func(random *rand.Rand, _ *Partition) float64 { return 50 + 100*random.Float64() })
+		}
+		all = append(all, target{"JoinWithData/" + g.String(), g.partitions * g.copies[0], build, checkGrowth})
 	}
 	for _, law := range sizeLaws {
 		for _, g := range sizedClusters {

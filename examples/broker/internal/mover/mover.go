@@ -80,8 +80,7 @@ func Run(ctx context.Context, client *kgo.Client, c *balancer.Cluster, changes [
 		finish(m.cancel)
 		return err
 	}
-	finish(m.elect)
-	return err
+	return m.elect(ctx)
 }
 
 // ErrInterrupted is wrapped by Run's error if its context ended.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -51,9 +52,12 @@ func reassign(ctx context.Context, client kmsg.Requestor, changes []balancer.Cha
 }
 
 // elect holds preferred elections until the metadata shows every change made, and every partition
-// led by its first replica if that is in sync.
+// led by its first replica if that is in sync. It gives up when it has come no nearer for a while.
 func (m *mover) elect(ctx context.Context) (unmet error) {
-	for ; ctx.Err() == nil; time.Sleep(pollInterval) {
+	for fewest, nearerAt := math.MaxInt, time.Now(); time.Since(nearerAt) < finishTimeout; time.Sleep(pollInterval) {
+		if ctx.Err() != nil {
+			return fmt.Errorf("%w after the moves, while holding elections", ErrInterrupted)
+		}
 		_, states, err := survey.Metadata(ctx, m.client)
 		if err != nil {
 			unmet = cmp.Or(unmet, err)
@@ -67,9 +71,14 @@ func (m *mover) elect(ctx context.Context) (unmet error) {
 		}
 		byTopic, count := map[string][]int32{}, 0
 		for key, p := range states {
-			if p.Leader >= 0 && p.Leader != p.Replicas[0] && slices.Contains(p.ISR, p.Replicas[0]) && count < perRequest {
-				byTopic[key.Topic], count = append(byTopic[key.Topic], key.Index), count+1
+			if p.Leader >= 0 && p.Leader != p.Replicas[0] && slices.Contains(p.ISR, p.Replicas[0]) {
+				if count++; count <= perRequest {
+					byTopic[key.Topic] = append(byTopic[key.Topic], key.Index)
+				}
 			}
+		}
+		if count < fewest {
+			fewest, nearerAt = count, time.Now()
 		}
 		if count > 0 {
 			unmet = cmp.Or(unmet, m.prefer(ctx, byTopic), fmt.Errorf("%d partitions are not led by their first replicas", count))
