@@ -37,7 +37,7 @@ var strangerTopic = &metadata.Topic{Name: "stranger", ID: [16]byte{1}}
 
 // A cluster is brokers behind real sockets. The test plays the controller, on the real state machine.
 type cluster struct {
-	t *testing.T
+	t testing.TB
 
 	// These apply to brokers started afterwards.
 	maxLag, fetchWait time.Duration
@@ -66,7 +66,7 @@ type fixture struct {
 	proposals  atomic.Int32
 }
 
-func newCluster(t *testing.T) *cluster {
+func newCluster(t testing.TB) *cluster {
 	return &cluster{t: t, image: new(metadata.Image), brokers: map[int32]*fixture{}, maxLag: time.Hour}
 }
 
@@ -230,7 +230,7 @@ func (f *fixture) logPath(of *metadata.Topic) string {
 }
 
 // fill appends one batch, whose records are a millisecond apart from timestamp on.
-func (f *fixture) fill(t *testing.T, to *metadata.Topic, partition int32, timestamp int64, values ...string) {
+func (f *fixture) fill(t testing.TB, to *metadata.Topic, partition int32, timestamp int64, values ...string) {
 	_, err := f.partition(to, partition).Append(batchtest.Plain(t, timestamp, values...), false)
 	require.NoError(t, err)
 }
@@ -256,7 +256,7 @@ func since[T any](version, first int16, before, after T) T {
 	return after
 }
 
-func requireCode(t *testing.T, want *kerr.Error, got int16) {
+func requireCode(t testing.TB, want *kerr.Error, got int16) {
 	t.Helper()
 	require.Equal(t, want, kerr.TypedErrorForCode(got))
 }

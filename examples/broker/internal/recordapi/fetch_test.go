@@ -33,7 +33,7 @@ func fetchRequest(version int16, from *metadata.Topic, offsets ...int64) *kmsg.F
 	return req
 }
 
-func (f *fixture) fetch(t *testing.T, req *kmsg.FetchRequest) []kmsg.FetchResponseTopicPartition {
+func (f *fixture) fetch(t testing.TB, req *kmsg.FetchRequest) []kmsg.FetchResponseTopicPartition {
 	resp, err := req.RequestWith(t.Context(), f.server)
 	require.NoError(t, err)
 	require.Len(t, resp.Topics, 1)

@@ -12,7 +12,7 @@ import (
 )
 
 // listOffsets asks partition n about the nth timestamp.
-func (f *fixture) listOffsets(t *testing.T, version int16, of *metadata.Topic, timestamps ...int64) []kmsg.ListOffsetsResponseTopicPartition {
+func (f *fixture) listOffsets(t testing.TB, version int16, of *metadata.Topic, timestamps ...int64) []kmsg.ListOffsetsResponseTopicPartition {
 	asked := kmsg.ListOffsetsRequestTopic{Topic: of.Name}
 	for i, timestamp := range timestamps {
 		asked.Partitions = append(asked.Partitions, kmsg.ListOffsetsRequestTopicPartition{Partition: int32(i), CurrentLeaderEpoch: -1, Timestamp: timestamp})

@@ -27,7 +27,7 @@ func produceRequest(version int16, to *metadata.Topic, batches ...batch.Batch) *
 	return &kmsg.ProduceRequest{Version: version, Acks: -1, TimeoutMillis: 60_000, Topics: []kmsg.ProduceRequestTopic{sent}}
 }
 
-func (f *fixture) produce(t *testing.T, req *kmsg.ProduceRequest) []kmsg.ProduceResponseTopicPartition {
+func (f *fixture) produce(t testing.TB, req *kmsg.ProduceRequest) []kmsg.ProduceResponseTopicPartition {
 	resp, err := req.RequestWith(t.Context(), f.server)
 	require.NoError(t, err)
 	require.Len(t, resp.Topics, 1)
