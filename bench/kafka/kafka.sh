@@ -16,6 +16,7 @@ $HEAP (1g) is each node's heap.
 
 tools: topics configs leader-election cluster console-producer console-consumer consumer-groups
        reassign-partitions get-offsets dump-log broker-api-versions producer-perf-test consumer-perf-test
+       delete-records log-dirs
 TEXT
 	exit 2
 }
@@ -126,6 +127,8 @@ console-consumer) class=consumer.ConsoleConsumer ;;
 consumer-groups) class=consumer.group.ConsumerGroupCommand ;;
 reassign-partitions) class=reassign.ReassignPartitionsCommand ;;
 get-offsets) class=GetOffsetShell ;;
+delete-records) class=DeleteRecordsCommand ;;
+log-dirs) class=LogDirsCommand ;;
 dump-log) class=DumpLogSegments ;;
 broker-api-versions) class=BrokerApiVersionsCommand ;;
 producer-perf-test) class=ProducerPerformance quick_start=(-server) ;;

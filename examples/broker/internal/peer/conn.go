@@ -11,6 +11,8 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
@@ -22,6 +24,8 @@ import (
 
 // DefaultMaxReplyBytes is the limit on a reply when the Dialer sets none.
 const DefaultMaxReplyBytes = 128 << 20
+
+const maxScratchBytes = 16 << 10
 
 // Dialer makes connections. Its zero value dials in plain text and does not log in.
 type Dialer struct {
@@ -48,7 +52,9 @@ type Conn struct {
 
 	// Guarded by turn.
 	correlationID int32
-	renewAt       time.Time // zero if the login lasts for good
+	renewAt       time.Time             // zero if the login lasts for good
+	allocate      func(size int) []byte // for the reply, if it is not the caller's to keep
+	scratch       []byte                // the last small request
 }
 
 // Dial connects and logs in. The context bounds only that.
@@ -93,6 +99,28 @@ func (c *Conn) Request(ctx context.Context, req kmsg.Request) (resp kmsg.Respons
 		return err
 	})
 	return resp, err
+}
+
+// replies holds the buffers that Borrow lends.
+var replies = sync.Pool{New: func() any { return new([]byte) }}
+
+// Borrow is Request for large, frequent replies. Their byte fields are valid until release is called.
+func (c *Conn) Borrow(ctx context.Context, req kmsg.Request) (resp kmsg.Response, release func(), err error) {
+	var lent *[]byte
+	err = c.call(ctx, func() (err error) {
+		c.allocate = func(size int) []byte { // only now, so that a long poll holds nothing
+			lent = replies.Get().(*[]byte)
+			*lent = slices.Grow((*lent)[:0], size)[:size]
+			return *lent
+		}
+		resp, err = c.request(req)
+		c.allocate = nil
+		return err
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	return resp, func() { replies.Put(lent) }, nil
 }
 
 // Raw sends a body and returns the reply's, which is the caller's to keep.
@@ -153,7 +181,7 @@ func (c *Conn) request(req kmsg.Request) (kmsg.Response, error) {
 func (c *Conn) exchange(key, version int16, appendBody func([]byte) []byte) ([]byte, error) {
 	c.correlationID++
 	flexible := protocol.API{Key: key}.IsFlexible(version)
-	frame := make([]byte, 4, 512)
+	frame := append(c.scratch[:0], 0, 0, 0, 0)
 	frame = kbin.AppendInt16(frame, key)
 	frame = kbin.AppendInt16(frame, version)
 	frame = kbin.AppendInt32(frame, c.correlationID)
@@ -163,6 +191,9 @@ func (c *Conn) exchange(key, version int16, appendBody func([]byte) []byte) ([]b
 	}
 	frame = appendBody(frame)
 	binary.BigEndian.PutUint32(frame, uint32(len(frame)-4))
+	if cap(frame) <= maxScratchBytes {
+		c.scratch = frame
+	}
 	if _, err := c.stream.Write(frame); err != nil {
 		return nil, err
 	}
@@ -194,7 +225,12 @@ func (c *Conn) readFrame() ([]byte, error) {
 	if size > int64(limit) {
 		return nil, fmt.Errorf("a reply of %d bytes is over the limit of %d; does the listener expect TLS?", size, limit)
 	}
-	frame := make([]byte, size)
+	var frame []byte
+	if c.allocate != nil {
+		frame = c.allocate(int(size))
+	} else {
+		frame = make([]byte, size)
+	}
 	_, err := io.ReadFull(c.stream, frame)
 	return frame, err
 }

@@ -1,9 +1,9 @@
 package recordapi
 
 import (
+	"cmp"
 	"context"
-	"maps"
-	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -23,6 +23,10 @@ const (
 	// maxFetchSlices caps the files that one reply keeps open. Clients rotate
 	// their partitions between fetches, so those left out get their turn.
 	maxFetchSlices = 256
+
+	// watermarkLinger lets a new high watermark travel with the next records. Sent at once, it would
+	// double a busy follower's fetches, and keep it from waiting when those records arrive.
+	watermarkLinger = 10 * time.Millisecond
 
 	// firstWithBrokerEpoch is the version from which a follower says which process it is (KIP-903).
 	firstWithBrokerEpoch = 15
@@ -47,22 +51,24 @@ func (s *server) fetch(ctx context.Context, c *handlers.Call, req *kmsg.FetchReq
 	}
 	byFollower, refusal := s.checkFollower(c, req)
 	resp.ErrorCode = s.errorCode(refusal)
-	news := &s.replicas.Committed
-	if byFollower {
-		c.SkipQuota()
-		news = &s.replicas.Appended
-	}
 	f := s.planFetch(req, resp, byFollower, refusal)
+	if f.news = &s.replicas.Committed; byFollower {
+		c.SkipQuota()
+		f.news = &s.replicas.Appended
+	}
 	wait := min(time.Duration(req.MaxWaitMillis)*time.Millisecond, maxFetchWait)
 	if f.throttleRate > 0 {
 		var retry time.Duration
 		f.allowance, retry = s.throttled.Allowance(time.Now(), f.throttleRate)
 		wait = min(wait, retry)
 	}
-	return news.Await(ctx, c, f.partitions, wait, func(_ context.Context, last bool) (bool, error) {
+	return f.news.Await(ctx, c, f.partitions, wait, func(_ context.Context, last bool) (bool, error) {
 		if ready := s.readPartitions(f); !ready && !last {
 			f.release() // a waiting fetch keeps no file open
 			return false, nil
+		}
+		if f.linger != nil {
+			f.linger.Stop()
 		}
 		s.attach(c, f)
 		return true, nil
@@ -90,6 +96,10 @@ type fetchPlan struct {
 	partitions         []*replica.Partition
 	urgent             bool // some partition has an error or has diverged, which the client must hear at once
 
+	news     *handlers.Waitlist[*replica.Partition]
+	linger   *time.Timer // set once a follower has a high watermark to hear of
+	lingered atomic.Bool
+
 	// The throttled reads share an allowance of bytes. The rate is 0 if there are none.
 	throttleRate, allowance int64
 }
@@ -98,7 +108,7 @@ type partitionRead struct {
 	partition        *replica.Partition
 	leaderEpoch      int32
 	offset, maxBytes int64
-	knownWatermark   int64 // a follower is answered as soon as there is a higher one (KIP-1166)
+	knownWatermark   int64 // a follower is answered soon after there is a higher one (KIP-1166)
 	knownStart       int64 // or a higher start, for which DeleteRecords may be waiting
 	throttled        bool
 	slice            commitlog.Slice
@@ -108,7 +118,13 @@ type partitionRead struct {
 // planFetch lays out resp, counts a follower's progress, and answers the partitions that cannot be read.
 func (s *server) planFetch(req *kmsg.FetchRequest, resp *kmsg.FetchResponse, byFollower bool, refusal error) *fetchPlan {
 	f := &fetchPlan{byFollower: byFollower, minBytes: int64(req.MinBytes), maxBytes: min(int64(req.MaxBytes), maxFetchBytes)}
-	seen := partitionSet{}
+	var entries int
+	for i := range req.Topics {
+		entries += len(req.Topics[i].Partitions)
+	}
+	seen := make(partitionSet, entries)
+	f.reads, f.partitions = make([]partitionRead, 0, entries), make([]*replica.Partition, 0, entries)
+	resp.Topics = make([]kmsg.FetchResponseTopic, 0, len(req.Topics))
 	for _, asked := range req.Topics {
 		topic := s.topicFor(req.Version, asked.Topic, asked.TopicID)
 		answers := make([]kmsg.FetchResponseTopicPartition, len(asked.Partitions))
@@ -137,6 +153,7 @@ func (s *server) planFetch(req *kmsg.FetchRequest, resp *kmsg.FetchResponse, byF
 					rate = p.LeaderThrottle(req.ReplicaState.ID)
 				}
 				f.throttleRate = max(f.throttleRate, rate)
+				f.partitions = append(f.partitions, p)
 				f.reads = append(f.reads, partitionRead{
 					partition: p, leaderEpoch: part.CurrentLeaderEpoch, offset: part.FetchOffset, maxBytes: int64(part.PartitionMaxBytes),
 					knownWatermark: part.HighWatermark, knownStart: max(part.LogStartOffset, 0), throttled: rate > 0, answer: answer,
@@ -145,7 +162,6 @@ func (s *server) planFetch(req *kmsg.FetchRequest, resp *kmsg.FetchResponse, byF
 		}
 		resp.Topics = append(resp.Topics, kmsg.FetchResponseTopic{Topic: asked.Topic, TopicID: asked.TopicID, Partitions: answers})
 	}
-	f.partitions = slices.Collect(maps.Keys(seen))
 	return f
 }
 
@@ -178,13 +194,25 @@ func (s *server) readPartitions(f *fetchPlan) (ready bool) {
 				continue // it is behind, but an answer now would only be asked for again
 			}
 		}
-		ready = ready || r.slice.More || f.byFollower && r.hasNews()
+		ready = ready || r.slice.More || f.byFollower && f.hasNews(r)
 	}
 	return ready || bytes >= f.minBytes || f.urgent || len(f.reads) == 0
 }
 
-func (r *partitionRead) hasNews() bool {
-	return r.answer.HighWatermark > r.knownWatermark || min(r.answer.LogStartOffset, r.answer.HighWatermark) > r.knownStart
+// hasNews reports whether a follower should be answered without records.
+func (f *fetchPlan) hasNews(r *partitionRead) bool {
+	if r.answer.HighWatermark > r.knownWatermark {
+		if f.linger == nil {
+			f.linger = time.AfterFunc(watermarkLinger, func() {
+				f.lingered.Store(true)
+				f.news.Notify(r.partition)
+			})
+		}
+		if f.lingered.Load() {
+			return true
+		}
+	}
+	return min(r.answer.LogStartOffset, r.answer.HighWatermark) > r.knownStart
 }
 
 func (r *partitionRead) read(byFollower bool, maxBytes int64, atLeastOne bool) error {
@@ -201,12 +229,11 @@ func (r *partitionRead) read(byFollower bool, maxBytes int64, atLeastOne bool) e
 		slice, err = r.partition.Log().ReadBelow(standing.HighWatermark, r.offset, maxBytes, atLeastOne)
 	}
 	// If the leadership ended meanwhile, what was read, or found missing, may be another leader's doing.
-	if _, deposed := r.partition.Leading(standing.LeaderEpoch); deposed != nil {
-		slice.Release()
-		return deposed
-	}
-	if err != nil {
-		return err
+	if slice.Length > 0 || err != nil {
+		if _, deposed := r.partition.Leading(standing.LeaderEpoch); deposed != nil || err != nil {
+			slice.Release()
+			return cmp.Or(deposed, err)
+		}
 	}
 	// There are no transactions, so all that is committed is stable.
 	r.answer.HighWatermark, r.answer.LastStableOffset = standing.HighWatermark, standing.HighWatermark
@@ -222,7 +249,8 @@ func (f *fetchPlan) release() {
 
 // attach hands the slices to the reply, which releases each once it is sent.
 func (s *server) attach(c *handlers.Call, f *fetchPlan) {
-	for _, r := range f.reads {
+	for i := range f.reads {
+		r := &f.reads[i]
 		if r.throttled {
 			s.throttled.Spend(r.slice.Length)
 		}

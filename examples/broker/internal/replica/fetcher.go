@@ -50,12 +50,14 @@ type fetcher struct {
 	stop   context.CancelFunc
 	added  signal
 
-	mu       sync.Mutex
-	followed map[*Partition]*followed
+	mu        sync.Mutex
+	followed  map[*Partition]*followed
+	interrupt context.CancelCauseFunc // of the fetch in progress, if it may be given up
 
 	// Only the fetcher's goroutine uses these.
 	conn       *peer.Conn
 	answeredAt time.Time
+	asked      []kmsg.FetchRequestTopicPartition // room for a request's
 }
 
 // followed is a partition in one leader epoch. Once made, only the fetcher's goroutine uses it.
@@ -81,6 +83,7 @@ func (m *Manager) follow(p *Partition, state metadata.Partition) {
 	defer f.mu.Unlock()
 	f.followed[p] = &followed{Partition: p, leaderEpoch: state.LeaderEpoch}
 	f.added.raise()
+	f.interruptSoon()
 }
 
 func (m *Manager) unfollow(p *Partition) {
@@ -126,10 +129,9 @@ func (f *fetcher) run(ctx context.Context) {
 			pause(ctx, wait, f.added)
 			continue
 		}
-		resp, err := f.exchange(ctx, f.request(due, wait))
+		err := f.exchange(ctx, due, wait)
 		if err == nil {
-			backoff, f.answeredAt = 0, time.Now()
-			f.distribute(due, resp)
+			backoff = 0
 			continue
 		}
 		if f.hangUp(); ctx.Err() == nil && !errors.Is(err, errInterrupted) {
@@ -158,7 +160,7 @@ func (f *fetcher) due() (due []*followed, wait time.Duration) {
 	case <-f.added:
 	default:
 	}
-	all := slices.Collect(maps.Values(f.followed))
+	all := slices.AppendSeq(make([]*followed, 0, len(f.followed)), maps.Values(f.followed))
 	f.mu.Unlock()
 
 	// A fetch acknowledges the log, so any sync that is owed comes first.
@@ -177,7 +179,7 @@ func (f *fetcher) due() (due []*followed, wait time.Duration) {
 	}
 	_ = syncs.Wait() // each has dealt with its own error
 
-	wait = f.m.opts.FetchWait
+	due, wait = all[:0], f.m.opts.FetchWait
 	for _, p := range all {
 		if p.retryAt.After(now) {
 			wait = min(wait, p.retryAt.Sub(now)+time.Millisecond)
@@ -194,9 +196,10 @@ func (f *fetcher) request(due []*followed, wait time.Duration) *kmsg.FetchReques
 	req := kmsg.NewPtrFetchRequest()
 	req.Version, req.MinBytes, req.MaxBytes, req.MaxWaitMillis = fetchVersion, 1, fetchBytes, int32(wait.Milliseconds())
 	req.ReplicaState.ID, req.ReplicaState.Epoch = f.m.opts.NodeID, f.m.opts.Controller.BrokerEpoch()
-	for _, p := range due {
+	f.asked = slices.Grow(f.asked[:0], len(due))
+	for i, p := range due {
 		if n := len(req.Topics); n == 0 || req.Topics[n-1].TopicID != p.topicID {
-			req.Topics = append(req.Topics, kmsg.FetchRequestTopic{TopicID: p.topicID})
+			req.Topics = append(req.Topics, kmsg.FetchRequestTopic{TopicID: p.topicID, Partitions: f.asked[i:i]})
 		}
 		t := &req.Topics[len(req.Topics)-1]
 		p.asked = p.nextFetch(p.leaderEpoch)
@@ -206,52 +209,59 @@ func (f *fetcher) request(due []*followed, wait time.Duration) *kmsg.FetchReques
 	return req
 }
 
-func (f *fetcher) exchange(ctx context.Context, req *kmsg.FetchRequest) (*kmsg.FetchResponse, error) {
+func (f *fetcher) exchange(ctx context.Context, due []*followed, wait time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, f.m.opts.FetchWait+fetchTimeout)
 	defer cancel()
 	if f.conn == nil {
 		leader, ok := f.m.image.Load().Broker(f.leader)
 		if !ok {
-			return nil, errors.New("it is not registered")
+			return errors.New("it is not registered")
 		}
 		conn, err := f.m.opts.Dial(ctx, leader.ReplicaAddr)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		f.conn, f.answeredAt = conn, cmp.Or(f.answeredAt, time.Now())
 	}
 	// A new partition's first acks=all write should not sit out the wait of a fetch that lacks it.
 	// But a stream of new partitions must not stop every fetch from finishing.
 	if time.Since(f.answeredAt) < 2*f.m.opts.FetchWait {
-		var stopWatching func()
-		ctx, stopWatching = f.untilAdded(ctx)
-		defer stopWatching()
+		var interrupt context.CancelCauseFunc
+		ctx, interrupt = context.WithCancelCause(ctx)
+		f.interruptWith(interrupt)
+		defer f.interruptWith(nil)
 	}
-	resp, err := req.RequestWith(ctx, f.conn)
+	reply, release, err := f.conn.Borrow(ctx, f.request(due, wait))
 	if err != nil {
-		return nil, cmp.Or(context.Cause(ctx), err)
+		return cmp.Or(context.Cause(ctx), err)
 	}
+	defer release()
 	if ctx.Err() != nil { // just too late to stop the reply, but not to close the connection
 		f.hangUp()
 	}
-	return resp, kerr.ErrorForCode(resp.ErrorCode)
+	resp := reply.(*kmsg.FetchResponse)
+	if err := kerr.ErrorForCode(resp.ErrorCode); err != nil {
+		return err
+	}
+	f.answeredAt = time.Now()
+	f.distribute(due, resp)
+	return nil
 }
 
-// untilAdded returns a context that ends shortly after a partition is added.
-func (f *fetcher) untilAdded(parent context.Context) (_ context.Context, stop func()) {
-	ctx, cancel := context.WithCancelCause(parent)
-	var watcher sync.WaitGroup
-	watcher.Go(func() {
-		select {
-		case <-ctx.Done():
-		case <-f.added:
-			pause(ctx, interruptGrace, nil)
-			cancel(errInterrupted)
-		}
-	})
-	return ctx, func() {
-		cancel(nil)
-		watcher.Wait() // or it could take a signal meant for the next fetch
+// interruptWith has cancel called shortly after a partition is added, even if that was since due. Nil undoes it.
+func (f *fetcher) interruptWith(cancel context.CancelCauseFunc) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.interrupt = cancel; len(f.added) > 0 {
+		f.interruptSoon()
+	}
+}
+
+// interruptSoon needs mu.
+func (f *fetcher) interruptSoon() {
+	if cancel := f.interrupt; cancel != nil {
+		f.interrupt = nil
+		time.AfterFunc(interruptGrace, func() { cancel(errInterrupted) })
 	}
 }
 
