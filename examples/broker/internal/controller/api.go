@@ -51,13 +51,15 @@ func (a API[Req, Resp]) Serve(ctx context.Context, c *Controller, req *Req) (non
 	return a.serve(c, ctx, live, req)
 }
 
-func (a API[Req, Resp]) route(c *Controller) handlers.Route {
-	return a.Route(c.options.Network, func(ctx context.Context, req *Req) (Resp, error) { return a.Serve(ctx, c, req) })
+func (a API[Req, Resp]) endpoint(c *Controller) rpc.Endpoint {
+	return a.Endpoint(c.options.Network, func(ctx context.Context, req *Req) (Resp, error) { return a.Serve(ctx, c, req) })
 }
 
 // Routes returns a voter's routes for the control plane.
-func (c *Controller) Routes() []handlers.Route {
-	return append(c.quorum.Routes(), Register.route(c), SendHeartbeat.route(c), Fetch.route(c), Propose.route(c), Latest.route(c))
+func (c *Controller) Routes() []handlers.Route { return c.options.Network.Routes(c.endpoints()) }
+
+func (c *Controller) endpoints() []rpc.Endpoint {
+	return append(c.quorum.Endpoints(), Register.endpoint(c), SendHeartbeat.endpoint(c), Fetch.endpoint(c), Propose.endpoint(c), Latest.endpoint(c))
 }
 
 func (c *Controller) register(ctx context.Context, live *sessions, b *metadata.Broker) (epoch int64, err error) {

@@ -68,6 +68,9 @@ func (l *replicatedLog) publish(image *metadata.Image) {
 
 func (l *replicatedLog) Apply(committed *raft.Log) any {
 	entry := Entry{Version: int64(committed.Index), Command: committed.Data}
+	if !json.Valid(entry.Command) {
+		entry.Command = []byte("{}") // or no Update that held it could be encoded
+	}
 	next, result := entry.ApplyTo(l.image())
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -81,6 +84,11 @@ func (l *replicatedLog) Apply(committed *raft.Log) any {
 }
 
 func (l *replicatedLog) Snapshot() (raft.FSMSnapshot, error) { return snapshot{l.image()}, nil }
+
+func (*replicatedLog) CheckSnapshot(encoded []byte) error {
+	_, err := metadata.Decode(bytes.NewReader(encoded))
+	return err
+}
 
 func (l *replicatedLog) Restore(from io.ReadCloser) error {
 	image, err := metadata.Decode(from)

@@ -1,6 +1,8 @@
 package metadata
 
 import (
+	"math"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sluice/sluice/examples/broker/internal/reject"
@@ -18,12 +20,28 @@ func (m *Image) Registration(ref BrokerRef) (Broker, error) {
 	return b, nil
 }
 
+// check refuses, among the rest, what would keep Metadata from being encoded for any client.
+func (b Broker) check() error {
+	if b.ID < 0 || b.Incarnation == "" || b.Directory == "" {
+		return reject.With(kerr.InvalidRequest, "a registration needs a node id, an incarnation and a directory id")
+	}
+	fits := len(b.Rack) <= math.MaxInt16
+	for _, e := range b.Endpoints {
+		fits = fits && len(e.Host) <= math.MaxInt16 && e.Port >= 0 && e.Port <= math.MaxUint16
+	}
+	if !fits {
+		return reject.With(kerr.InvalidRequest, "broker %d has a rack or a host of over %d bytes, or an impossible port", b.ID, math.MaxInt16)
+	}
+	return nil
+}
+
 // register admits a new process, fenced.
 func (d *draft) register(b Broker) error {
+	if err := b.check(); err != nil {
+		return err
+	}
 	old, known := d.brokers[b.ID]
 	switch {
-	case b.ID < 0 || b.Incarnation == "" || b.Directory == "":
-		return reject.With(kerr.InvalidRequest, "a registration needs a node id, an incarnation and a directory id")
 	case !known && len(d.brokers) >= MaxBrokers:
 		return reject.With(kerr.PolicyViolation, "the cluster already has %d brokers, which is the limit", MaxBrokers)
 	case known && old.Incarnation == b.Incarnation: // a retry
@@ -54,8 +72,11 @@ func (d *draft) forgetData(id int32) {
 
 func (d *draft) readvertise(update *Broker) error {
 	b, err := d.Registration(BrokerRef{update.ID, update.Epoch})
-	if err == nil {
-		b.Endpoints, b.ReplicaAddr = update.Endpoints, update.ReplicaAddr
+	if err != nil {
+		return err
+	}
+	b.Endpoints, b.ReplicaAddr = update.Endpoints, update.ReplicaAddr
+	if err = b.check(); err == nil {
 		d.putBrokers(b)
 	}
 	return err

@@ -2,8 +2,11 @@ package metadata
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"math"
+	"slices"
 )
 
 type snapshot struct {
@@ -27,14 +30,53 @@ func Decode(r io.Reader) (*Image, error) {
 	if err := json.NewDecoder(r).Decode(&s); err != nil {
 		return nil, fmt.Errorf("reading a metadata snapshot: %w", err)
 	}
+	image, err := s.image()
+	if err != nil {
+		return nil, fmt.Errorf("reading a metadata snapshot: %w", err)
+	}
+	return image, nil
+}
+
+// image checks what the code that reads an Image takes for granted.
+func (s *snapshot) image() (*Image, error) {
+	if s.Version < 0 || s.NextProducerID < 0 || s.NextProducerID > math.MaxInt64/2 || len(s.Brokers) > MaxBrokers {
+		return nil, errors.New("its version, next producer id or number of brokers is out of range")
+	}
 	d := newDraft(&Image{Version: s.Version, ClusterID: s.ClusterID, uncleanByDefault: s.UncleanByDefault, nextProducerID: s.NextProducerID, brokerConfigs: s.BrokerConfigs})
+	for _, b := range s.Brokers {
+		if err := b.check(); err != nil {
+			return nil, err
+		}
+	}
 	d.putBrokers(s.Brokers...)
 	for i, t := range s.Topics {
-		if t == nil || ValidateName(t.Name) != nil {
-			return nil, fmt.Errorf("reading a metadata snapshot: topic %d has no valid name", i)
+		if t == nil || d.CheckNewName(t.Name) != nil || t.ID == [16]byte{} || d.TopicByID(t.ID) != nil {
+			return nil, fmt.Errorf("topic %d has no valid name and id of its own", i)
+		}
+		if err := d.checkPartitions(t.Partitions); err != nil {
+			return nil, fmt.Errorf("topic %s: %w", t.Name, err)
 		}
 		d.put(t)
-		d.partitionCount += len(t.Partitions)
+		if d.partitionCount += len(t.Partitions); d.partitionCount > MaxPartitions {
+			return nil, fmt.Errorf("it has more than %d partitions", MaxPartitions)
+		}
 	}
 	return d.Image, nil
+}
+
+func (m *Image) checkPartitions(partitions []Partition) error {
+	for i, p := range partitions {
+		if err := m.checkReplicas(i, p.Replicas); err != nil {
+			return err
+		}
+		switch {
+		case without(slices.Concat(p.ISR, p.Adding, p.Removing), p.Replicas) != nil, p.Leader != NoLeader && !p.inSync(p.Leader):
+			return fmt.Errorf("partition %d names a broker that is not its replica, or a leader that is not in sync", i)
+		case p.Target() == nil || p.Original() == nil:
+			return fmt.Errorf("partition %d is being reassigned to or from no replicas", i)
+		case p.LeaderEpoch < 0 || p.PartitionEpoch < 0:
+			return fmt.Errorf("partition %d has a negative epoch", i)
+		}
+	}
+	return CheckPartitionCount(len(partitions))
 }

@@ -13,7 +13,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/sluice/sluice/examples/broker/internal/rpc"
-	"github.com/sluice/sluice/handlers"
 )
 
 const (
@@ -38,46 +37,65 @@ type Options struct {
 	Network *rpc.Network
 	Logger  *slog.Logger
 
+	// InMemory stores nothing in Dir. It is for fuzzing, which starts thousands of voters.
+	InMemory bool
+
 	// ElectionTimeout is how long voters go without hearing from the leader before they replace it.
 	ElectionTimeout time.Duration
 	// SnapshotEntries is how many entries are logged between snapshots, and kept after one.
 	SnapshotEntries uint64
 }
 
+// A StateMachine is what the voters replicate.
+type StateMachine interface {
+	raft.FSM
+	// CheckSnapshot says whether Restore would succeed. Raft stores a snapshot before it tries that.
+	CheckSnapshot([]byte) error
+}
+
 // A Quorum is this node's member of the Raft group.
 type Quorum struct {
 	*raft.Raft
 	transport *transport
-	store     *store
+	store     *store // nil if the log is in memory
 }
 
 // Open starts the voter. Every empty directory is given the same first entry, the list of voters,
 // so they can start in any order.
-func Open(o Options, fsm raft.FSM) (*Quorum, error) {
-	q := &Quorum{transport: newTransport(o)}
+func Open(o Options, fsm StateMachine) (*Quorum, error) {
+	q := &Quorum{transport: newTransport(o, fsm)}
 	if err := q.start(o, fsm); err != nil {
 		return nil, fmt.Errorf("the controller's log in %s: %w", o.Dir, errors.Join(err, q.Close()))
 	}
 	return q, nil
 }
 
-func (q *Quorum) start(o Options, fsm raft.FSM) error {
-	config, voters := o.raftConfig(), configurationOf(o.Voters)
-	snapshots, err := raft.NewFileSnapshotStoreWithLogger(o.Dir, keptSnapshots, config.Logger)
+func (q *Quorum) openStores(o Options, logger hclog.Logger) (raft.LogStore, raft.StableStore, raft.SnapshotStore, error) {
+	if o.InMemory {
+		memory := raft.NewInmemStore()
+		return memory, memory, raft.NewInmemSnapshotStore(), nil
+	}
+	snapshots, err := raft.NewFileSnapshotStoreWithLogger(o.Dir, keptSnapshots, logger)
 	if err != nil {
-		return err
+		return nil, nil, nil, err
 	}
 	if q.store, err = recoverStore(o, snapshots); err != nil {
-		return err
+		return nil, nil, nil, err
 	}
 	logs, err := raft.NewLogCache(cachedEntries, q.store)
+	return logs, q.store, snapshots, err
+}
+
+func (q *Quorum) start(o Options, fsm raft.FSM) error {
+	config, voters := o.raftConfig(), configurationOf(o.Voters)
+	logs, stable, snapshots, err := q.openStores(o, config.Logger)
 	if err != nil {
 		return err
 	}
-	if err := raft.BootstrapCluster(config, logs, q.store, snapshots, q.transport, voters); err != nil && !errors.Is(err, raft.ErrCantBootstrap) {
+	if err := raft.BootstrapCluster(config, logs, stable, snapshots, q.transport, voters); err != nil && !errors.Is(err, raft.ErrCantBootstrap) {
 		return err
 	}
-	if q.Raft, err = raft.NewRaft(config, fsm, logs, q.store, snapshots, q.transport); err != nil {
+	if q.Raft, err = raft.NewRaft(config, fsm, logs, stable, snapshots, q.transport); err != nil {
 		return err
 	}
 	q.transport.raft.Store(q.Raft)
@@ -116,8 +134,8 @@ func (w logWriter) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-// Routes returns the control plane's routes for Raft.
-func (q *Quorum) Routes() []handlers.Route { return q.transport.routes() }
+// Endpoints returns what the control plane serves for Raft.
+func (q *Quorum) Endpoints() []rpc.Endpoint { return q.transport.endpoints() }
 
 // Close stops the voter.
 func (q *Quorum) Close() (err error) {

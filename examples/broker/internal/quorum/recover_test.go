@@ -55,6 +55,8 @@ func (s *transcript) Persist(to raft.SnapshotSink) error {
 
 func (*transcript) Release() {}
 
+func (*transcript) CheckSnapshot([]byte) error { return nil }
+
 // openAlone returns once the state machine is current.
 func openAlone(t *testing.T, dir string) (*Quorum, *transcript, error) {
 	state := new(transcript)

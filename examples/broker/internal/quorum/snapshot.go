@@ -38,7 +38,7 @@ func (t *transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, req 
 		if _, err := io.ReadFull(data, chunk.Data); err != nil {
 			return err
 		}
-		if err := send(t, installChunk, id, logLane, writeTime(int(req.Size)), &chunk, resp); err != nil {
+		if err := t.persist(req.Term, func() error { return send(t, installChunk, id, logLane, writeTime(int(req.Size)), &chunk, resp) }); err != nil {
 			return err
 		}
 	}
@@ -47,8 +47,18 @@ func (t *transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, req 
 
 // receiveChunk answers all but the last chunk with nil.
 func (t *transport) receiveChunk(ctx context.Context, chunk *snapshotChunk) (*raft.InstallSnapshotResponse, error) {
+	if err := t.check(&chunk.Of); err != nil {
+		return nil, err
+	}
 	whole, err := t.incoming.add(chunk)
 	if whole == nil {
+		return nil, err
+	}
+	// Raft would go back to a snapshot that came late or twice, and then miss the entries after it.
+	if r := t.raft.Load(); chunk.Of.LastLogIndex <= r.AppliedIndex() {
+		return &raft.InstallSnapshotResponse{Term: r.CurrentTerm(), Success: true}, nil
+	}
+	if err := t.fsm.CheckSnapshot(whole); err != nil {
 		return nil, err
 	}
 	return deliver[raft.InstallSnapshotResponse](ctx, t, raft.RPC{Command: &chunk.Of, Reader: bytes.NewReader(whole)})
@@ -63,6 +73,8 @@ func (s *incomingSnapshot) add(chunk *snapshotChunk) (whole []byte, err error) {
 	switch {
 	case chunk.Of.Size > MaxSnapshotBytes:
 		return nil, fmt.Errorf("the snapshot has %d bytes and the limit is %d", chunk.Of.Size, MaxSnapshotBytes)
+	case len(chunk.Data) == 0 || chunk.Offset+int64(len(chunk.Data)) > chunk.Of.Size:
+		return nil, fmt.Errorf("a chunk of %d bytes at byte %d is no part of a snapshot of %d", len(chunk.Data), chunk.Offset, chunk.Of.Size)
 	case chunk.Of.Term != s.term || chunk.Of.LastLogIndex != s.index || chunk.Offset != int64(len(s.data)):
 		return nil, fmt.Errorf("the chunk at byte %d does not continue the snapshot being received", chunk.Offset)
 	}

@@ -8,14 +8,14 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/sluice/sluice/examples/broker/internal/reject"
 	"github.com/sluice/sluice/examples/broker/internal/rpc"
-	"github.com/sluice/sluice/handlers"
 )
 
 const smallRequestBytes = 4 << 10
 
 var (
-	appendEntries  = rpc.Method[raft.AppendEntriesRequest, *raft.AppendEntriesResponse]{Key: 10000, MaxBytes: maxBatch * MaxEntryBytes * 3 / 2}
+	appendEntries  = rpc.Method[raft.AppendEntriesRequest, *raft.AppendEntriesResponse]{Key: 10000, MaxBytes: maxBatch * MaxEntryBytes * 3 / 2, MaxObjects: 2 * maxBatch}
 	requestVote    = rpc.Method[raft.RequestVoteRequest, *raft.RequestVoteResponse]{Key: 10001, MaxBytes: smallRequestBytes}
 	requestPreVote = rpc.Method[raft.RequestPreVoteRequest, *raft.RequestPreVoteResponse]{Key: 10002, MaxBytes: smallRequestBytes}
 	timeoutNow     = rpc.Method[raft.TimeoutNowRequest, *raft.TimeoutNowResponse]{Key: 10003, MaxBytes: smallRequestBytes}
@@ -36,6 +36,8 @@ const (
 // transport is a raft.Transport over ordinary routes.
 type transport struct {
 	options     Options
+	fsm         StateMachine
+	voters      []byte // as Raft encodes them
 	clients     map[raft.ServerID][lanes]*rpc.Client
 	inbox       chan raft.RPC
 	onHeartbeat func(raft.RPC) // set before the routes are served
@@ -51,8 +53,9 @@ var (
 	_ raft.WithPreVote = (*transport)(nil)
 )
 
-func newTransport(o Options) *transport {
-	t := &transport{options: o, clients: map[raft.ServerID][lanes]*rpc.Client{}, inbox: make(chan raft.RPC)}
+func newTransport(o Options, fsm StateMachine) *transport {
+	t := &transport{options: o, fsm: fsm, clients: map[raft.ServerID][lanes]*rpc.Client{}, inbox: make(chan raft.RPC)}
+	t.voters = raft.EncodeConfiguration(configurationOf(o.Voters))
 	t.ctx, t.stop = context.WithCancel(context.Background())
 	for _, v := range o.Voters {
 		t.clients[serverID(v.ID)] = [lanes]*rpc.Client{o.Network.Client(v.Addr), o.Network.Client(v.Addr), o.Network.Client(v.Addr)}
@@ -69,15 +72,18 @@ func (t *transport) close() {
 	}
 }
 
-func (t *transport) routes() []handlers.Route {
-	return []handlers.Route{
-		route(t, appendEntries), route(t, requestVote), route(t, requestPreVote), route(t, timeoutNow),
-		installChunk.Route(t.options.Network, t.receiveChunk),
+func (t *transport) endpoints() []rpc.Endpoint {
+	return []rpc.Endpoint{
+		endpoint(t, appendEntries), endpoint(t, requestVote), endpoint(t, requestPreVote), endpoint(t, timeoutNow),
+		installChunk.Endpoint(t.options.Network, t.receiveChunk),
 	}
 }
 
-func route[Req, Resp any](t *transport, m rpc.Method[Req, *Resp]) handlers.Route {
-	return m.Route(t.options.Network, func(ctx context.Context, req *Req) (*Resp, error) {
+func endpoint[Req, Resp any](t *transport, m rpc.Method[Req, *Resp]) rpc.Endpoint {
+	return m.Endpoint(t.options.Network, func(ctx context.Context, req *Req) (*Resp, error) {
+		if err := t.check(any(req).(raft.WithRPCHeader)); err != nil {
+			return nil, err
+		}
 		return deliver[Resp](ctx, t, raft.RPC{Command: req})
 	})
 }
@@ -87,7 +93,7 @@ func deliver[Resp any](ctx context.Context, t *transport, call raft.RPC) (*Resp,
 	answers := make(chan raft.RPCResponse, 1)
 	call.RespChan = answers
 	inbox := t.inbox
-	if req, ok := call.Command.(*raft.AppendEntriesRequest); ok && isHeartbeat(req) {
+	if req, ok := call.Command.(*raft.AppendEntriesRequest); ok && isHeartbeat(req) && t.followsIn(req.Term) {
 		t.onHeartbeat(call) // passes Raft's main loop, which may be writing to the disk
 		inbox = nil
 	}
@@ -104,6 +110,14 @@ func deliver[Resp any](ctx context.Context, t *transport, call raft.RPC) (*Resp,
 			return nil, raft.ErrTransportShutdown
 		}
 	}
+}
+
+// followsIn reports whether a heartbeat would change neither the term nor the role. Any other must
+// go through Raft's main loop. That does not notice a change made beside it, so a deposed leader
+// would log one more command, under its successor's term, and take it for the successor's entry.
+func (t *transport) followsIn(term uint64) bool {
+	r := t.raft.Load()
+	return r.CurrentTerm() == term && r.State() == raft.Follower
 }
 
 func isHeartbeat(req *raft.AppendEntriesRequest) bool {
@@ -127,10 +141,11 @@ func send[Req, Resp any](t *transport, m rpc.Method[Req, *Resp], to raft.ServerI
 
 // persist repeats a failed attempt for as long as this node leads in the term. Left to itself Raft
 // backs off for up to ten seconds, during which a voter that has returned cannot help to commit.
+// A refusal is left to Raft, which logs it.
 func (t *transport) persist(term uint64, attempt func() error) error {
 	for {
 		err := attempt()
-		if r := t.raft.Load(); err == nil || r == nil || r.State() != raft.Leader || r.CurrentTerm() != term {
+		if r := t.raft.Load(); err == nil || reject.From(err) != nil || r == nil || r.State() != raft.Leader || r.CurrentTerm() != term {
 			return err
 		}
 		select {

@@ -3,6 +3,7 @@
 package rpc
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -31,6 +32,8 @@ type Method[Req, Resp any] struct {
 	Key int16
 	// MaxBytes caps a request's frame.
 	MaxBytes int
+	// MaxObjects, if set, caps its JSON objects, each of which may decode to fifty times its size.
+	MaxObjects int
 }
 
 type request[T any] struct {
@@ -45,9 +48,20 @@ type reply[T any] struct {
 
 var errNotANode = reject.With(kerr.ClusterAuthorizationFailed, "only the principals in node.principals may use this API, on the first control listener")
 
-// Route serves the method. Decoding, serve and encoding all run off the worker.
-func (m Method[Req, Resp]) Route(n *Network, serve func(context.Context, *Req) (Resp, error)) handlers.Route {
+// An Endpoint is a method as one node serves it.
+type Endpoint struct {
+	Key      int16
+	maxBytes int
+	// Answer turns a request's body into its reply's. An error closes the connection.
+	Answer func(ctx context.Context, body []byte) ([]byte, error)
+}
+
+// Endpoint has serve answer the method.
+func (m Method[Req, Resp]) Endpoint(n *Network, serve func(context.Context, *Req) (Resp, error)) Endpoint {
 	answer := func(ctx context.Context, body []byte) ([]byte, error) {
+		if m.MaxObjects > 0 && bytes.Count(body, []byte("{")) > m.MaxObjects {
+			return nil, fmt.Errorf("a request between nodes has more than %d objects", m.MaxObjects)
+		}
 		var req request[Req]
 		if err := json.Unmarshal(body, &req); err != nil {
 			return nil, fmt.Errorf("malformed request between nodes: %w", err)
@@ -61,7 +75,19 @@ func (m Method[Req, Resp]) Route(n *Network, serve func(context.Context, *Req) (
 		}
 		return json.Marshal(reply[Resp]{Body: resp})
 	}
-	return handlers.Raw(protocol.API{Key: m.Key}, func(ctx context.Context, c *handlers.Call) error {
+	return Endpoint{m.Key, m.MaxBytes, answer}
+}
+
+// Routes serves endpoints to other nodes. Decoding, serving and encoding all run off the worker.
+func (n *Network) Routes(endpoints []Endpoint) (routes []handlers.Route) {
+	for _, e := range endpoints {
+		routes = append(routes, n.route(e))
+	}
+	return routes
+}
+
+func (n *Network) route(e Endpoint) handlers.Route {
+	return handlers.Raw(protocol.API{Key: e.Key}, func(ctx context.Context, c *handlers.Call) error {
 		if !n.IsNode(c.Conn()) {
 			refusal, err := refuse(errNotANode)
 			c.Append(refusal)
@@ -69,8 +95,8 @@ func (m Method[Req, Resp]) Route(n *Network, serve func(context.Context, *Req) (
 		}
 		c.Keep() // the work may outlast the call
 		body := c.Body()
-		return handlers.Offload(ctx, c, func(ctx context.Context) ([]byte, error) { return answer(ctx, body) }, c.Append)
-	}).MaxRequestBytes(m.MaxBytes)
+		return handlers.Offload(ctx, c, func(ctx context.Context) ([]byte, error) { return e.Answer(ctx, body) }, c.Append)
+	}).MaxRequestBytes(e.maxBytes)
 }
 
 func refuse(err error) ([]byte, error) {
