@@ -31,6 +31,7 @@ type group struct {
 
 	members []*member // oldest first
 	byID    map[string]*member
+	static  map[string]*member // by instance id
 	leader  *member
 	invited map[string]time.Time // ids given out with MEMBER_ID_REQUIRED, and when they lapse
 
@@ -150,19 +151,18 @@ func (g *group) findCurrent(id string, instanceID *string, generation int32) (*m
 func (m *member) isInstance(id string) bool { return m.instanceID != nil && *m.instanceID == id }
 
 func (g *group) instance(id *string) *member {
-	if id != nil {
-		for _, m := range g.members {
-			if m.isInstance(*id) {
-				return m
-			}
-		}
+	if id == nil {
+		return nil
 	}
-	return nil
+	return g.static[*id]
 }
 
 func (g *group) add(m *member) {
 	if g.byID == nil {
-		g.byID = map[string]*member{}
+		g.byID, g.static = map[string]*member{}, map[string]*member{}
+	}
+	if m.instanceID != nil {
+		g.static[*m.instanceID] = m
 	}
 	g.members, g.byID[m.id] = append(g.members, m), m
 }
@@ -175,6 +175,9 @@ func (g *group) evict(now time.Time, matches func(*member) bool) {
 			return false
 		}
 		m.refuseParked(kerr.UnknownMemberID)
+		if m.instanceID != nil {
+			delete(g.static, *m.instanceID)
+		}
 		if delete(g.byID, m.id); g.leader == m {
 			g.leader = nil
 		}

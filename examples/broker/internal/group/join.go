@@ -79,11 +79,11 @@ func (s *Shard) admit(client Client, req *kmsg.JoinGroupRequest) (m *member, err
 	if len(g.members) > 0 && (req.ProtocolType != g.protocolType || g.firstCommon(req.Protocols) == "") {
 		return nil, kerr.InconsistentGroupProtocol
 	}
-	growth := protocolBytes(req.Protocols)
+	growth := protocolBytes(req.Protocols) + len(client.ID) + len(req.ProtocolType) - len(g.protocolType)
 	if m != nil {
-		growth -= protocolBytes(m.protocols)
+		growth -= protocolBytes(m.protocols) + len(m.client.ID)
 	} else {
-		growth += memberCost + len(client.ID)
+		growth += memberCost + len(*cmp.Or(req.InstanceID, new("")))
 	}
 	isFull := m == nil && !invited && len(g.members)+len(g.invited) >= s.MaxMembers
 	if isFull || growth > 0 && g.memberBytes+growth > maxStoredBytes || !s.Budget.allows(growth+s.costOfNew(req.Group)) {

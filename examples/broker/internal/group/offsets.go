@@ -84,13 +84,15 @@ func (s *Shard) Commit(now time.Time, req *kmsg.OffsetCommitRequest, answers []k
 				if stored += len(req.Group) + offsetSize(at, o); stored > maxStoredBytes {
 					return kerr.InvalidCommitOffsetSize
 				}
-				growth += g.growth(at, o)
 				accepted[at], records = o, append(records, offsetRecord(req.Group, at, o))
 			}
 		}
 	}
 	if len(records) == 0 {
 		return nil
+	}
+	for at, o := range accepted { // which has a repeated partition once
+		growth += g.growth(at, o)
 	}
 	if !s.Budget.allows(growth) {
 		return kerr.InvalidCommitOffsetSize
@@ -215,7 +217,8 @@ func (s *Shard) DeleteOffsets(req *kmsg.OffsetDeleteRequest) ([]kmsg.OffsetDelet
 }
 
 func (s *Shard) eraseOffsets(g *group, doomed []topicPartition) *kerr.Error {
-	for chunk := range slices.Chunk(doomed, maxStoredBytes/(len(g.id)+1024)) { // each key repeats the group's id
+	const smallestSegmentBytes, keyBytes = 1 << 20, 512 // each key also repeats the group's id
+	for chunk := range slices.Chunk(doomed, smallestSegmentBytes/(len(g.id)+keyBytes)) {
 		tombstones := make([]batch.Pair, len(chunk))
 		for i, at := range chunk {
 			tombstones[i].Key = offsetKey(g.id, at)

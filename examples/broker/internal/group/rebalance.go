@@ -46,8 +46,8 @@ func (s *Shard) endJoins(g *group, now time.Time) {
 	}
 	if g.leader == nil || g.leader.joining == nil {
 		first := slices.IndexFunc(g.members, func(m *member) bool { return m.joining != nil })
-		if first < 0 { // only absent static members are left
-			g.enter(preparing, now)
+		if first < 0 { // only absent static members are left, so the next join ends the phase
+			g.phaseEnds, g.gatherUntil = time.Time{}, time.Time{}
 			return
 		}
 		g.leader = g.members[first]

@@ -115,7 +115,7 @@ func (s *Shard) replayGroup(record batch.Pair) error {
 	}
 	g := s.groupOrNew(key.Group, time.Time{})
 	g.state, g.since, g.generation = empty, time.UnixMilli(v.CurrentStateTimestamp), v.Generation
-	g.protocolType, g.protocol, g.members, g.byID = v.ProtocolType, *cmp.Or(v.Protocol, new("")), nil, nil
+	g.protocolType, g.protocol, g.members, g.byID, g.static = v.ProtocolType, *cmp.Or(v.Protocol, new("")), nil, nil, nil
 	for _, m := range v.Members {
 		g.state = stable
 		g.add(&member{
