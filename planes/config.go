@@ -83,7 +83,8 @@ type Listener struct {
 
 	// Backlog is how many connections the kernel holds for the acceptor, and SendBufferBytes and
 	// ReceiveBufferBytes size each socket's buffers. By default the backlog is the system's
-	// maximum, and the system tunes the buffers.
+	// maximum, and the system tunes the buffers. A receive buffer is raised to 16 KiB, or to 64 KiB
+	// under TLS, so that it holds a whole PROXY header or hello.
 	Backlog, SendBufferBytes, ReceiveBufferBytes int
 }
 

@@ -17,6 +17,9 @@ import (
 //
 // The file stays the caller's. It must stay open, and the range unchanged, until Release is called.
 // Its read offset is not used. If the file ends before the region does, the connection is closed.
+//
+// After Release the kernel may still be sending from the file's cached pages. Closing, deleting or
+// appending to the file is then safe, but overwriting or truncating the range can change what arrives.
 type FileRegion struct {
 	File           *os.File
 	Offset, Length int64

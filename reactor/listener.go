@@ -36,6 +36,18 @@ func (cfg *ListenerConfig) stateAfterProxy() socketState {
 	return stateOpen
 }
 
+// receiveBufferBytes leaves the kernel room, beyond its own overhead, for all that is peeked at when
+// a connection opens. Proxies may come to be trusted while the listener is bound.
+func (cfg *ListenerConfig) receiveBufferBytes() int {
+	switch {
+	case cfg.ReceiveBufferBytes == 0:
+		return 0
+	case cfg.TLS != nil:
+		return max(cfg.ReceiveBufferBytes, 64<<10)
+	}
+	return max(cfg.ReceiveBufferBytes, 16<<10)
+}
+
 // Listener is a bound socket and its acceptor.
 type Listener struct {
 	reactor *Reactor
@@ -77,7 +89,7 @@ func (r *Reactor) Listen(cfg ListenerConfig) (*Listener, error) {
 func (l *Listener) tuneSocket(cfg *ListenerConfig) error {
 	var errs []error
 	err := l.raw.Control(func(fd uintptr) {
-		for option, bytes := range map[int]int{unix.SO_SNDBUF: cfg.SendBufferBytes, unix.SO_RCVBUF: cfg.ReceiveBufferBytes} {
+		for option, bytes := range map[int]int{unix.SO_SNDBUF: cfg.SendBufferBytes, unix.SO_RCVBUF: cfg.receiveBufferBytes()} {
 			if bytes > 0 {
 				errs = append(errs, os.NewSyscallError("setting a buffer size", unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, option, bytes)))
 			}

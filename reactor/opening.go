@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"net"
 
 	"github.com/pires/go-proxyproto"
 
@@ -57,17 +58,17 @@ func (p *processor) readProxyHeader(s *socket) {
 		s.awaitMore()
 		return
 	}
-	var header *proxyproto.Header
+	var source, destination *net.TCPAddr
 	if err == nil {
 		_, _ = s.Read(arrived[:length]) // uses up the bytes just seen
-		header, err = proxyproto.Read(bufio.NewReader(bytes.NewReader(arrived[:length])))
+		source, destination, err = proxiedAddresses(arrived[:length])
 	}
 	if err != nil {
 		s.conn.Abort(requestchannel.BadProxyHeader, err)
 		return
 	}
 	peer := s.conn.Peer
-	if source, destination, ok := header.TCPAddrs(); ok && header.Command.IsProxy() {
+	if source != nil {
 		peer.Remote, peer.Local = source, destination
 		s.conn.SetPeer(peer)
 	}
@@ -76,6 +77,18 @@ func (p *processor) readProxyHeader(s *socket) {
 		return
 	}
 	s.address, s.state = addressOf(peer.Remote), s.listener.config.Load().stateAfterProxy()
+}
+
+// proxiedAddresses returns nil addresses if a whole header says to keep the socket's own.
+func proxiedAddresses(whole []byte) (source, destination *net.TCPAddr, err error) {
+	header, err := proxyproto.Read(bufio.NewReader(bytes.NewReader(whole)))
+	if err != nil {
+		return nil, nil, err
+	}
+	if source, destination, ok := header.TCPAddrs(); ok && header.Command.IsProxy() {
+		return source, destination, nil
+	}
+	return nil, nil, nil
 }
 
 // proxyHeaderLength returns the size of the PROXY header that data starts with, or 0 if more is needed.

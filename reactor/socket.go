@@ -10,6 +10,7 @@ import (
 	gnetio "github.com/panjf2000/gnet/v2/pkg/io"
 	"golang.org/x/sys/unix"
 
+	"github.com/sluice/sluice/internal/buffer"
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/requestchannel"
 )
@@ -163,9 +164,23 @@ func (s *socket) SendFile(file *os.File, offset int64, length int) (n int, err e
 		return 0, requestchannel.ErrWouldBlock
 	case errors.Is(err, unix.EPIPE), errors.Is(err, unix.ECONNRESET), errors.Is(err, unix.ENOTCONN), errors.Is(err, unix.ETIMEDOUT):
 		return 0, requestchannel.ErrPeerGone
-	default:
-		return 0, fmt.Errorf("sending %s: %w", file.Name(), err)
+	default: // some file systems, and some BSDs, have no sendfile; nor does it say which side failed
+		return s.copyFile(file, offset, length)
 	}
+}
+
+// copyFile sends the start of a range through a buffer.
+func (s *socket) copyFile(file *os.File, offset int64, length int) (int, error) {
+	plain := buffer.Get(sealBytes)
+	defer buffer.Put(plain)
+	plain.B = plain.B[:min(length, sealBytes)]
+	switch n, err := file.ReadAt(plain.B, offset); {
+	case errors.Is(err, io.EOF):
+		return 0, errFileEnded(file, offset+int64(n))
+	case err != nil:
+		return 0, fmt.Errorf("sending a file region: %w", err)
+	}
+	return s.Write([][]byte{plain.B}, false)
 }
 
 func errFileEnded(file *os.File, offset int64) error {

@@ -4,7 +4,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"sync"
@@ -90,16 +89,7 @@ func (t *tlsLayer) sendFile(file *os.File, offset int64, length int) (int, error
 	if t.unconfirmed > 0 {
 		return t.write(nil)
 	}
-	plain := buffer.Get(sealBytes)
-	defer buffer.Put(plain)
-	plain.B = plain.B[:min(length, sealBytes)]
-	switch n, err := file.ReadAt(plain.B, offset); {
-	case errors.Is(err, io.EOF):
-		return 0, errFileEnded(file, offset+int64(n))
-	case err != nil:
-		return 0, fmt.Errorf("sending a file region: %w", err)
-	}
-	return t.write([][]byte{plain.B})
+	return t.socket.copyFile(file, offset, length)
 }
 
 // flush sends the sealed records. It holds the lock for non-blocking writes only.
