@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -48,16 +49,31 @@ func TestPoisonShowsAUseAfterFreeAndKeepPreventsIt(t *testing.T) {
 	}
 }
 
-func TestRawRouteAllocatesLessThanOncePerRequest(t *testing.T) {
+func TestAllocationsOnTheHotPath(t *testing.T) {
 	if underRaceDetector() {
 		t.Skip("the race detector makes pools drop what they are given")
 	}
-	srv := listenOrFail(t, bothPlanes()) // planestest's poisoning would stop buffers from being reused
+	cfg := bothPlanes(raw(quickKey, echo).NonBlocking(), handlers.Typed(0, 4, replyEmpty[*kmsg.HeartbeatRequest, *kmsg.HeartbeatResponse]))
+	cfg.APIStats = true
+	srv := listenOrFail(t, cfg) // planestest's poisoning would stop buffers from being reused
 	inBackground(srv.Serve)
 	w := dial(t, srv.Addr("data"))
-	for _, inFlight := range []int{1, 16} {
-		const rounds = 2000
-		frames, replies := bytes.Repeat(request(echoKey, 1, "ping"), inFlight), make([]byte, inFlight*(8+len("ping")))
+	heartbeat, large := encoded(&kmsg.HeartbeatRequest{}, 1), strings.Repeat("x", 256<<10)
+	for _, tc := range []struct {
+		name                 string
+		frame                []byte
+		replyBytes, inFlight int
+		allocations          float64 // a request, besides a sixteenth for its Call
+	}{
+		{"raw", request(echoKey, 1, "ping"), 12, 1, 0},
+		{"raw and pipelined", request(echoKey, 1, "ping"), 12, 16, 0},
+		{"raw and large", request(echoKey, 1, large), 8 + len(large), 1, 0},
+		{"raw on the processor", request(quickKey, 1, "ping"), 12, 1, 0},
+		{"typed", heartbeat, 10, 1, 2}, // the two messages, which a run reuses
+		{"typed and pipelined", heartbeat, 10, 16, 2.0 / 16},
+	} {
+		const rounds = 1000
+		frames, replies := bytes.Repeat(tc.frame, tc.inFlight), make([]byte, tc.inFlight*tc.replyBytes)
 		mallocs := func() uint64 {
 			for range rounds {
 				_, err := w.Write(frames)
@@ -73,8 +89,7 @@ func TestRawRouteAllocatesLessThanOncePerRequest(t *testing.T) {
 			return stats.Mallocs
 		}
 		warm := mallocs()
-		perRequest := float64(mallocs()-warm) / float64(rounds*inFlight)
-		assert.Less(t, perRequest, 0.25, "%d in flight", inFlight)
+		assert.Less(t, float64(mallocs()-warm)/float64(rounds*tc.inFlight), tc.allocations+0.25, tc.name)
 	}
 }
 
