@@ -131,11 +131,11 @@ func (c *Controller) lead(ctx context.Context) {
 	c.active.Store(live)
 	c.logger.Info("became the controller", "cluster_id", c.log.image().ClusterID, "term", c.quorum.CurrentTerm())
 	defer c.logger.Info("no longer the controller")
-	defer c.active.Store(nil)
 
 	var balancing sync.WaitGroup // planning takes too long to share a loop with fencing
 	balancing.Go(func() { c.keepBalanced(ctx) })
 	defer balancing.Wait()
+	defer c.active.Store(nil) // before that wait, or nodes would go on taking this voter for the controller
 
 	rebalances := time.Tick(o.RebalanceInterval)
 	for {
@@ -171,15 +171,21 @@ func (c *Controller) rebalance(ctx context.Context) {
 	}
 }
 
+// EntryFor encodes a command for the log, or refuses one that is too large.
+func EntryFor(command *metadata.Command) ([]byte, error) {
+	entry, err := json.Marshal(command)
+	if len(entry) > quorum.MaxEntryBytes {
+		return nil, reject.With(kerr.PolicyViolation, "the change takes %d bytes and the limit is %d; make it in parts", len(entry), quorum.MaxEntryBytes)
+	}
+	return entry, err
+}
+
 // commit returns once a majority has stored the command and this node has applied it. After
 // NOT_CONTROLLER, or when ctx ends, the command may still take effect.
 func (c *Controller) commit(ctx context.Context, command *metadata.Command) (metadata.Result, error) {
-	entry, err := json.Marshal(command)
+	entry, err := EntryFor(command)
 	if err != nil {
 		return metadata.Result{}, err
-	}
-	if len(entry) > quorum.MaxEntryBytes {
-		return metadata.Result{}, reject.With(kerr.PolicyViolation, "the change takes %d bytes and the limit is %d; make it in parts", len(entry), quorum.MaxEntryBytes)
 	}
 	future := c.quorum.Apply(entry, c.options.SessionTimeout)
 	if err := await(ctx, future.Error); err != nil {

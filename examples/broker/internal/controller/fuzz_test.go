@@ -3,18 +3,15 @@ package controller
 import (
 	"bytes"
 	"encoding/json"
-	"log/slog"
 	"slices"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/hashicorp/raft"
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/examples/broker/internal/garble"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
-	"github.com/sluice/sluice/examples/broker/internal/quorum"
 	"github.com/sluice/sluice/examples/broker/internal/rpc"
 )
 
@@ -46,7 +43,7 @@ func FuzzControllerRequests(f *testing.F) {
 	garble.Seed(f, kinds)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		synctest.Test(t, func(t *testing.T) {
-			c, script := startAlone(t), garble.Script(data)
+			c, script := startAlone(t, Balancing{}), garble.Script(data)
 			endpoints := c.endpoints()
 			for i := range script.Choices(kinds) {
 				m := sensibleMessages(c.log.image())[i]
@@ -63,23 +60,6 @@ func FuzzControllerRequests(f *testing.F) {
 			require.NoError(t, c.log.CheckSnapshot(snapshot.Bytes()))
 		})
 	})
-}
-
-// startAlone needs a bubble's clock. It returns once the voter is the controller.
-func startAlone(t *testing.T) *Controller {
-	c, err := Start(Options{
-		Options: quorum.Options{
-			NodeID: 1, Voters: []quorum.Voter{{ID: 1}}, InMemory: true, SnapshotEntries: 4,
-			Network: &rpc.Network{ClusterID: func() string { return "" }}, Logger: slog.New(slog.DiscardHandler),
-		},
-		HeartbeatInterval: 250 * time.Millisecond, SessionTimeout: time.Second, RebalanceInterval: time.Second,
-	})
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, c.Close()) })
-	for !c.Active() {
-		time.Sleep(100 * time.Millisecond)
-	}
-	return c
 }
 
 func TestAnEntryThatIsNotJSONDoesNotStopTheUpdates(t *testing.T) {

@@ -54,6 +54,9 @@ func (ch *Channel) Sync(ctx context.Context) (*metadata.Image, error) {
 // Propose returns once the command is committed and this node has acted on it. After
 // REQUEST_TIMED_OUT the command may still take effect.
 func (ch *Channel) Propose(ctx context.Context, command *metadata.Command) (metadata.Result, error) {
+	if _, err := controller.EntryFor(command); err != nil { // a voter would close the connection on a huge one
+		return metadata.Result{}, err
+	}
 	result, err := call(ctx, ch, controller.Propose, commitTimeout, command)
 	if err == nil {
 		_, err = ch.member.awaitVersion(ctx, result.Version)
