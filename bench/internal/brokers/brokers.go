@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"github.com/twmb/franz-go/pkg/sasl"
 )
 
 // Kind names a broker.
@@ -37,6 +39,8 @@ func HaveJava() bool {
 
 // Launcher starts clusters, with their files under one directory.
 type Launcher struct {
+	Login sasl.Mechanism // for clusters whose settings ask for one
+
 	dir   string
 	root  string // of the repository
 	built bool
@@ -69,7 +73,7 @@ func (l *Launcher) Start(ctx context.Context, kind Kind, nodes int, settings ...
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{kind: kind, nodes: nodes, dir: dir, port: port}
+	c := &Cluster{kind: kind, nodes: nodes, dir: dir, port: port, login: l.Login}
 	if kind == Kafka {
 		c.commands = [][]string{l.kafkaCommand(c, settings)}
 	} else {

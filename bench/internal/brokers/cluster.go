@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/sasl"
 
 	"github.com/sluice/sluice/bench/internal/target"
 )
@@ -25,6 +26,7 @@ type Cluster struct {
 	nodes     int
 	dir       string
 	port      int // the first of a data port and a control port for each node
+	login     sasl.Mechanism
 	commands  [][]string
 	processes []*process
 }
@@ -81,7 +83,7 @@ func (c *Cluster) launch(ctx context.Context) (time.Duration, error) {
 
 func (c *Cluster) serves(ctx context.Context, addr string) bool {
 	resp := &kmsg.MetadataResponse{}
-	err := target.Target{}.Ask(ctx, addr, &kmsg.MetadataRequest{Version: 9, Topics: []kmsg.MetadataRequestTopic{}}, resp)
+	err := target.Target{SASL: c.login}.Ask(ctx, addr, &kmsg.MetadataRequest{Version: 9, Topics: []kmsg.MetadataRequestTopic{}}, resp)
 	return err == nil && len(resp.Brokers) == c.nodes
 }
 

@@ -18,6 +18,8 @@ import (
 	"github.com/sluice/sluice/bench/internal/target"
 )
 
+const noCase = "the suite has no case for this API"
+
 // Case is one named check.
 type Case struct {
 	Name    string `json:"name"`
@@ -30,7 +32,7 @@ func rule(name, rule string, run func(*trial)) Case { return Case{Name: name, Ru
 
 // Rules lists the cases that are the same for every server.
 func Rules() []Case {
-	return slices.Concat(wireRules, loginRules, metadataRules, produceRules, fetchRules, offsetRules, adminRules, groupRules, commitRules, harmfulRules())
+	return slices.Concat(wireRules, loginRules, metadataRules, produceRules, fetchRules, offsetRules, adminRules, groupRules, commitRules, clusterRules, harmfulRules())
 }
 
 // uses has, for each API, a plain use of it that is made in every advertised version.
@@ -48,7 +50,7 @@ func versionCases(advertised target.Versions) (cases []Case) {
 	for _, key := range slices.Sorted(maps.Keys(advertised)) {
 		name, use, offered := apiName(key), known[key], advertised[key]
 		if use == nil {
-			cases = append(cases, rule(name+"/any", "", func(t *trial) { t.skip("the suite has no case for this API") }))
+			cases = append(cases, rule(name+"/any", "", func(t *trial) { t.skip(noCase) }))
 			continue
 		}
 		if key == kmsg.Produce {

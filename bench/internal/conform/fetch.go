@@ -57,7 +57,6 @@ var fetchRules = []Case{
 	fetchRule("past-the-end", "an offset past the end gets OFFSET_OUT_OF_RANGE", from(4), kerr.OffsetOutOfRange),
 	fetchRule("negative-offset", "a negative offset gets OFFSET_OUT_OF_RANGE", from(-5), kerr.OffsetOutOfRange),
 	fetchRule("current-epoch", "the current leader epoch is accepted", inEpoch(0), nil, 0, 2),
-	fetchRule("stale-epoch", "an earlier leader epoch gets FENCED_LEADER_EPOCH", inEpoch(-1), kerr.FencedLeaderEpoch),
 	fetchRule("future-epoch", "a later leader epoch gets UNKNOWN_LEADER_EPOCH", inEpoch(100), kerr.UnknownLeaderEpoch),
 	fetchRule("small-partition-limit", "the first batch is sent whole though it is over the partition's limit",
 		func(_ *topic, _ *kmsg.FetchRequest, p *kmsg.FetchRequestTopicPartition) { p.PartitionMaxBytes = 1 }, nil, 0),

@@ -17,7 +17,6 @@ var wireUses = map[kmsg.Key]func(*trial){
 		resp := call(t.bootstrap(), apiVersionsRequest())
 		t.code("ApiVersions", resp.ErrorCode, nil)
 		for _, api := range resp.ApiKeys {
-			// Kafka has fewer APIs to show on v0 than on some later versions, never other ranges.
 			if known, ok := t.advertised[kmsg.Key(api.ApiKey)]; ok {
 				equal(t, "the versions of "+apiName(kmsg.Key(api.ApiKey)), target.Range{Min: api.MinVersion, Max: api.MaxVersion}, known)
 			}
