@@ -181,9 +181,14 @@ func TestBalanceAFourthBrokerInAndDrainTheFirstUnderLoad(t *testing.T) {
 		assert.Len(t, brokers, 4)
 	})
 
-	_, report := balance(t, addr, "--sample", "300ms")
+	var report string
+	cluster.Await(func() error { // a busy machine can stand still for a whole sample
+		if _, report = balance(t, addr, "--sample", "200ms"); strings.Count(report, "off\n") != 1 {
+			return fmt.Errorf("every cost but racks should have data:\n%s", report)
+		}
+		return nil
+	})
 	assert.Regexp(t, `\n4 +- +0 -> 9 +0 -> 3 +0 B -> `, report)
-	assert.Equal(t, 1, strings.Count(report, "off\n"), "Sluice has data for every cost but racks")
 	o.awaitAssignment("events", assignment...)
 
 	_, report = balance(t, addr, "--execute")

@@ -85,7 +85,7 @@ func TestIncrementalCostsEqualRecomputedOnes(t *testing.T) {
 			for name, value := range got {
 				require.True(t, value >= 0 && value <= 1, "%s is %v", name, value)
 				if recomputed, on := want[name]; on && name != "locality" {
-					require.Exactly(t, recomputed, value, name)
+					require.InDelta(t, recomputed, value, 0, name)
 				}
 			}
 		}

@@ -219,5 +219,5 @@ func requireSettled(t require.TestingT, c *Cluster) {
 	o := Defaults()
 	o.Seed++
 	_, again := balanced(t, c, o)
-	require.Zero(t, len(again.Changes), "changes in a second run")
+	require.Empty(t, again.Changes[:min(len(again.Changes), 5)], "a second run")
 }
