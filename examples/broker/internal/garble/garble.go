@@ -3,11 +3,14 @@
 package garble
 
 import (
+	"flag"
 	"iter"
 	"math"
 	"reflect"
 	"strings"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 )
 
 const maxMessages, maxEdits = 12, 3
@@ -17,7 +20,11 @@ const maxMessages, maxEdits = 12, 3
 type Script []byte
 
 // Seed adds a script for each of so many messages, and one that has them all in order.
+// It also cuts short the minimizing of new inputs, which would otherwise take most of a run.
 func Seed(f *testing.F, messages int) {
+	if limit := flag.Lookup("test.fuzzminimizetime"); limit.Value.String() == limit.DefValue {
+		require.NoError(f, limit.Value.Set("20x"))
+	}
 	var all []byte
 	for i := range byte(messages) {
 		all = append(all, i, 0)
@@ -36,7 +43,10 @@ func (s *Script) next() (b byte) {
 // Choices yields numbers below n until the script ends.
 func (s *Script) Choices(n int) iter.Seq[int] {
 	return func(yield func(int) bool) {
-		for i := 0; i < maxMessages && len(*s) > 0 && yield(int(s.next())%n); i++ {
+		for i := 0; i < maxMessages && len(*s) > 0; i++ {
+			if !yield(int(s.next()) % n) {
+				return
+			}
 		}
 	}
 }

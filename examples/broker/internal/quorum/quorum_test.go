@@ -139,7 +139,7 @@ func TestADeposedLeaderLogsNothingUnderItsSuccessorsTerm(t *testing.T) {
 
 	last := v.LastIndex()
 	require.NoError(t, v.receive(v.heartbeat(v.CurrentTerm()+1)))
-	assert.ErrorIs(t, v.Apply([]byte("{}"), 0).Error(), raft.ErrNotLeader)
+	require.ErrorIs(t, v.Apply([]byte("{}"), 0).Error(), raft.ErrNotLeader)
 	assert.Equal(t, last, v.LastIndex())
 }
 
@@ -169,9 +169,9 @@ func TestSenselessRequestsAreRefused(t *testing.T) {
 		"bad state":      v.snapshot(func(c *snapshotChunk) { c.Data = bytes.ToUpper(c.Data) }),
 		"overlong chunk": v.snapshot(func(c *snapshotChunk) { c.Of.Size-- }),
 	} {
-		assert.Error(t, v.receive(m), name)
+		require.Error(t, v.receive(m), name)
 	}
-	assert.ErrorContains(t, v.receive(message{appendEntries.Key, map[string]any{"Entries": make([]struct{}, 1000)}}), "objects")
+	require.ErrorContains(t, v.receive(message{appendEntries.Key, map[string]any{"Entries": make([]struct{}, 1000)}}), "objects")
 	assert.EqualValues(t, 1, v.LastIndex())
 	assert.EqualValues(t, 1, v.CurrentTerm())
 	assert.Zero(t, v.machine.restored.Load())
