@@ -309,6 +309,14 @@ func TestWhatCompactionWaitsFor(t *testing.T) {
 	assert.Len(t, filesOf(t, l.dir, logSuffix), 2, "the segments are merged")
 }
 
+func TestTruncatingWhatReplacedARecordStartsTheLogAgain(t *testing.T) {
+	l := newLog(t, rollingAt(1<<20))
+	put(t, l, "a=1", "b=1", "a=2")
+	mustCompact(t, l, eager, 0)
+	require.NoError(t, l.Truncate(2))
+	assert.Equal(t, Bounds{}, l.Bounds(), "or it would lack a for good")
+}
+
 func TestConsumersAreNotSentOnlyEmptyBatches(t *testing.T) {
 	l := newLog(t, rollingAt(1<<20))
 	for _, pair := range []string{"a=1", "a=2", "a=3"} {

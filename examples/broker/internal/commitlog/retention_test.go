@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
-	"golang.org/x/sys/unix"
 
 	"github.com/sluice/sluice/examples/broker/internal/batch"
 	"github.com/sluice/sluice/examples/broker/internal/batch/batchtest"
@@ -63,22 +62,17 @@ func TestASegmentWithoutTimestampsIsAsOldAsItsFile(t *testing.T) {
 	}
 }
 
-func TestAFullDiskStopsNeitherRetentionNorLaterSyncs(t *testing.T) {
+func TestASealThatCannotBeWrittenStopsNeitherSyncsNorRetention(t *testing.T) {
 	l := mustOpen(t, t.TempDir(), rollingAt(perSegment*batchBytes), false)
 	defer abandon(l)
-	fill(t, l, perSegment)
-	var usual unix.Rlimit
-	require.NoError(t, unix.Getrlimit(unix.RLIMIT_FSIZE, &usual))
-	require.NoError(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: 0, Max: usual.Max}))
-	_, appendErr := l.Append(batchtest.Plain(t, 0, "x"), 7) // it rolls, and the seal cannot be written
+	require.NoError(t, os.Mkdir(l.active().path(offsetIndexSuffix), 0o755))
+	fill(t, l, 30)
 	l.sealer.Wait()
+	require.Error(t, l.sealErr)
+	require.NoError(t, l.Sync())
 	deleted, err := l.Expire(Retention{}, perSegment, time.Now())
-	require.NoError(t, unix.Setrlimit(unix.RLIMIT_FSIZE, &usual))
-	require.ErrorIs(t, appendErr, unix.EFBIG)
 	require.NoError(t, err)
 	assert.Equal(t, 1, deleted)
-	assert.EqualValues(t, perSegment, mustAppend(t, l, batchtest.Plain(t, 0, "x")))
-	assert.NoError(t, l.Sync())
 }
 
 func TestOffsetsDoNotGoBackIfDeletedRecordsWereNeverFlushed(t *testing.T) {

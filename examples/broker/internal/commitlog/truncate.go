@@ -16,9 +16,11 @@ import (
 
 const truncatingName = "truncating.tmp"
 
-// Truncate removes the batch that holds offset, and all after it. An offset below the log's start
-// leaves it empty and starting at 0. If it fails part-way, the log takes no more writes until it is
-// opened again.
+// Truncate removes the batch that holds offset, and all after it. If it fails part-way, the log takes
+// no more writes until it is opened again.
+//
+// After an unclean election, offset may lie where records have been deleted, or compacted away in
+// favour of ones that must now go. The log is then emptied, to be copied again from offset 0.
 //
 // It does not flush the segment, since a failover would have to wait for that.
 func (l *Log) Truncate(offset int64) error {
@@ -27,7 +29,7 @@ func (l *Log) Truncate(offset int64) error {
 	switch err := l.refused(); {
 	case err != nil || offset >= bounds.End:
 		return err
-	case offset < bounds.Start:
+	case offset < max(bounds.Start, l.checkpoint.GapsBelow):
 		return l.restartAt(0)
 	}
 	shorter, err := l.prefix(&v, offset)
