@@ -309,7 +309,7 @@ func (w *witness) judge(received []byte, readErr error) {
 	t, due := w.t, w.repliesTo(w.started)
 	assert.True(t, bytes.HasPrefix(due, received), "the replies are damaged or out of order")
 	if w.ending < byReset {
-		assert.ErrorIs(t, readErr, io.EOF)
+		require.ErrorIs(t, readErr, io.EOF)
 		assert.Len(t, received, len(due), "every request that ran is answered")
 	}
 	if w.ending <= byGarbage {

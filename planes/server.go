@@ -25,7 +25,6 @@ type Server struct {
 	planes []*plane // data first
 
 	mu       sync.Mutex // also guards each plane's listeners
-	config   Config     // in force
 	serving  bool
 	stopping bool
 

@@ -59,7 +59,8 @@ func TestSoakWithGoodClientsAmongBadOnes(t *testing.T) {
 		clients.Go(func() {
 			for i, random := 0, rand.New(rand.NewPCG(1, uint64(len(share)))); ctx.Err() == nil; i++ {
 				began := time.Now()
-				if !assert.NoError(t, checkedRound(share[i%len(share)], random), "a good client") {
+				if err := checkedRound(share[i%len(share)], random); err != nil {
+					t.Errorf("a good client: %v", err)
 					stop()
 				}
 				if rounds.Add(1); int64(time.Since(began)) > slowest.Load() {

@@ -1,9 +1,15 @@
 package interop
 
 import (
+	"fmt"
+	"os"
+	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 )
 
 type client struct {
@@ -34,6 +40,30 @@ var clients = []client{
 	{name: "franz-go", codecs: allCodecs, command: golang, thorough: true},
 	{name: "sarama", codecs: allCodecs, command: golang},
 	{name: "kafka-go", codecs: allCodecs, command: golang},
+}
+
+func TestTheManualListsTheseClients(t *testing.T) {
+	read := func(paths ...string) (text string) {
+		for _, path := range paths {
+			content, err := os.ReadFile(path)
+			require.NoError(t, err)
+			text += string(content)
+		}
+		return text
+	}
+	kcatVersion, err := exec.CommandContext(t.Context(), "kcat", "-V").Output()
+	require.NoError(t, err)
+	pins := read("go.mod", "clients/python/requirements.txt", "clients/node/package.json") +
+		strings.Replace(read(kafkaDir+"/pom.xml"), "<kafka.version>", "java ", 1) + strings.Replace(string(kcatVersion), "Version", "kcat", 1)
+	page := read("../../../docs/compatibility.md")
+	for _, c := range clients {
+		version := regexp.MustCompile(c.name + `[ v=":]+(\d+\.\d+\.\d+)`).FindStringSubmatch(pins)
+		require.NotNil(t, version, c.name)
+		row := fmt.Sprintf("| %s | %s | %s | %s|\n", c.name, version[1], strings.Join(c.codecs[1:], ", "), map[bool]string{true: "yes "}[c.thorough])
+		if !strings.Contains(page, row) {
+			t.Errorf("the page lacks the row %s", row)
+		}
+	}
 }
 
 func eachClient(t *testing.T, onlyThorough bool, test func(*testing.T, client)) {
