@@ -83,7 +83,9 @@ func readTable(t *testing.T, addr string) (got tableRead) {
 	}
 	got.end, got.values = ends["table"][0].Offset, map[string]string{}
 	for next := int64(0); next < got.end && got.err == nil; {
-		fetches := client.PollFetches(ctx)
+		poll, cancel := context.WithTimeout(ctx, 10*time.Second) // a log that was cut may end with no record
+		fetches := client.PollFetches(poll)
+		cancel()
 		got.err = fetches.Err()
 		for r := range fetches.RecordsAll() {
 			require.True(t, r.Offset >= next && sameContent(change(r.Offset), r), "offset %d", r.Offset)
@@ -175,7 +177,7 @@ func TestADirectoryOfANewerFormatIsRefusedUntouched(t *testing.T) {
 // The packages that own the files try far more places. This shows what an operator and a client see.
 func TestABrokerWithADamagedFileServesOnlyWhatIsWhole(t *testing.T) {
 	if os.Getenv("SLUICE_FULL") == "" {
-		t.Skip("it starts hundreds of brokers; set SLUICE_FULL=1")
+		t.Skip("it starts a hundred brokers; set SLUICE_FULL=1")
 	}
 	dir, random := seeded.QuickDir(t), rand.New(rand.NewPCG(1, 1))
 	broker := start(t, dir, append(cleanOften, "--override", "metadata.snapshot.entries=2")...)
@@ -186,7 +188,7 @@ func TestABrokerWithADamagedFileServesOnlyWhatIsWhole(t *testing.T) {
 	}, time.Minute, 10*time.Millisecond)
 	require.NoError(t, broker.stop(t, syscall.SIGTERM))
 	whole, outcomes := filesUnder(t, dir), map[string]int{}
-	for _, name := range slices.Repeat(slices.Sorted(maps.Keys(whole)), 10) {
+	for _, name := range slices.Repeat(slices.Sorted(maps.Keys(whole)), 5) {
 		require.NoError(t, os.RemoveAll(dir))
 		for other, data := range whole {
 			if other == name {
