@@ -84,7 +84,7 @@ func (p *pipeline) run(ctx context.Context, c *cursor, notes *notebook, deadline
 		}
 		if err != nil && !errors.Is(ctx.Err(), context.Canceled) {
 			notes.tally.addError(err, max(int64(p.pending.Len()), 1))
-			p.pending = fifo.Queue[ticket]{}
+			p.pending, c.tried = fifo.Queue[ticket]{}, true
 			time.Sleep(redialPause)
 		}
 	}

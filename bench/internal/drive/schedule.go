@@ -52,15 +52,16 @@ func (s schedule) pace(ctx context.Context, lanes []lane) {
 // cursor is one lane's place in a schedule.
 type cursor struct {
 	schedule
-	next int64
+	next  int64
+	tried bool // so that a lane that starts late still makes one attempt
 }
 
 // finished reports whether the lane will send no more.
 func (c *cursor) finished(t time.Duration) bool {
 	if !c.paced() {
-		return t >= c.end
+		return c.tried && t >= c.end
 	}
-	return c.next >= c.requests() || t >= c.lastCall()
+	return c.next >= c.requests() || c.tried && t >= c.lastCall()
 }
 
 // take returns the time from which the next request counts, if one is due at t.
@@ -68,6 +69,7 @@ func (c *cursor) take(t time.Duration) (intended time.Duration, ok bool) {
 	if c.finished(t) {
 		return 0, false
 	}
+	c.tried = true
 	if !c.paced() {
 		return t, true
 	}
