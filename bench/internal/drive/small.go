@@ -24,12 +24,13 @@ type small struct {
 }
 
 func newSmall(ctx context.Context, server target.Target, versions target.Versions, name string) (*small, error) {
-	var req kmsg.Request = &kmsg.ApiVersionsRequest{ClientSoftwareName: "sluice-bench", ClientSoftwareVersion: "1"}
+	// From v3 the reply has the epoch of the cluster's features, which in Kafka changes all the time.
+	req, newest := kmsg.Request(&kmsg.ApiVersionsRequest{}), int16(2)
 	if name == "heartbeat" {
 		// With no group, a broker refuses it at once and in a few bytes.
-		req = &kmsg.HeartbeatRequest{Generation: 1, MemberID: "bench-member"}
+		req, newest = &kmsg.HeartbeatRequest{Generation: 1, MemberID: "bench-member"}, 4
 	}
-	version, err := versions.Highest(kmsg.Key(req.Key()), target.Range{Max: 4})
+	version, err := versions.Highest(kmsg.Key(req.Key()), target.Range{Max: newest})
 	if err != nil {
 		return nil, err
 	}
