@@ -76,7 +76,9 @@ func (v *view) vouch(from, to int64) error {
 	return nil
 }
 
-var scanBuffers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 64<<10) }}
+const scanBufferBytes = 64 << 10
+
+var scanBuffers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, scanBufferBytes) }}
 
 func (v *view) auditBlock(start int64) error {
 	a := &v.segment.audit

@@ -154,7 +154,7 @@ func TestCleanedLogsAgreeWithAModel(t *testing.T) {
 			got, err := l.MaxTimestamp(limit, new(batch.Budget))
 			require.NoError(t, err)
 			require.Equal(t, largest, got)
-			for target := int64(0); target < int64(len(written))+40; target += 11 {
+			for target := int64(0); target < int64(len(written))+40; target += 7 + int64(len(written))/10 {
 				want := int64(-1)
 				if i := slices.IndexFunc(records, func(r stored) bool { return r.timestamp >= target }); i >= 0 {
 					want = records[i].offset

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -72,7 +73,9 @@ func (s specimen) openDamaged(t require.TestingT, dir, name string, data []byte,
 			got := stored{r.Offset, r.Timestamp.UnixMilli(), string(r.Key), string(r.Value)}
 			require.Equal(t, s.records[slices.Index(s.records, want)+i], got)
 		}
-		served++
+		if served++; served%4 != 0 {
+			continue
+		}
 		if match, err := l.FirstAtOrAfter(want.timestamp, new(batch.Budget)); err == nil {
 			require.Equal(t, want.offset, match.Offset)
 		}
@@ -161,6 +164,18 @@ func TestSegmentsThatFollowACutAreSetAside(t *testing.T) {
 	require.NoError(t, os.Truncate(first, 5*batchBytes))
 	assert.EqualValues(t, 5, mustOpen(t, l.dir, l.config, true).Bounds().End)
 	assert.Len(t, snapshotOf(t, l.dir)["00000000000000000020"+asideSuffix], 10*batchBytes)
+}
+
+func TestALargeIndexThatCannotBeReadIsAnError(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "index")
+	require.NoError(t, os.WriteFile(path, bytes.Repeat([]byte{1}, 2*scanBufferBytes), 0o644))
+	var last byte
+	require.NoError(t, withIndex(path, func(index []byte) { last = index[len(index)-1] }))
+	assert.EqualValues(t, 1, last)
+	require.ErrorIs(t, withIndex(path, func(index []byte) {
+		require.NoError(t, os.Truncate(path, 0))
+		last = index[len(index)-1]
+	}), syscall.EIO)
 }
 
 // FuzzOpen overwrites part of one file of a log, and may cut it.

@@ -1,9 +1,11 @@
 package commitlog
 
 import (
+	"bufio"
 	"encoding/binary"
 	"math"
 	"os"
+	"runtime/debug"
 	"sort"
 
 	"golang.org/x/sys/unix"
@@ -106,9 +108,9 @@ func (x timeIndex) through(offset int32) timeIndex {
 	return x[:timeEntryBytes*sort.Search(x.len(), func(i int) bool { return x.at(i).lastOffset > offset })]
 }
 
-// withMapped lends use the contents of a file. A binary search touches only a
-// few pages, and between searches a sealed segment costs no memory.
-func withMapped(path string, use func([]byte)) error {
+// withIndex lends use the contents of a file, so that between searches a sealed segment costs no
+// memory. A large one is mapped, since a binary search touches only a few pages.
+func withIndex(path string, use func([]byte)) (err error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
@@ -118,14 +120,27 @@ func withMapped(path string, use func([]byte)) error {
 	if err != nil {
 		return err
 	}
-	if info.Size() == 0 { // cannot be mapped
-		use(nil)
-		return nil
+	if info.Size() <= scanBufferBytes {
+		r := scanBuffers.Get().(*bufio.Reader)
+		defer scanBuffers.Put(r)
+		r.Reset(file)
+		data, err := r.Peek(int(info.Size()))
+		if err == nil {
+			use(data)
+		}
+		return err
 	}
 	data, err := unix.Mmap(int(file.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_SHARED)
 	if err != nil {
 		return &os.PathError{Op: "mmap", Path: path, Err: err}
 	}
+	// A page that cannot be read would otherwise end the process.
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if err = unix.Munmap(data); recover() != nil {
+			err = &os.PathError{Op: "read", Path: path, Err: unix.EIO}
+		}
+	}()
 	use(data)
-	return unix.Munmap(data)
+	return nil
 }

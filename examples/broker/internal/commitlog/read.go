@@ -158,7 +158,7 @@ func (v *view) withOffsets(use func(offsetIndex)) error {
 		use(v.offsets)
 		return nil
 	}
-	return withMapped(v.segment.path(offsetIndexSuffix), func(index []byte) { use(index) })
+	return withIndex(v.segment.path(offsetIndexSuffix), func(index []byte) { use(index) })
 }
 
 // A headerWindow holds the headers of all the batches between two index entries.

@@ -114,11 +114,11 @@ func TestNothingWaitsForARolledSegmentsSync(t *testing.T) {
 		"retention":  func(l *Log) error { _, err := l.Expire(Retention{}, 30, time.Now()); return err },
 		"deletion":   func(l *Log) error { l.Abandon(); return nil },
 	} {
-		disk := make(chan error)
-		onSync(t, func(*os.File) error { <-disk; return <-disk })
+		disk := make(chan struct{})
+		onSync(t, func(*os.File) error { <-disk; <-disk; return nil })
 		l := newLog(t, rollingAt(perSegment*batchBytes))
 		fill(t, l, 30)
-		disk <- nil // the sync has begun
+		disk <- struct{}{} // the sync has begun
 		require.NoError(t, event(l), name)
 		close(disk)
 		abandon(l)

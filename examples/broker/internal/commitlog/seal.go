@@ -96,7 +96,7 @@ func (l *Log) sealRolled(s *segment) (next *segment) {
 	}
 	l.config.Files.seals.release()
 	if errors.Is(err, errSync) {
-		l.refuse(err)
+		_ = l.refuse(err)
 	}
 
 	l.changeMu.Lock()

@@ -69,7 +69,7 @@ func (v *view) withTimes(use func(timeIndex)) error {
 		use(v.times)
 		return nil
 	}
-	return withMapped(v.segment.path(timeIndexSuffix), func(index []byte) { use(index) })
+	return withIndex(v.segment.path(timeIndexSuffix), func(index []byte) { use(index) })
 }
 
 // firstAtOrAfter scans one index interval, however disordered timestamps are. The first time entry

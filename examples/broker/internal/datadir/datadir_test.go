@@ -150,5 +150,5 @@ func TestTheClusterIDDoesNotWaitForTheDisk(t *testing.T) {
 	assert.Equal(t, "ours", d.ClusterID())
 	_, err = io.Copy(io.Discard, disk)
 	require.NoError(t, err)
-	<-saved
+	t.Log(<-saved) // a pipe cannot be synced
 }

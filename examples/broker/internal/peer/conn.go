@@ -181,7 +181,7 @@ func (c *Conn) request(req kmsg.Request) (kmsg.Response, error) {
 func (c *Conn) exchange(key, version int16, appendBody func([]byte) []byte) ([]byte, error) {
 	c.correlationID++
 	flexible := protocol.API{Key: key}.IsFlexible(version)
-	frame := append(c.scratch[:0], 0, 0, 0, 0)
+	frame := kbin.AppendInt32(c.scratch[:0], 0) // the length
 	frame = kbin.AppendInt16(frame, key)
 	frame = kbin.AppendInt16(frame, version)
 	frame = kbin.AppendInt32(frame, c.correlationID)

@@ -134,14 +134,15 @@ func (s *server) planFetch(req *kmsg.FetchRequest, resp *kmsg.FetchResponse, byF
 			answer.Partition, answer.HighWatermark = part.Partition, -1
 			p, standing, err := seen.claim(topic, part.Partition, part.CurrentLeaderEpoch)
 			var diverged *commitlog.EpochEnd
-			if refusal != nil {
+			switch {
+			case refusal != nil:
 				err = refusal
-			} else if err == nil && byFollower {
+			case err == nil && byFollower:
 				diverged, err = p.Acknowledge(replica.Progress{
 					BrokerID: req.ReplicaState.ID, BrokerEpoch: req.ReplicaState.Epoch, LeaderEpoch: part.CurrentLeaderEpoch,
 					Start: max(part.LogStartOffset, 0), Tip: commitlog.EpochEnd{Epoch: part.LastFetchedEpoch, End: part.FetchOffset},
 				})
-			} else if err == nil && req.Version >= 12 && part.LastFetchedEpoch >= 0 {
+			case err == nil && req.Version >= 12 && part.LastFetchedEpoch >= 0:
 				// A consumer may ask for the same check. An unknown epoch is left to the check of the offset.
 				shared := endOfEpoch(p, standing, part.LastFetchedEpoch)
 				if shared.End >= 0 && (shared.Epoch < part.LastFetchedEpoch || shared.End < part.FetchOffset) {

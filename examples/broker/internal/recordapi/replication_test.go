@@ -234,7 +234,7 @@ func TestFollowersHaveNoQuota(t *testing.T) {
 func TestWaitingWritesOfFourTimesTheByteBudgetDoNotKeepOutTheFollower(t *testing.T) {
 	const budget, connections, inFlight, each = 4 << 20, 16, 4, 256 << 10
 	c := newCluster(t)
-	c.maxLag = 0 // the default
+	c.maxLag = 2 * patience // half of it may pass before the follower starts
 	c.plane.Limits.BudgetBytes, c.plane.Limits.MaxRequestBytes = budget, 1<<20
 	b := c.startAll(2)
 	b[1].cutOff.Store(true)
