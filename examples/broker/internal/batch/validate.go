@@ -51,7 +51,11 @@ func Validate(raw []byte, rules Rules, budget *Budget) (Batch, error) {
 		b[attributesAt+1] |= logAppendTimeBit
 		maxTimestamp = rules.Now
 	}
-	if rules.LogAppendTime || maxTimestamp != b.MaxTimestamp() {
+	// Consumers disagree about the other attributes: franz-go takes one to mean that records have no time of their own.
+	attributes := binary.BigEndian.Uint16(b[attributesAt:])
+	kept := attributes & (codecMask | logAppendTimeBit)
+	if rules.LogAppendTime || maxTimestamp != b.MaxTimestamp() || kept != attributes {
+		binary.BigEndian.PutUint16(b[attributesAt:], kept)
 		binary.BigEndian.PutUint64(b[maxTimestampAt:], uint64(maxTimestamp))
 		b.updateChecksum()
 	}
