@@ -30,13 +30,14 @@ func ThisMachine() Machine {
 
 // Workload is every server's results under one kind of load.
 type Workload struct {
-	Name        string    `json:"name"`
-	Description string    `json:"description"`
-	Series      []Series  `json:"series"`
-	Verdicts    []Verdict `json:"verdicts"`
-	Notes       []string  `json:"notes,omitempty"`
-	Failures    []string  `json:"failures,omitempty"` // why servers are missing from Series
-	Seconds     int       `json:"seconds"`            // that it took to run
+	Name         string    `json:"name"`
+	Description  string    `json:"description"`
+	Series       []Series  `json:"series"`
+	Verdicts     []Verdict `json:"verdicts"`
+	Notes        []string  `json:"notes,omitempty"`
+	StillWarming bool      `json:"still_warming,omitempty"` // the JVM was, so the ratios to it may flatter
+	Failures     []string  `json:"failures,omitempty"`      // why servers are missing from Series
+	Seconds      int       `json:"seconds"`                 // that it took to run
 
 	Headline Metric `json:"-"`                // what its plot shows
 	Growth   string `json:"growth,omitempty"` // what the series' sizes count

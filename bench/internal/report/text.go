@@ -69,6 +69,9 @@ func (r Report) writeVerdicts(table io.Writer) {
 			if v.Met {
 				outcome = "met"
 			}
+			if w.StillWarming && v.Over.Server == "kafka" {
+				outcome += ", but the JVM was still warming"
+			}
 			writeRow(table, w.Name, v.Name, string(v.Relation)+" "+format(v.Bound),
 				format(v.Measured.Median), format(v.Measured.Min)+" to "+format(v.Measured.Max), outcome)
 		}

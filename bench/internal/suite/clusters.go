@@ -100,24 +100,24 @@ func (p *clusters) settle(ctx context.Context) {
 
 // warm repeats unmeasured turns until the compilers are quiet, or for longest. A broker in Go has
 // none, so it gets one turn. The note says how a JVM fared.
-func warm(ctx context.Context, s *server, measure measureFunc, turn, longest time.Duration) (note string, err error) {
+func warm(ctx context.Context, s *server, measure measureFunc, turn, longest time.Duration) (note string, warmed bool, err error) {
 	for start := time.Now(); ; {
 		before, totalBefore, err := s.cluster.Compiling()
 		if err != nil {
-			return "", err
+			return "", false, err
 		}
 		if _, err := measure(ctx, s, turn); err != nil {
-			return "", err
+			return "", false, err
 		}
 		after, total, err := s.cluster.Compiling()
 		if err != nil || after == 0 {
-			return "", err
+			return "", true, err
 		}
 		// The sum falls when the JVM retires a compiler's thread.
 		share := float64(max(after-before, 0)) / float64(max(total-totalBefore, 1))
 		if share < warmShare || time.Since(start) >= longest {
 			return fmt.Sprintf("%s was warmed for %.0f s, and in the last turn of that its compilers took %.0f%% of its CPU time",
-				s.name, time.Since(start).Seconds(), 100*share), nil
+				s.name, time.Since(start).Seconds(), 100*share), share < warmShare, nil
 		}
 	}
 }

@@ -149,9 +149,10 @@ func (r *row) warmBrokers(ctx context.Context) {
 			if err != nil {
 				return err
 			}
-			note, err := warm(ctx, s, r.measure, r.opts.Duration*4, r.opts.WarmUp*time.Duration(c.cluster.nodes))
+			note, warmed, err := warm(ctx, s, r.measure, r.opts.Duration*4, r.opts.WarmUp*time.Duration(c.cluster.nodes))
 			if note != "" {
 				r.result.Notes = append(r.result.Notes, note)
+				r.result.StillWarming = !warmed
 			}
 			return err
 		})
