@@ -87,7 +87,7 @@ func ExampleCall_Delay() {
 }
 
 func ExampleOffload() {
-	lookUp := func(_ context.Context, key string) ([]byte, error) { return []byte("the value of " + key), nil }
+	lookUp := func(ctx context.Context, key string) ([]byte, error) { return []byte("the value of " + key), ctx.Err() }
 	ask(func(ctx context.Context, c *handlers.Call) error {
 		key := string(c.Body())
 		return handlers.Offload(ctx, c, func(ctx context.Context) ([]byte, error) { return lookUp(ctx, key) }, c.Append)

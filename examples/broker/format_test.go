@@ -64,7 +64,7 @@ func recordStoredFormat(t *testing.T, dir string) {
 		_, err := produceStored(t, client, n)
 		require.NoError(t, err)
 	}
-	member := connect(t, p.data, inGroup("readers", "events", kgo.InstanceID("reader-1"), kgo.SessionTimeout(30*time.Minute))...)
+	member := connect(t, p.data, inGroup("readers", kgo.InstanceID("reader-1"), kgo.SessionTimeout(30*time.Minute))...)
 	consume(t, member, 5)
 	member.Close() // a static member stays in its group
 	deleted, err := admin.DeleteRecords(ctx, kadm.Offsets{"events": {0: {Topic: "events", At: 1}}})
@@ -124,7 +124,7 @@ func TestEveryStoredFormatOpensWhole(t *testing.T) {
 			require.NoError(t, err)
 			assert.EqualValues(t, 6, offset, "a repeated batch is recognised")
 			_, err = produceStored(t, client, 6)
-			assert.ErrorIs(t, err, kerr.OutOfOrderSequenceNumber)
+			require.ErrorIs(t, err, kerr.OutOfOrderSequenceNumber)
 			offset, err = produceStored(t, client, 5)
 			require.NoError(t, err)
 			assert.EqualValues(t, 10, offset)

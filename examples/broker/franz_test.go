@@ -72,6 +72,7 @@ func readBack(t *testing.T, addr, topic string) (counts [partitions]int64) {
 }
 
 func TestFranzGoRoundTripWithEveryCodecAndAfterKill(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	broker := start(t, dir)
 	requireAll := func(topic string) {

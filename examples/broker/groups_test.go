@@ -36,8 +36,8 @@ func consume(t *testing.T, client *kgo.Client, count int) (values []string) {
 	return values
 }
 
-func inGroup(id, topic string, more ...kgo.Opt) []kgo.Opt {
-	return append(more, kgo.ConsumerGroup(id), kgo.ConsumeTopics(topic), kgo.DisableAutoCommit(), kgo.FetchMaxWait(50*time.Millisecond))
+func inGroup(id string, more ...kgo.Opt) []kgo.Opt {
+	return append(more, kgo.ConsumerGroup(id), kgo.ConsumeTopics("events"), kgo.DisableAutoCommit(), kgo.FetchMaxWait(50*time.Millisecond))
 }
 
 func TestGroupsResumeInEveryVersionAndAfterKill(t *testing.T) {
@@ -56,7 +56,7 @@ func TestGroupsResumeInEveryVersionAndAfterKill(t *testing.T) {
 	}
 	const newest = 10
 	for version := range int16(newest + 1) {
-		client := connect(t, p.data, inGroup(fmt.Sprint("v", version), "events", upTo(version))...)
+		client := connect(t, p.data, inGroup(fmt.Sprint("v", version), upTo(version))...)
 		require.Equal(t, []string{"first"}, consume(t, client, 1), "version %d", version)
 		described, err := kadm.NewClient(client).DescribeGroups(patience(t))
 		require.NoError(t, err)
@@ -68,7 +68,7 @@ func TestGroupsResumeInEveryVersionAndAfterKill(t *testing.T) {
 
 	p = start(t, dir, quickGroups...)
 	for version := range int16(newest + 1) {
-		client := connect(t, p.data, inGroup(fmt.Sprint("v", version), "events", upTo(version))...)
+		client := connect(t, p.data, inGroup(fmt.Sprint("v", version), upTo(version))...)
 		require.Equal(t, []string{"second"}, consume(t, client, 1), "version %d", version)
 		client.Close()
 	}
@@ -79,7 +79,7 @@ func TestGroupsResumeInEveryVersionAndAfterKill(t *testing.T) {
 	deleted, err := admin.DeleteGroups(patience(t), "v1", "absent")
 	require.NoError(t, err)
 	assert.NoError(t, deleted["v1"].Err)
-	assert.ErrorIs(t, deleted["absent"].Err, kerr.GroupIDNotFound)
+	require.ErrorIs(t, deleted["absent"].Err, kerr.GroupIDNotFound)
 	for id, wanted := range map[string]int{"v0": 0, "v1": 0, "v2": 1} {
 		offsets, err := admin.FetchOffsets(patience(t), id)
 		require.NoError(t, err)
@@ -133,7 +133,7 @@ func TestClusterGroupOutlivesItsCoordinator(t *testing.T) {
 		return client
 	}
 	write(t, dial(), "events", "first", "second", "third")
-	member := dial(inGroup("readers", "events")...)
+	member := dial(inGroup("readers")...)
 	require.Equal(t, []string{"first"}, consume(t, member, 1))
 	id, _ := member.GroupMetadata()
 
@@ -158,5 +158,5 @@ func TestClusterGroupOutlivesItsCoordinator(t *testing.T) {
 	idAfter, _ := member.GroupMetadata()
 	assert.Equal(t, id, idAfter, "the new coordinator knows the member")
 	member.Close()
-	assert.Equal(t, []string{"third"}, consume(t, dial(inGroup("readers", "events")...), 1))
+	assert.Equal(t, []string{"third"}, consume(t, dial(inGroup("readers")...), 1))
 }

@@ -134,7 +134,7 @@ func requireKafkaReadsSegments(t *testing.T, dataDir string, records int) {
 	}
 	dump := kafkaTool(t, "", "dump-log", "--print-data-log", "--files", files(".log"))
 	require.Equal(t, records, strings.Count(dump, "payload: line"))
-	require.False(t, strings.Contains(dump, "producerId: -1"), "the producer was not idempotent")
+	require.NotContains(t, dump, "producerId: -1", "the producer was not idempotent")
 	dump += kafkaTool(t, "", "dump-log", "--files", files(".index")+","+files(".timeindex"))
 	require.True(t, strings.Contains(dump, "\noffset: ") && strings.Contains(dump, "\ntimestamp: "), "the indexes are empty")
 	dump = toolsOwnGap.ReplaceAllString(dump, "")

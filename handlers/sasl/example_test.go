@@ -34,12 +34,12 @@ func ExampleForPasswords() {
 		log.Fatal(err)
 	}
 	go func() { _ = srv.Serve() }()
-	defer func() { _ = srv.Shutdown(context.Background()) }()
 
 	client, err := kgo.NewClient(kgo.SeedBrokers(srv.Addr("data").String()), kgo.SASL(franzscram.Auth{User: "alice", Pass: "secret"}.AsSha512Mechanism()))
 	if err != nil {
 		log.Fatal(err)
 	}
+	defer func() { _ = srv.Shutdown(context.Background()) }()
 	defer client.Close()
 	if resp, err := kmsg.NewPtrMetadataRequest().RequestWith(context.Background(), client); err == nil {
 		fmt.Println(*resp.ClusterID)

@@ -65,8 +65,8 @@ func TestCallersTakeTurns(t *testing.T) {
 	for n := range byte(50) {
 		callers.Go(func() {
 			reply, err := conn.Raw(t.Context(), echoKey, 0, []byte{n})
-			assert.NoError(t, err)
 			assert.Equal(t, []byte{n}, reply)
+			assert.NoError(t, err)
 		})
 	}
 	callers.Wait()
