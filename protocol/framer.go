@@ -18,14 +18,19 @@ const MinScratchBytes = 4 << 10
 // The rest of a frame larger than this is read straight into the frame's own buffer.
 const directReadBytes = MinScratchBytes / 2
 
+// lookAhead is asked for beyond a frame's end. A read that falls short of it shows that the socket
+// is empty, which would otherwise take one more.
+const lookAhead = 1
+
 // ErrBadFrame marks a length prefix that cannot be accepted. The stream is unreadable after it.
 var ErrBadFrame = errors.New("bad frame")
 
 // Framer cuts a byte stream into frames. It holds memory only while a frame is incomplete, and in
 // proportion to the bytes that have arrived, whatever the prefix declares. The zero value is ready.
 type Framer struct {
-	partial *buffer.Buffer // the incomplete frame, prefix included
-	size    int            // its full size with the prefix, once the prefix has arrived
+	partial  *buffer.Buffer // the incomplete frame, prefix included
+	size     uint32         // its full size with the prefix, once the prefix has arrived
+	previous uint32         // the full size of the frame before it
 }
 
 // Read reads from src once and returns the frames that this completed, end to end with their
@@ -35,7 +40,13 @@ type Framer struct {
 // the bytes that have arrived; growth must be at least 2.
 func (f *Framer) Read(src io.Reader, scratch []byte, maxBytes, growth int) (*buffer.Buffer, error) {
 	if f.size > directReadBytes {
-		return f.readDirect(src, growth)
+		return f.readRest(src, growth)
+	}
+	// One large frame foretells another, which is spared the copy out of scratch.
+	var own *buffer.Buffer
+	if expected := int(f.previous); expected > len(scratch)/2 && expected <= len(scratch)*growth/8 {
+		own = buffer.Get(expected + lookAhead)
+		scratch, growth = own.B[:expected+lookAhead], 2
 	}
 	kept := 0
 	if f.partial != nil {
@@ -43,58 +54,82 @@ func (f *Framer) Read(src io.Reader, scratch []byte, maxBytes, growth int) (*buf
 	}
 	n, err := src.Read(scratch[kept:])
 	if n <= 0 {
+		release(own)
 		return nil, err
 	}
 	f.Reset()
-	frames, frameErr := f.split(scratch[:kept+n], maxBytes, growth)
+	data := scratch[:kept+n]
+	whole, frameErr := f.scan(data, maxBytes)
 	if frameErr != nil {
-		return frames, frameErr
+		data, err = data[:whole], frameErr
 	}
-	return frames, err
-}
-
-func (f *Framer) split(data []byte, maxBytes, growth int) (frames *buffer.Buffer, err error) {
-	rest := data
-	for len(rest) >= PrefixBytes {
-		length := int(int32(binary.BigEndian.Uint32(rest)))
-		if length < 0 || length > maxBytes {
-			err = explainBadLength(rest, length, maxBytes)
-			break
+	if rest := data[whole:]; len(rest) > 0 {
+		if own != nil && whole == 0 && cap(own.B) <= buffer.Capacity(growth*len(rest)) {
+			own.B, f.partial = rest, own
+			return nil, err
 		}
-		if length > len(rest)-PrefixBytes {
-			f.size = PrefixBytes + length
-			break
-		}
-		rest = rest[PrefixBytes+length:]
+		f.partial = copyOf(rest, min(int(f.size), growth*len(rest)))
 	}
-	if whole := len(data) - len(rest); whole > 0 {
-		frames = buffer.Get(whole)
-		frames.B = append(frames.B, data[:whole]...)
+	if own != nil && cap(own.B) == buffer.Capacity(whole) {
+		own.B = data[:whole]
+		return own, err
 	}
-	if err == nil && len(rest) > 0 {
-		f.partial = buffer.Get(max(len(rest), min(f.size, growth*len(rest))))
-		f.partial.B = append(f.partial.B, rest...)
-	}
-	return frames, err
-}
-
-func (f *Framer) readDirect(src io.Reader, growth int) (*buffer.Buffer, error) {
-	f.partial = buffer.Grow(f.partial, f.nextCapacity(growth))
-	b := f.partial
-	n, err := src.Read(b.B[len(b.B):min(cap(b.B), f.size)])
-	b.B = b.B[:len(b.B)+max(n, 0)]
-	if len(b.B) < f.size {
+	defer release(own)
+	if whole == 0 {
 		return nil, err
 	}
-	*f = Framer{}
+	return copyOf(data[:whole], whole), err
+}
+
+// scan returns how much of data is whole frames, and notes the size of the one that follows them.
+func (f *Framer) scan(data []byte, maxBytes int) (whole int, err error) {
+	for rest := data; len(rest) >= PrefixBytes; rest = data[whole:] {
+		length := int(int32(binary.BigEndian.Uint32(rest)))
+		if length < 0 || length > maxBytes {
+			return whole, explainBadLength(rest, length, maxBytes)
+		}
+		size := PrefixBytes + length
+		if size > len(rest) {
+			f.size = uint32(size)
+			break
+		}
+		whole, f.previous = whole+size, uint32(size)
+	}
+	return whole, nil
+}
+
+func (f *Framer) readRest(src io.Reader, growth int) (*buffer.Buffer, error) {
+	f.partial = buffer.Grow(f.partial, f.nextCapacity(growth))
+	b, size := f.partial, int(f.size)
+	n, err := src.Read(b.B[len(b.B):min(cap(b.B), size+lookAhead)])
+	b.B = b.B[:len(b.B)+max(n, 0)]
+	if len(b.B) < size {
+		return nil, err
+	}
+	*f = Framer{previous: f.size}
+	if len(b.B) > size {
+		f.partial, b.B = copyOf(b.B[size:], 0), b.B[:size]
+	}
 	return b, err
+}
+
+func copyOf(data []byte, room int) *buffer.Buffer {
+	b := buffer.Get(max(len(data), room))
+	b.B = append(b.B, data...)
+	return b
+}
+
+func release(b *buffer.Buffer) {
+	if b != nil {
+		buffer.Put(b)
+	}
 }
 
 func (f *Framer) nextCapacity(growth int) int {
 	if b := f.partial.B; len(b) < cap(b) {
 		return cap(b)
 	}
-	return buffer.Capacity(min(f.size, growth*len(f.partial.B)))
+	return buffer.Capacity(min(int(f.size), growth*len(f.partial.B)))
 }
 
 // Cost returns about how many more bytes the next Read may come to hold.
@@ -119,14 +154,12 @@ func (f *Framer) Partial() (arrived []byte, declared int) {
 	if f.size == 0 {
 		return nil, 0
 	}
-	return f.partial.B[PrefixBytes:], f.size - PrefixBytes
+	return f.partial.B[PrefixBytes:], int(f.size) - PrefixBytes
 }
 
 // Reset drops the incomplete frame.
 func (f *Framer) Reset() {
-	if f.partial != nil {
-		buffer.Put(f.partial)
-	}
+	release(f.partial)
 	*f = Framer{}
 }
 

@@ -67,7 +67,7 @@ func readFrames(t require.TestingT, src io.Reader, scratchBytes, maxBytes, growt
 
 func TestAnySplitOfAStreamGivesTheSameFrames(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		size := rapid.OneOf(rapid.IntRange(0, 20), rapid.IntRange(2040, 2052), rapid.IntRange(4088, 4100), rapid.IntRange(0, 100_000))
+		size := rapid.OneOf(rapid.IntRange(0, 20), rapid.IntRange(2040, 2052), rapid.IntRange(4088, 4100), rapid.IntRange(65_528, 65_536), rapid.IntRange(0, 100_000))
 		var want [][]byte
 		var stream []byte
 		for i, n := range rapid.SliceOfN(size, 1, 12).Draw(t, "frame sizes") {
@@ -83,6 +83,38 @@ func TestAnySplitOfAStreamGivesTheSameFrames(t *testing.T) {
 		require.ErrorIs(t, err, io.EOF)
 		require.True(t, slices.EqualFunc(want, got, bytes.Equal))
 	})
+}
+
+// wholeFrames delivers one frame at a time, as a client that waits for each reply does.
+type wholeFrames struct {
+	frame, rest []byte
+	full        int
+	into        *byte
+}
+
+func (r *wholeFrames) Read(p []byte) (int, error) {
+	if len(r.rest) == 0 {
+		r.rest = r.frame
+	}
+	n := copy(p, r.rest)
+	if r.rest, r.into = r.rest[n:], &p[0]; n == len(p) {
+		r.full++
+	}
+	return n, nil
+}
+
+func TestALargeFrameLikeTheLastTakesOneShortReadAndNoCopy(t *testing.T) {
+	var f protocol.Framer
+	src, scratch := &wholeFrames{frame: kbin.AppendBytes(nil, bytes.Repeat([]byte("x"), 70_000))}, make([]byte, 64<<10)
+	var frames *buffer.Buffer
+	for range 3 { // two for the first frame
+		var err error
+		frames, err = f.Read(src, scratch, 1<<20, 16)
+		require.NoError(t, err)
+	}
+	require.Equal(t, src.frame, frames.B)
+	assert.Same(t, src.into, &frames.B[0])
+	assert.Equal(t, 1, src.full, "only the read that filled scratch leaves the socket looking readable")
 }
 
 func TestPrefixReservesNothing(t *testing.T) {
@@ -139,7 +171,7 @@ func FuzzFramer(f *testing.F) {
 			want, rest = append(want, rest[4:4+length]), rest[4+length:]
 		}
 		src := &splitReader{Reader: bytes.NewReader(stream), sizes: []int{int(first) + 1, int(second) + 1}}
-		got, err := readFrames(t, src, protocol.MinScratchBytes, maxBytes, 2)
+		got, err := readFrames(t, src, protocol.MinScratchBytes, maxBytes, 2+14*int(first%2))
 		require.ErrorIs(t, err, wantErr)
 		require.Equal(t, want, got)
 	})
