@@ -13,18 +13,22 @@ import (
 
 func ignore(context.Context, *handlers.Call) error { return nil }
 
+// The server is what fills the budget here. A client that paused in a frame would rightly be closed.
 func TestCrowdOfHealthyProducersIsNotEvicted(t *testing.T) {
-	s := serve(t, planes.Limits{BudgetBytes: 4 << 20}, raw(testKey, ignore))
+	full, release := context.WithCancel(t.Context())
+	defer release()
+	s := serve(t, planes.Limits{BudgetBytes: 4 << 20}, raw(testKey, func(context.Context, *handlers.Call) error {
+		<-full.Done()
+		return nil
+	}))
 	large := request(testKey, 1, strings.Repeat("x", 100<<10))
 	crowd := make([]*wire, 300)
 	for i := range crowd {
 		crowd[i] = s.dial()
-		crowd[i].send(large[:20<<10])
+		crowd[i].sendInBackground(large)
 	}
-	s.await("the budget is full", func(p planes.PlaneStats) bool { return p.PausedConnections > 0 })
-	for _, w := range crowd {
-		w.sendInBackground(large[20<<10:])
-	}
+	s.await("most wait for the budget", func(p planes.PlaneStats) bool { return p.PausedConnections > len(crowd)/2 })
+	release()
 	for _, w := range crowd {
 		w.reply(1)
 	}
