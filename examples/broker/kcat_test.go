@@ -63,10 +63,10 @@ func TestKcatMetadataAndOffsetQueries(t *testing.T) {
 	assert.Equal(t, "b\n", string(kcat(t, broker.data, nil, "-C", "-t", "small", "-o", "-1", "-e", "-q")))
 }
 
-func TestKcatGroupConsumerIsToldWhyItCannotJoin(t *testing.T) {
-	broker := start(t, t.TempDir())
-	kcat(t, broker.data, []byte("a\n"), "-P", "-t", "small")
-	output, err := kcatCommand(t, broker.data, "-G", "group", "small").CombinedOutput()
-	require.Error(t, err)
-	assert.Contains(t, string(output), "consumer groups are not supported")
+func TestKcatGroupResumesWhereItLeftOff(t *testing.T) {
+	broker := start(t, t.TempDir(), quickGroups...)
+	for _, line := range []string{"a\n", "b\n"} {
+		kcat(t, broker.data, []byte(line), "-P", "-t", "small")
+		assert.Equal(t, line, string(kcat(t, broker.data, nil, "-X", "auto.offset.reset=earliest", "-e", "-q", "-G", "group", "small")))
+	}
 }
