@@ -27,6 +27,7 @@ func TestModelCatchesPlantedBugs(t *testing.T) {
 		{"a dropped reply stays in the budget", "requestchannel/segment.go", "c.Charge(-s.cost)", "if written { c.Charge(-s.cost) }", "no connection or memory is left"},
 	} {
 		t.Run(bug.name, func(t *testing.T) {
+			t.Parallel()
 			original, err := filepath.Abs(filepath.Join("..", bug.file))
 			require.NoError(t, err)
 			source, err := os.ReadFile(original)
