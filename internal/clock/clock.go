@@ -3,6 +3,7 @@ package clock
 
 import (
 	"math"
+	"sync/atomic"
 	"time"
 )
 
@@ -36,7 +37,7 @@ func (t Instant) Time() time.Time { return start.Add(time.Duration(t)) }
 // The zero value is ready; one goroutine at a time may use it.
 type Alarm struct {
 	timer *time.Timer
-	at    Instant
+	at    atomic.Int64 // 0 unless a ring is to come; the caller's clock may be too old to tell
 }
 
 // Ringer is told when an alarm rings, on a goroutine of the runtime's.
@@ -44,15 +45,18 @@ type Ringer interface{ Ring() }
 
 // Set makes the alarm ring by the moment at. Every call must pass the same ringer.
 func (a *Alarm) Set(now, at Instant, r Ringer) {
-	switch {
-	case at == Never, now < a.at && a.at <= at:
+	if pending := Instant(a.at.Load()); at == Never || pending != 0 && pending <= at {
 		return
-	case a.timer == nil:
-		a.timer = time.AfterFunc(at.Sub(now), r.Ring)
-	default:
-		a.timer.Reset(at.Sub(now))
 	}
-	a.at = at
+	a.at.Store(int64(at))
+	if a.timer != nil {
+		a.timer.Reset(at.Sub(now))
+		return
+	}
+	a.timer = time.AfterFunc(at.Sub(now), func() {
+		a.at.Store(0)
+		r.Ring()
+	})
 }
 
 // Stop cancels the alarm.
@@ -60,5 +64,5 @@ func (a *Alarm) Stop() {
 	if a.timer != nil {
 		a.timer.Stop()
 	}
-	a.at = 0
+	a.at.Store(0)
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/internal/clock"
 )
@@ -22,6 +23,19 @@ func TestAddStopsAtNever(t *testing.T) {
 type bell chan time.Time
 
 func (b bell) Ring() { b <- time.Now() }
+
+func TestAlarmThatHasRungIsSetAgainByACallerWhoseClockIsBehind(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var alarm clock.Alarm
+		rings := make(bell, 1)
+		for range 2 {
+			alarm.Set(0, clock.Instant(time.Second), rings)
+			time.Sleep(2 * time.Second)
+			require.Len(t, rings, 1)
+			<-rings
+		}
+	})
+}
 
 func TestAlarmRingsByTheEarliestMomentAskedFor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
