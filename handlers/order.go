@@ -188,10 +188,11 @@ func (c *Conn) noticeDeparture(flags requestchannel.Flag, now clock.Instant) {
 	}
 }
 
-// nextDue returns the first parked call whose function should run now, or nil.
+// nextDue returns the first parked call whose function should run now and may, or nil. It has to
+// find any that setAlarm would wake the connection for.
 func (c *Conn) nextDue(draining bool, now clock.Instant) *Call {
 	for i := range c.pending.Len() {
-		if call := c.pending.At(i); call.state == parked && call.delay.dueAt(draining) <= now {
+		if call := c.pending.At(i); call.state == parked && call.delay.dueAt(draining) <= now && c.mayResume(call) {
 			return call
 		}
 	}

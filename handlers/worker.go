@@ -105,7 +105,7 @@ func (w *worker) step(c *Conn) bool {
 	flags := c.pipe.Flags()
 	c.noticeDeparture(flags, w.now)
 	draining := flags&requestchannel.Draining != 0
-	if call := c.nextDue(draining, w.now); call != nil && !w.standsIn() && c.mayResume(call) {
+	if call := c.nextDue(draining, w.now); call != nil && !w.standsIn() {
 		fn, reason := call.delay.take(draining)
 		w.invoke(call, func(ctx context.Context, _ *Call) error { return fn(ctx, reason) })
 		return true

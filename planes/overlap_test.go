@@ -127,3 +127,29 @@ func TestWokenCallRunsThoughTheRepliesBehindItOverdrawTheBudget(t *testing.T) {
 	w.reply(1)
 	assert.Len(t, w.reply(2), 2*budget)
 }
+
+// The first call's route has large replies, so it must wait for memory that only the second can free.
+func TestWokenCallRunsThoughOneAheadOfItWaitsForMemory(t *testing.T) {
+	done := func(context.Context, handlers.WakeReason) error { return nil }
+	var wakeFirst func()
+	first := func(_ context.Context, c *handlers.Call) error {
+		if c.CorrelationID() == 0 {
+			c.Append(make([]byte, 100<<10))
+		} else {
+			wakeFirst = c.Delay(never, done)
+		}
+		return nil
+	}
+	second := func(_ context.Context, c *handlers.Call) error {
+		c.Append(make([]byte, 400<<10))
+		wakeFirst()
+		c.Delay(never, done)()
+		return nil
+	}
+	w := serve(t, planes.Limits{BudgetBytes: 1 << 20}, raw(testKey, first).Overlapping(), raw(otherKey, second).Overlapping()).dial()
+	w.send(request(testKey, 0, ""))
+	w.reply(0)
+	w.send(request(testKey, 1, string(make([]byte, 130<<10))), request(otherKey, 2, ""))
+	w.reply(1)
+	w.reply(2)
+}
