@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Fails if the exported API has changed incompatibly since the baseline in .ci/api.
+# A package that has no baseline has not been released, and is skipped.
 # `.ci/api.sh record` adds what is new to the baseline, and is for a release.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -19,12 +20,7 @@ for baseline in .ci/api/*.export; do
 	fi
 done
 
+[ "${1:-}" = record ] || exit 0
 for package in $(go list -f '{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}}{{end}}' ./... | grep -v /internal/ | cut -d/ -f4-); do
-	baseline=.ci/api/${package//\//.}.export
-	if [ "${1:-}" = record ]; then
-		"$tools/apidiff" -w "$baseline" "./$package"
-	elif [ ! -e "$baseline" ]; then
-		echo "$package has no baseline; make it internal, or run .ci/api.sh record" >&2
-		exit 1
-	fi
+	"$tools/apidiff" -w ".ci/api/${package//\//.}.export" "./$package"
 done

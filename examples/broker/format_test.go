@@ -17,8 +17,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
-	"github.com/sluice/sluice/examples/broker/internal/batch/batchtest"
+	"github.com/sluice/sluice/internal/batchtest"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 // Each directory in testdata/formats was written by a release, and must open for ever. Never remake one.
@@ -26,7 +26,7 @@ const storedFormats = "testdata/formats"
 
 var recordFormat = flag.String("record-format", "", "write testdata/formats/VERSION with this build, if it does not exist")
 
-var storedCodecs = []batch.Codec{batch.None, batch.Gzip, batch.Snappy, batch.LZ4, batch.Zstd}
+var storedCodecs = []records.Codec{records.None, records.Gzip, records.Snappy, records.LZ4, records.Zstd}
 
 // produceStored sends the nth batch of producer 0, and returns its offset.
 func produceStored(t *testing.T, client *kgo.Client, n int) (int64, error) {

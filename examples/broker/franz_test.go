@@ -12,8 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
-	"github.com/sluice/sluice/examples/broker/internal/batch/batchtest"
+	"github.com/sluice/sluice/internal/batchtest"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 const partitions = 3
@@ -42,7 +42,7 @@ func createTopic(t *testing.T, addr, topic string) {
 	require.NoError(t, err)
 }
 
-func producer(t *testing.T, addr string, codec batch.Codec) *kgo.Client {
+func producer(t *testing.T, addr string, codec records.Codec) *kgo.Client {
 	return connect(t, addr, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(batchtest.Codecs[codec]))
 }
 
@@ -79,7 +79,7 @@ func TestFranzGoRoundTripWithEveryCodecAndAfterKill(t *testing.T) {
 		counts := readBack(t, broker.data, topic)
 		require.EqualValues(t, recordCount(), counts[0]+counts[1]+counts[2], topic)
 	}
-	for codec := range batch.Zstd + 1 {
+	for codec := range records.Zstd + 1 {
 		topic := codec.String()
 		createTopic(t, broker.control, topic)
 		ctx, client := patience(t), producer(t, broker.data, codec)
@@ -94,7 +94,7 @@ func TestFranzGoRoundTripWithEveryCodecAndAfterKill(t *testing.T) {
 
 	broker.kill(t)
 	broker = start(t, dir)
-	for codec := range batch.Zstd + 1 {
+	for codec := range records.Zstd + 1 {
 		requireAll(codec.String())
 	}
 }
@@ -104,7 +104,7 @@ func TestKillInMidStreamLosesNothingAcknowledged(t *testing.T) {
 	dir := t.TempDir()
 	broker := start(t, dir)
 	createTopic(t, broker.data, topic)
-	client := producer(t, broker.data, batch.None)
+	client := producer(t, broker.data, records.None)
 
 	var (
 		acknowledged [partitions]int64 // promises run one at a time

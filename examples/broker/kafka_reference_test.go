@@ -12,9 +12,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
-	"github.com/sluice/sluice/examples/broker/internal/batch/batchtest"
 	"github.com/sluice/sluice/examples/broker/internal/peer"
+	"github.com/sluice/sluice/internal/batchtest"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 // TestKafkaGivesTheSameAnswers puts the same questions to one node of Apache Kafka and one of ours.
@@ -70,7 +70,7 @@ func interview(t *testing.T, addr string) map[string]string {
 		return name(send(req).(*kmsg.ElectLeadersResponse).Topics[0].Partitions[0].ErrorCode)
 	}
 	produce := func(acks, epoch int16, sequence int32) string {
-		b := batchtest.New(t, batch.None, batchtest.Records(time.Now().UnixMilli(), "value"))
+		b := batchtest.New(t, records.None, batchtest.Records(time.Now().UnixMilli(), "value"))
 		b.ProducerID, b.ProducerEpoch, b.FirstSequence = 7, epoch, sequence
 		req := &kmsg.ProduceRequest{Version: 9, Acks: acks, TimeoutMillis: 30_000, Topics: []kmsg.ProduceRequestTopic{{
 			Topic: "t", Partitions: []kmsg.ProduceRequestTopicPartition{{Records: batchtest.Encode(b)}},

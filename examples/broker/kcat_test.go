@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 func kcatCommand(t *testing.T, addr string, args ...string) *exec.Cmd {
@@ -41,7 +41,7 @@ func TestKcatRoundTripWithEveryCodecAndAfterKill(t *testing.T) {
 		got := kcat(t, broker.data, nil, "-C", "-t", topic, "-o", "beginning", "-e", "-q", "-X", "check.crcs=true")
 		require.True(t, bytes.Equal(lines, got), "%s: wrote %d bytes and read %d different ones", topic, len(lines), len(got))
 	}
-	for codec := range batch.Zstd + 1 {
+	for codec := range records.Zstd + 1 {
 		topic := codec.String()
 		kcat(t, broker.data, lines, "-P", "-t", topic, "-X", "compression.codec="+codec.String())
 		requireStoredAs(t, dir, topic, codec)
@@ -50,7 +50,7 @@ func TestKcatRoundTripWithEveryCodecAndAfterKill(t *testing.T) {
 
 	broker.kill(t)
 	broker = start(t, dir)
-	for codec := range batch.Zstd + 1 {
+	for codec := range records.Zstd + 1 {
 		requireAll(codec.String())
 	}
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 // asBroker turns the test binary into the broker, so that tests have a real
@@ -148,16 +148,16 @@ func recordCount() int {
 // requireStoredAs checks the segment files, because a client that thinks the
 // broker too old for a codec silently sends plain batches. Clients also do that
 // with a batch too small to shrink, so a few records are let off.
-func requireStoredAs(t *testing.T, dataDir, topic string, codec batch.Codec) {
+func requireStoredAs(t *testing.T, dataDir, topic string, codec records.Codec) {
 	paths, err := filepath.Glob(filepath.Join(dataDir, "logs", "*", topic+"-*", "*.log"))
 	require.NoError(t, err)
-	records := map[batch.Codec]int{}
+	counts := map[records.Codec]int{}
 	for _, path := range paths {
 		data, err := os.ReadFile(path)
 		require.NoError(t, err)
-		for b := batch.Batch(data); len(b) > 0; b = b[b.Size():] {
-			records[b.Codec()] += int(b.Count())
+		for b := records.Batch(data); len(b) > 0; b = b[b.Size():] {
+			counts[b.Codec()] += int(b.Count())
 		}
 	}
-	require.Greater(t, records[codec], recordCount()*99/100, "records by codec: %v", records)
+	require.Greater(t, counts[codec], recordCount()*99/100, "records by codec: %v", counts)
 }

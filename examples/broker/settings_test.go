@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch/batchtest"
 	"github.com/sluice/sluice/examples/broker/internal/topicconfig"
+	"github.com/sluice/sluice/internal/batchtest"
 	"github.com/sluice/sluice/planes/planestest"
 	"github.com/sluice/sluice/planes/settings"
 )

@@ -23,9 +23,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
-	"github.com/sluice/sluice/examples/broker/internal/batch/batchtest"
-	"github.com/sluice/sluice/examples/broker/internal/seeded"
+	"github.com/sluice/sluice/internal/batchtest"
+	"github.com/sluice/sluice/internal/seeded"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 var cleanOften = []string{"--override", "log.cleaner.backoff.ms=5", "--override", "log.retention.check.interval.ms=5"}
@@ -46,19 +46,19 @@ func change(offset int64) *kgo.Record {
 	return r
 }
 
-func tableWriter(t *testing.T, addr string, codec batch.Codec) *kgo.Client {
+func tableWriter(t *testing.T, addr string, codec records.Codec) *kgo.Client {
 	return connect(t, addr, kgo.ProducerBatchMaxBytes(4096), kgo.ProducerBatchCompression(batchtest.Codecs[codec]))
 }
 
 // fillTable returns once the records have been compacted.
 func fillTable(t *testing.T, addr, dir string) (end int64) {
 	createTable(t, addr)
-	for codec := range batch.Zstd + 1 {
-		var records []*kgo.Record
+	for codec := range records.Zstd + 1 {
+		var changes []*kgo.Record
 		for range 500 {
-			records, end = append(records, change(end)), end+1
+			changes, end = append(changes, change(end)), end+1
 		}
-		require.NoError(t, tableWriter(t, addr, codec).ProduceSync(patience(t), records...).FirstErr())
+		require.NoError(t, tableWriter(t, addr, codec).ProduceSync(patience(t), changes...).FirstErr())
 	}
 	require.Eventually(t, func() bool {
 		found, _ := filepath.Glob(filepath.Join(dir, "logs/*/table-0/checkpoint.json"))
@@ -122,7 +122,7 @@ func TestKillsDuringCompactionLoseNoKeyAndReviveNone(t *testing.T) {
 	end := fillTable(t, broker.data, dir)
 	for round := range rounds(2, 100) {
 		ctx, stop := context.WithCancel(patience(t))
-		client, enough := tableWriter(t, broker.data, batch.Codec(round%5)), make(chan struct{})
+		client, enough := tableWriter(t, broker.data, records.Codec(round%5)), make(chan struct{})
 		goal, acknowledged := end+1000+random.Int64N(5000), new(atomic.Int64)
 		for offset := end; offset < goal+2000; offset++ {
 			client.Produce(ctx, change(offset), func(r *kgo.Record, err error) {
@@ -162,7 +162,7 @@ func TestADirectoryOfANewerFormatIsRefusedUntouched(t *testing.T) {
 	dir := t.TempDir()
 	broker := start(t, dir)
 	createTable(t, broker.data)
-	require.NoError(t, tableWriter(t, broker.data, batch.None).ProduceSync(patience(t), change(0)).FirstErr())
+	require.NoError(t, tableWriter(t, broker.data, records.None).ProduceSync(patience(t), change(0)).FirstErr())
 	require.NoError(t, broker.stop(t, syscall.SIGTERM))
 	files := filesUnder(t, dir)
 	files["sluice.json"] = bytes.Replace(files["sluice.json"], []byte(`"format_version":1`), []byte(`"format_version":2`), 1)

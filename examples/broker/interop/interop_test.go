@@ -13,10 +13,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
-	"github.com/sluice/sluice/examples/broker/internal/batch/batchtest"
 	"github.com/sluice/sluice/examples/broker/internal/clustertest"
+	"github.com/sluice/sluice/internal/batchtest"
 	"github.com/sluice/sluice/internal/testcert"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 var oneNode, threeNodes = []int32{1}, []int32{1, 2, 3}
@@ -25,12 +25,12 @@ func (s *session) create() { s.start("create", strconv.Itoa(partitions)).finish(
 
 // roundTrip writes with each codec and reads it all in a group.
 func (s *session) roundTrip(codecs ...string) {
-	var records []string
+	var sent []string
 	for _, codec := range codecs {
-		records = append(records, s.produce(codec)...)
+		sent = append(sent, s.produce(codec)...)
 	}
 	consumer := s.start("consume", s.name)
-	consumer.expect(records)
+	consumer.expect(sent)
 	require.Empty(s.t, consumer.stop())
 }
 
@@ -44,7 +44,7 @@ func TestProduceConsumeAndResume(t *testing.T) {
 		// A client that thinks the broker too old for a codec silently sends plain batches.
 		stored := map[string]bool{}
 		for partition := range int32(partitions) {
-			for b := batch.Batch(node.Stored(s.topic, partition)); len(b) > 0; b = b[b.Size():] {
+			for b := records.Batch(node.Stored(s.topic, partition)); len(b) > 0; b = b[b.Size():] {
 				asked := string(batchtest.Decode(t, b[:b.Size()])[0].Headers[0].Value)
 				stored[asked] = stored[asked] || asked == allCodecs[b.Codec()]
 			}
@@ -85,9 +85,9 @@ func TestTwoMembersRebalance(t *testing.T) {
 		second := s.start("consume", s.name)
 		awaitShares(partitions/2, partitions/2)
 
-		records, got := s.produce("none"), []string(nil)
+		sent, got := s.produce("none"), []string(nil)
 		readers := map[string]*process{}
-		for range records {
+		for range sent {
 			var line string
 			var reader *process
 			select {
@@ -101,7 +101,7 @@ func TestTwoMembersRebalance(t *testing.T) {
 			require.True(t, readers[partition] == nil || readers[partition] == reader, "both members read partition %s", partition)
 			readers[partition], got = reader, append(got, record)
 		}
-		require.ElementsMatch(t, records, got)
+		require.ElementsMatch(t, sent, got)
 		require.Len(t, readers, partitions)
 
 		require.Empty(t, first.stop())
@@ -145,12 +145,12 @@ func TestALeadersDeathLosesNothing(t *testing.T) {
 		coordinator := admin(t, cluster.Node(1).Advertised).FindGroupCoordinators(t.Context(), s.name)[s.name]
 		require.NoError(t, coordinator.Err)
 
-		records := s.feed(producer, "none", 2000)
+		sent := s.feed(producer, "none", 2000)
 		clustertest.Kill(cluster.Node(coordinator.NodeID))
-		records = append(records, s.feed(producer, "none", 2000)...)
+		sent = append(sent, s.feed(producer, "none", 2000)...)
 		producer.finish()
 		missing := map[string]bool{}
-		for _, record := range records {
+		for _, record := range sent {
 			missing[record] = true
 		}
 		for len(missing) > 0 { // a producer that is not idempotent may repeat some

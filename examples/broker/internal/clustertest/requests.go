@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch/batchtest"
 	"github.com/sluice/sluice/examples/broker/internal/peer"
+	"github.com/sluice/sluice/internal/batchtest"
 )
 
 // The requests here go straight to one node and are never retried, so a test sees each error code.

@@ -9,8 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 // Append stamps a validated batch with the next offsets and leaderEpoch, writes
@@ -18,7 +18,7 @@ import (
 //
 // A batch that an idempotent producer has sent before is not written again: it
 // is stamped with the offsets of the original.
-func (l *Log) Append(b batch.Batch, leaderEpoch int32) (int64, error) {
+func (l *Log) Append(b records.Batch, leaderEpoch int32) (int64, error) {
 	if limit := l.segmentBytes.Load(); int64(len(b)) > limit {
 		return 0, reject.With(kerr.RecordListTooLarge, "the batch has %d bytes and segment.bytes is %d", len(b), limit)
 	}
@@ -49,7 +49,7 @@ func (l *Log) Replicate(run []byte, leaderEpoch int32, highWatermark int64) erro
 	tip := l.Tip()
 	var size, lastGap int64
 	var fault error
-	for b := range batch.Whole(run) {
+	for b := range records.Whole(run) {
 		switch {
 		case !b.Intact():
 			fault = errors.New("a replicated batch does not match its CRC")
@@ -83,7 +83,7 @@ func (l *Log) Replicate(run []byte, leaderEpoch int32, highWatermark int64) erro
 }
 
 // write adds whole batches, with one system call for each segment that they go to.
-func (l *Log) write(run batch.Batch) error {
+func (l *Log) write(run records.Batch) error {
 	for len(run) > 0 {
 		s := l.active()
 		if s.contents.size > 0 && !l.fits(s, 0, run) {
@@ -122,7 +122,7 @@ func (l *Log) writeTo(s *segment, run []byte) error {
 	l.written.Add(int64(len(run)))
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for b := range batch.Whole(run) {
+	for b := range records.Whole(run) {
 		s.contents.add(b)
 		l.history.add(b)
 	}
@@ -131,9 +131,9 @@ func (l *Log) writeTo(s *segment, run []byte) error {
 
 // fits reports whether s has room for the next batch after some pending bytes. It has no rule for a
 // full index, since ours are not allocated ahead.
-func (l *Log) fits(s *segment, pending int64, next batch.Batch) bool {
+func (l *Log) fits(s *segment, pending int64, next records.Batch) bool {
 	age := next.MaxTimestamp() - s.contents.firstTimestamp
-	if s.contents.firstTimestamp == batch.NoTimestamp {
+	if s.contents.firstTimestamp == records.NoTimestamp {
 		age = time.Since(s.opened).Milliseconds()
 	}
 	return s.contents.size+pending+next.Size() <= l.segmentBytes.Load() &&

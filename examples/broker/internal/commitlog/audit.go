@@ -8,7 +8,7 @@ import (
 	"sort"
 	"sync"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 // ErrDamaged is wrapped by the error for a stored batch that is not as it was written.
@@ -128,10 +128,10 @@ func (v *view) auditBlock(start int64) error {
 // auditInterval returns how far the batches are good. The index confirms the offsets of the first,
 // unless it starts the segment, and the others have no gaps between them.
 func (v *view) auditInterval(r *bufio.Reader, first offsetEntry, stop int64) (good int64, err error) {
-	var buffer [batch.HeaderSize]byte
-	header, end := batch.Batch(buffer[:]), v.base
+	var buffer [records.HeaderSize]byte
+	header, end := records.Batch(buffer[:]), v.base
 	for good = first.position; good < stop; good, end = good+header.Size(), header.LastOffset()+1 {
-		intact, err := batch.Check(r, stop-good, &buffer)
+		intact, err := records.Check(r, stop-good, &buffer)
 		inOrder := header.BaseOffset() == end
 		if good == first.position && first.lastOffset >= 0 {
 			inOrder = header.LastOffset() == v.base+int64(first.lastOffset)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 // Compaction says when a log is compacted, and what is spared.
@@ -129,8 +129,8 @@ func (p *pass) hash(key []byte) [2]uint64 {
 // mapKeys lowers p.to if there are too many.
 func (p *pass) mapKeys(ctx context.Context, maxKeys int) error {
 	p.seeds, p.latest = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, map[[2]uint64]int64{}
-	return p.log.each(ctx, p.from, &p.to, func(b batch.Batch) error {
-		return b.Each(func(e batch.Entry) {
+	return p.log.each(ctx, p.from, &p.to, func(b records.Batch) error {
+		return b.Each(func(e records.Entry) {
 			if len(p.latest) >= maxKeys {
 				p.to = min(p.to, e.Offset)
 			}
@@ -153,7 +153,7 @@ func (p *pass) groupSize(views []view) int {
 }
 
 // keeps drops a record that has no key, as Kafka does. It can date only from before the topic was compacted.
-func (p *pass) keeps(e batch.Entry) bool {
+func (p *pass) keeps(e records.Entry) bool {
 	switch {
 	case e.Offset >= p.to:
 		return true
@@ -167,7 +167,7 @@ func (p *pass) keeps(e batch.Entry) bool {
 // filter returns nil if nothing of the batch is needed. A header stays without its records if it
 // starts an epoch or is its producer's last, since a new replica learns those from it, or if it
 // ends the segment, since recovery takes a segment that stops short of the next for a torn one.
-func (p *pass) filter(b batch.Batch, segmentEnd int64) (batch.Batch, error) {
+func (p *pass) filter(b records.Batch, segmentEnd int64) (records.Batch, error) {
 	needed := b.LeaderEpoch() != p.epoch || p.producers[b.BaseOffset()] || b.LastOffset()+1 == segmentEnd
 	p.epoch = b.LeaderEpoch()
 	b, err := b.Filter(p.keeps)

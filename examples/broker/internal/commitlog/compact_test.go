@@ -23,9 +23,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"pgregory.net/rapid"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
-	"github.com/sluice/sluice/examples/broker/internal/batch/batchtest"
-	"github.com/sluice/sluice/examples/broker/internal/seeded"
+	"github.com/sluice/sluice/internal/batchtest"
+	"github.com/sluice/sluice/internal/seeded"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 // A stored record is one that a consumer has read. An empty value is a tombstone.
@@ -35,21 +35,21 @@ type stored struct {
 }
 
 // keyed takes "key=value" or, for a tombstone, "key".
-func keyed(t require.TestingT, codec batch.Codec, timestamp int64, pairs ...string) kmsg.RecordBatch {
-	records := batchtest.Records(timestamp, pairs...)
+func keyed(t require.TestingT, codec records.Codec, timestamp int64, pairs ...string) kmsg.RecordBatch {
+	held := batchtest.Records(timestamp, pairs...)
 	for i, pair := range pairs {
 		key, value, set := strings.Cut(pair, "=")
-		if records[i].Key, records[i].Value = []byte(key), nil; set {
-			records[i].Value = []byte(value)
+		if held[i].Key, held[i].Value = []byte(key), nil; set {
+			held[i].Value = []byte(value)
 		}
 	}
-	return batchtest.New(t, codec, records)
+	return batchtest.New(t, codec, held)
 }
 
 // put appends a batch for each pair, and then rolls.
 func put(t require.TestingT, l *Log, pairs ...string) {
 	for _, pair := range pairs {
-		mustAppend(t, l, batchtest.Encode(keyed(t, batch.None, 0, pair)))
+		mustAppend(t, l, batchtest.Encode(keyed(t, records.None, 0, pair)))
 	}
 	l.appendMu.Lock()
 	defer l.appendMu.Unlock()
@@ -58,31 +58,31 @@ func put(t require.TestingT, l *Log, pairs ...string) {
 }
 
 // consume reads as a client does, and returns what it got before any error.
-func consume(t require.TestingT, l *Log, from int64) (records []stored, err error) {
+func consume(t require.TestingT, l *Log, from int64) (held []stored, err error) {
 	for end := l.Bounds().End; from < end; {
 		s, err := l.ReadBelow(end, from, 3000, true)
 		if err != nil {
-			return records, err
+			return held, err
 		}
 		require.NotZero(t, s.Length)
-		for b := range batch.Whole(drain(t, s)) {
+		for b := range records.Whole(drain(t, s)) {
 			require.True(t, b.Intact())
 			for _, r := range batchtest.Decode(t, b) {
 				if r.Offset >= from {
-					records = append(records, stored{r.Offset, r.Timestamp.UnixMilli(), string(r.Key), string(r.Value)})
+					held = append(held, stored{r.Offset, r.Timestamp.UnixMilli(), string(r.Key), string(r.Value)})
 				}
 			}
 			require.GreaterOrEqual(t, b.LastOffset(), from)
 			from = b.LastOffset() + 1
 		}
 	}
-	return records, nil
+	return held, nil
 }
 
 func mustConsume(t require.TestingT, l *Log) []stored {
-	records, err := consume(t, l, l.Bounds().Start)
+	held, err := consume(t, l, l.Bounds().Start)
 	require.NoError(t, err)
-	return records
+	return held
 }
 
 func pairsIn(t require.TestingT, l *Log) (pairs []string) {
@@ -93,9 +93,9 @@ func pairsIn(t require.TestingT, l *Log) (pairs []string) {
 }
 
 // table is what a reader ends up with.
-func table(records []stored) map[string]stored {
+func table(held []stored) map[string]stored {
 	latest := map[string]stored{}
-	for _, r := range records {
+	for _, r := range held {
 		latest[r.key] = r
 	}
 	maps.DeleteFunc(latest, func(_ string, r stored) bool { return r.value == "" })
@@ -135,31 +135,31 @@ func TestCleanedLogsAgreeWithAModel(t *testing.T) {
 		var committed int64
 		var epoch int32
 		var sequences [3]int32
-		var lastSent [3]batch.Batch
+		var lastSent [3]records.Batch
 
 		check := func(t *rapid.T, l *Log) {
-			start, records := l.Bounds().Start, mustConsume(t, l)
+			start, held := l.Bounds().Start, mustConsume(t, l)
 			require.EqualValues(t, len(written), l.Bounds().End)
-			require.Equal(t, table(written[start:]), table(records))
+			require.Equal(t, table(written[start:]), table(held))
 			largest, limit := int64(-1), rapid.Int64Range(start, int64(len(written))).Draw(t, "limit")
 			if s, _ := l.Read(limit, 1, true); s.Length > 0 {
-				limit = batch.Batch(drain(t, s)).BaseOffset()
+				limit = records.Batch(drain(t, s)).BaseOffset()
 			}
-			for _, r := range records {
+			for _, r := range held {
 				require.Equal(t, written[r.offset], r)
 				if r.offset < limit {
 					largest = max(largest, r.timestamp)
 				}
 			}
-			got, err := l.MaxTimestamp(limit, new(batch.Budget))
+			got, err := l.MaxTimestamp(limit, new(records.Budget))
 			require.NoError(t, err)
 			require.Equal(t, largest, got)
 			for target := int64(0); target < int64(len(written))+40; target += 7 + int64(len(written))/10 {
 				want := int64(-1)
-				if i := slices.IndexFunc(records, func(r stored) bool { return r.timestamp >= target }); i >= 0 {
-					want = records[i].offset
+				if i := slices.IndexFunc(held, func(r stored) bool { return r.timestamp >= target }); i >= 0 {
+					want = held[i].offset
 				}
-				match, err := l.FirstAtOrAfter(target, new(batch.Budget))
+				match, err := l.FirstAtOrAfter(target, new(records.Budget))
 				require.NoError(t, err)
 				require.Equal(t, want, match.Offset, "at or after %d", target)
 			}
@@ -177,7 +177,7 @@ func TestCleanedLogsAgreeWithAModel(t *testing.T) {
 				for range rapid.IntRange(1, 25).Draw(t, "batches") {
 					pairs := rapid.SliceOfN(rapid.StringMatching(`[a-h](=v|=w{200})?`), 1, 4).Draw(t, "pairs")
 					timestamp := max(0, int64(len(written))+rapid.Int64Range(-30, 30).Draw(t, "skew"))
-					sent := keyed(t, rapid.SampledFrom([]batch.Codec{batch.None, batch.None, batch.Snappy}).Draw(t, "codec"), timestamp, pairs...)
+					sent := keyed(t, rapid.SampledFrom([]records.Codec{records.None, records.None, records.Snappy}).Draw(t, "codec"), timestamp, pairs...)
 					id := rapid.IntRange(0, 2).Draw(t, "producer")
 					sent.ProducerID, sent.FirstSequence = int64(id), sequences[id]
 					lastSent[id], sequences[id] = batchtest.Encode(sent), sequences[id]+sent.NumRecords
@@ -193,7 +193,7 @@ func TestCleanedLogsAgreeWithAModel(t *testing.T) {
 			},
 			"append and truncate": func(t *rapid.T) {
 				for range rapid.IntRange(1, 8).Draw(t, "batches") {
-					_, err := logs[0].Append(batchtest.Encode(keyed(t, batch.None, 0, "a="+strings.Repeat("x", 500))), epoch)
+					_, err := logs[0].Append(batchtest.Encode(keyed(t, records.None, 0, "a="+strings.Repeat("x", 500))), epoch)
 					require.NoError(t, err)
 				}
 				logs[0].sealer.Wait()
@@ -249,7 +249,7 @@ func TestCleanedLogsAgreeWithAModel(t *testing.T) {
 }
 
 func TestCompactionKeepsTheLastOfEachKeyInEveryCodec(t *testing.T) {
-	for codec := range batch.Zstd + 1 {
+	for codec := range records.Zstd + 1 {
 		l := newLog(t, rollingAt(1<<20))
 		for range 2 { // so that an encoder is used again
 			mustAppend(t, l, batchtest.Encode(keyed(t, codec, 10, "a=1", "b=1", "a=2", "c=1")))
@@ -263,7 +263,7 @@ func TestCompactionKeepsTheLastOfEachKeyInEveryCodec(t *testing.T) {
 		assert.Equal(t, []stored{{5, 11, "b", "1"}, {6, 12, "a", "2"}, {9, 11, "d", "2"}, {11, 0, "c", "2"}, {12, 20, "b", "active"}}, mustConsume(t, l))
 		s, err := l.ReadBelow(13, 0, 1, true)
 		require.NoError(t, err)
-		assert.Equal(t, codec, batch.Batch(drain(t, s)).Codec())
+		assert.Equal(t, codec, records.Batch(drain(t, s)).Codec())
 		assert.False(t, mustCompact(t, l, eager, 0), "nothing is new")
 	}
 }
@@ -426,16 +426,16 @@ func TestReadersSeeWholeBatchesWhileSegmentsAreReplaced(t *testing.T) {
 		assert.NoError(t, cmp.Or(err, l.Sync()))
 	})
 	repeat(func() {
-		records, err := consume(t, l, l.Bounds().Start)
+		held, err := consume(t, l, l.Bounds().Start)
 		assert.True(t, err == nil || errors.Is(err, kerr.OffsetOutOfRange), err)
-		for _, r := range records {
+		for _, r := range held {
 			assert.Equal(t, fmt.Sprintf("%400d", r.offset), r.value)
 		}
-		_, err = l.FirstAtOrAfter(l.Bounds().Start, new(batch.Budget))
+		_, err = l.FirstAtOrAfter(l.Bounds().Start, new(records.Budget))
 		assert.NoError(t, err)
 	})
 	for i := range int64(1000) {
-		mustAppend(t, l, batchtest.Encode(keyed(t, batch.None, i, fmt.Sprintf("%d=%400d", i*i%61, i))))
+		mustAppend(t, l, batchtest.Encode(keyed(t, records.None, i, fmt.Sprintf("%d=%400d", i*i%61, i))))
 		if i%20 == 0 {
 			l.sealer.Wait()
 		}

@@ -3,7 +3,7 @@ package commitlog
 import (
 	"math"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 // indexInterval is Kafka's index.interval.bytes.
@@ -33,17 +33,17 @@ type extent struct {
 	Empty    bool  `json:"empty"` // compaction has left it no records
 }
 
-func extentOf(header batch.Batch, position int64) extent {
+func extentOf(header records.Batch, position int64) extent {
 	return extent{Position: position, Size: header.Size(), Base: header.BaseOffset(), End: header.LastOffset() + 1, Empty: header.Count() == 0}
 }
 
 func emptyContents(base int64) contents {
-	return contents{base: base, end: base, firstTimestamp: batch.NoTimestamp, newest: timeEntry{timestamp: batch.NoTimestamp}}
+	return contents{base: base, end: base, firstTimestamp: records.NoTimestamp, newest: timeEntry{timestamp: records.NoTimestamp}}
 }
 
 // add records that the batch with this header now ends the file. One that follows a gap in the
 // offsets is always indexed, since its CRC does not cover its offset and nothing else would confirm it.
-func (c *contents) add(header batch.Batch) {
+func (c *contents) add(header records.Batch) {
 	lastOffset := int32(header.LastOffset() - c.base)
 	if c.size == 0 {
 		c.firstTimestamp = header.MaxTimestamp()
@@ -61,7 +61,7 @@ func (c *contents) add(header batch.Batch) {
 
 // follows reports whether a batch's offsets can come next in a segment that starts at base and has
 // got to end. A batch may skip offsets only if it starts at or before gapsBelow.
-func follows(header batch.Batch, base, end, gapsBelow int64) bool {
+func follows(header records.Batch, base, end, gapsBelow int64) bool {
 	first, last := header.BaseOffset(), header.LastOffset()
 	return (first == end || first > end && first <= gapsBelow) && last >= first && last < math.MaxInt64 && last-base <= math.MaxInt32
 }

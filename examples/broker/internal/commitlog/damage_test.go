@@ -17,10 +17,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
-	"github.com/sluice/sluice/examples/broker/internal/batch/batchtest"
 	"github.com/sluice/sluice/examples/broker/internal/durable"
-	"github.com/sluice/sluice/examples/broker/internal/seeded"
+	"github.com/sluice/sluice/internal/batchtest"
+	"github.com/sluice/sluice/internal/seeded"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 // A specimen is a closed log with every kind of file: two compacted segments, two whole ones and a raised start.
@@ -33,7 +33,7 @@ type specimen struct {
 func newSpecimen(t testing.TB) specimen {
 	l := mustOpen(t, seeded.QuickDir(t), rollingAt(12_000), false)
 	for i := range 80 {
-		sent := keyed(t, batch.None, int64(i), fmt.Sprintf("%d=%500d", i*i%53, i))
+		sent := keyed(t, records.None, int64(i), fmt.Sprintf("%d=%500d", i*i%53, i))
 		sent.ProducerID, sent.FirstSequence = int64(i%2), int32(i/2)
 		_, err := l.Append(batchtest.Encode(sent), int32(i/25))
 		require.NoError(t, err)
@@ -76,7 +76,7 @@ func (s specimen) openDamaged(t require.TestingT, dir, name string, data []byte,
 		if served++; served%4 != 0 {
 			continue
 		}
-		if match, err := l.FirstAtOrAfter(want.timestamp, new(batch.Budget)); err == nil {
+		if match, err := l.FirstAtOrAfter(want.timestamp, new(records.Budget)); err == nil {
 			require.Equal(t, want.offset, match.Offset)
 		}
 	}
@@ -109,7 +109,7 @@ func TestASealedBatchsOffsetAndLengthAreChecked(t *testing.T) {
 	for _, segment := range s.segments[:3] {
 		name := filepath.Base(segment.path(logSuffix))
 		var position int
-		for b := range batch.Whole(s.files[name]) {
+		for b := range records.Whole(s.files[name]) {
 			for bit := position % 7; bit < 12*8; bit += 7 {
 				data := bytes.Clone(s.files[name])
 				data[position+bit/8] ^= 1 << (bit % 8)
@@ -202,26 +202,26 @@ func FuzzOpen(f *testing.F) {
 
 // FuzzSegment is a segment of any bytes. They get the right CRCs, or few would be looked at.
 func FuzzSegment(f *testing.F) {
-	first, second := batchtest.Sequenced(f, 1, 0, 0, "a", "b"), batchtest.Encode(keyed(f, batch.Snappy, 5, "k=v", "k"))
+	first, second := batchtest.Sequenced(f, 1, 0, 0, "a", "b"), batchtest.Encode(keyed(f, records.Snappy, 5, "k=v", "k"))
 	first.Assign(0, 0)
 	second.Assign(2, 1)
 	f.Add([]byte(slices.Concat(first, second)), uint8(0))
 	dir := filepath.Join(seeded.QuickDir(f), "topic-0")
 	f.Fuzz(func(t *testing.T, data []byte, gapsBelow uint8) {
 		data = bytes.Clone(data)
-		for b := range batch.Whole(data) {
+		for b := range records.Whole(data) {
 			batchtest.Sign(b)
 		}
 		restore(t, dir, map[string][]byte{fmt.Sprintf("%020d.log", 0): data, checkpointName: durable.Encode(checkpoint{GapsBelow: int64(gapsBelow)})})
 		l := mustOpen(t, dir, rollingAt(1<<20), false)
 		defer abandon(l)
 		var kept []byte
-		require.NoError(t, l.each(t.Context(), 0, new(l.Bounds().End), func(b batch.Batch) error { kept = append(kept, b...); return nil }))
+		require.NoError(t, l.each(t.Context(), 0, new(l.Bounds().End), func(b records.Batch) error { kept = append(kept, b...); return nil }))
 		require.True(t, bytes.HasPrefix(data, kept))
 		require.EqualValues(t, len(kept), l.Size())
 		// The records inside may be nonsense, so these need only return.
-		_, _ = l.FirstAtOrAfter(3, new(batch.Budget))
-		_, _ = l.MaxTimestamp(1, new(batch.Budget))
+		_, _ = l.FirstAtOrAfter(3, new(records.Budget))
+		_, _ = l.MaxTimestamp(1, new(records.Budget))
 		require.NoError(t, l.Truncate(l.Bounds().End/2))
 	})
 }

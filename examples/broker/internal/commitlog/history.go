@@ -5,8 +5,8 @@ import (
 	"io/fs"
 	"slices"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
 	"github.com/sluice/sluice/examples/broker/internal/durable"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 // A history is what the headers of all the batches below End add up to. Since it
@@ -18,7 +18,7 @@ type history struct {
 	Producers producers `json:"producers"`
 }
 
-func (h *history) add(header batch.Batch) {
+func (h *history) add(header records.Batch) {
 	h.End = header.LastOffset() + 1
 	if header.LeaderEpoch() > h.Epochs.last() {
 		h.Epochs = append(h.Epochs, epochStart{Epoch: header.LeaderEpoch(), Offset: header.BaseOffset()})
@@ -74,7 +74,7 @@ func (h *history) replay(s *segment) error {
 	}
 	defer s.unpin()
 	v := view{s.contents, s}
-	_, err := v.findFrom(h.End, func(header batch.Batch) bool {
+	_, err := v.findFrom(h.End, func(header records.Batch) bool {
 		if header.BaseOffset() >= h.End {
 			h.add(header)
 		}

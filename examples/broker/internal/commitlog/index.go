@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 // An offsetIndex is the bytes of a .index file.
@@ -78,7 +78,7 @@ func (x timeIndex) len() int { return len(x) / timeEntryBytes }
 // at returns an entry with no timestamp for -1.
 func (x timeIndex) at(i int) timeEntry {
 	if i < 0 {
-		return timeEntry{timestamp: batch.NoTimestamp}
+		return timeEntry{timestamp: records.NoTimestamp}
 	}
 	e := x[i*timeEntryBytes:]
 	return timeEntry{timestamp: int64(binary.BigEndian.Uint64(e)), lastOffset: int32(binary.BigEndian.Uint32(e[8:]))}

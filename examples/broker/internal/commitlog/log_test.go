@@ -19,9 +19,9 @@ import (
 	"golang.org/x/sys/unix"
 	"pgregory.net/rapid"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
-	"github.com/sluice/sluice/examples/broker/internal/batch/batchtest"
-	"github.com/sluice/sluice/examples/broker/internal/seeded"
+	"github.com/sluice/sluice/internal/batchtest"
+	"github.com/sluice/sluice/internal/seeded"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 func TestMain(m *testing.M) { seeded.Main(m) }
@@ -48,7 +48,7 @@ func abandon(l *Log) {
 	l.Abandon()
 }
 
-func mustAppend(t require.TestingT, l *Log, b batch.Batch) int64 {
+func mustAppend(t require.TestingT, l *Log, b records.Batch) int64 {
 	offset, err := l.Append(b, 7)
 	require.NoError(t, err)
 	return offset
@@ -89,7 +89,7 @@ func TestLogAgreesWithAModel(t *testing.T) {
 		config := rollingAt(40_000)
 		l := mustOpen(t, dir, config, false)
 		defer func() { abandon(l) }()
-		var holders []batch.Batch // by offset
+		var holders []records.Batch // by offset
 		var timestamps []int64
 		var epoch int32
 
@@ -99,7 +99,7 @@ func TestLogAgreesWithAModel(t *testing.T) {
 					value := strings.Repeat("v", rapid.SampledFrom([]int{0, 200, 900, 2000}).Draw(t, "size"))
 					count := rapid.IntRange(1, 3).Draw(t, "count")
 					timestamp := max(0, int64(len(holders))+rapid.Int64Range(-30, 30).Draw(t, "skew"))
-					sent := batchtest.New(t, batch.None, batchtest.Records(timestamp, slices.Repeat([]string{value}, count)...))
+					sent := batchtest.New(t, records.None, batchtest.Records(timestamp, slices.Repeat([]string{value}, count)...))
 					sent.ProducerID, sent.FirstSequence = rapid.Int64Range(0, 2).Draw(t, "producer"), 0
 					for _, held := range holders {
 						if held.ProducerID() == sent.ProducerID {
@@ -154,7 +154,7 @@ func TestLogAgreesWithAModel(t *testing.T) {
 					if i := slices.IndexFunc(timestamps, func(ts int64) bool { return ts >= target }); i >= 0 {
 						want = Match{Offset: int64(i), Timestamp: timestamps[i], LeaderEpoch: holders[i].LeaderEpoch()}
 					}
-					got, err := l.FirstAtOrAfter(target, new(batch.Budget))
+					got, err := l.FirstAtOrAfter(target, new(records.Budget))
 					require.NoError(t, err)
 					require.Equal(t, want, got)
 				}
@@ -170,7 +170,7 @@ func TestLogAgreesWithAModel(t *testing.T) {
 			},
 			"": func(t *rapid.T) {
 				require.Equal(t, Bounds{End: int64(len(holders))}, l.Bounds())
-				largest, err := l.MaxTimestamp(math.MaxInt64, new(batch.Budget))
+				largest, err := l.MaxTimestamp(math.MaxInt64, new(records.Budget))
 				require.NoError(t, err)
 				require.Equal(t, slices.Max(append([]int64{-1}, timestamps...)), largest)
 				requireHistory(t, l, holders, epoch)
@@ -180,7 +180,7 @@ func TestLogAgreesWithAModel(t *testing.T) {
 }
 
 // requireHistory checks a log's epochs and producers against the batch at each of its offsets.
-func requireHistory(t require.TestingT, l *Log, holders []batch.Batch, lastEpoch int32) {
+func requireHistory(t require.TestingT, l *Log, holders []records.Batch, lastEpoch int32) {
 	for epoch := range lastEpoch + 2 {
 		want := EpochEnd{Epoch: epoch}
 		for _, b := range holders {
@@ -190,7 +190,7 @@ func requireHistory(t require.TestingT, l *Log, holders []batch.Batch, lastEpoch
 		}
 		require.Equal(t, want, l.EndOfEpoch(epoch))
 	}
-	newest := map[int64]batch.Batch{}
+	newest := map[int64]records.Batch{}
 	for _, b := range holders {
 		newest[b.ProducerID()] = b
 	}
@@ -278,7 +278,7 @@ func TestRollsByAge(t *testing.T) {
 
 func TestRollsBeforeARelativeOffsetOverflows(t *testing.T) {
 	l := newLog(t, rollingAt(1<<20))
-	huge := batchtest.New(t, batch.None, batchtest.Records(0, "x"))
+	huge := batchtest.New(t, records.None, batchtest.Records(0, "x"))
 	huge.LastOffsetDelta = math.MaxInt32 - 1
 	mustAppend(t, l, batchtest.Encode(huge))
 	mustAppend(t, l, batchtest.Plain(t, 0, "fits"))

@@ -7,8 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 const (
@@ -37,7 +37,7 @@ type sequenced struct {
 func (p producer) newest() sequenced { return p.Batches[len(p.Batches)-1] }
 
 // check refuses a batch that is out of order, and finds the offset of one that is repeated.
-func (ps producers) check(b batch.Batch) (original int64, repeated bool, err error) {
+func (ps producers) check(b records.Batch) (original int64, repeated bool, err error) {
 	p, known := ps[b.ProducerID()]
 	if !known {
 		return 0, false, nil
@@ -61,7 +61,7 @@ func (ps producers) check(b batch.Batch) (original int64, repeated bool, err err
 	return 0, false, nil
 }
 
-func (ps producers) add(header batch.Batch) {
+func (ps producers) add(header records.Batch) {
 	p := ps[header.ProducerID()]
 	if p.Epoch != header.ProducerEpoch() {
 		p = producer{Epoch: header.ProducerEpoch()}

@@ -10,8 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 // A Slice is a range of a segment file that starts at a batch, ready for
@@ -67,7 +67,7 @@ func (l *Log) read(q query) (Slice, error) {
 		}
 		q.limit = min(q.limit, bounds.End)
 		slice.More = q.offset < q.limit
-		if !slice.More || !q.atLeastOne && (q.maxBytes < batch.HeaderSize || !l.config.Files.admits(v.segment)) {
+		if !slice.More || !q.atLeastOne && (q.maxBytes < records.HeaderSize || !l.config.Files.admits(v.segment)) {
 			return slice, nil
 		}
 		if err := v.segment.pin(); err != nil {
@@ -111,7 +111,7 @@ func (v *view) findFirst(q query) (extent, error) {
 	if err != nil || !q.skipEmpty || !first.Empty {
 		return first, err
 	}
-	return v.findFrom(q.offset, func(header batch.Batch) bool {
+	return v.findFrom(q.offset, func(header records.Batch) bool {
 		return header.LastOffset() >= q.offset && (header.Count() > 0 || header.LastOffset()+1 >= min(v.end, q.limit))
 	})
 }
@@ -147,7 +147,7 @@ func (v *view) findOffset(offset int64) (extent, error) {
 	if offset >= v.last.Base && v.last.Position >= v.segment.audit.size {
 		return v.last, nil
 	}
-	return v.findFrom(offset, func(header batch.Batch) bool { return header.LastOffset() >= offset })
+	return v.findFrom(offset, func(header records.Batch) bool { return header.LastOffset() >= offset })
 }
 
 // relative is an offset as the indexes hold it.
@@ -162,32 +162,32 @@ func (v *view) withOffsets(use func(offsetIndex)) error {
 }
 
 // A headerWindow holds the headers of all the batches between two index entries.
-type headerWindow [indexInterval + batch.HeaderSize]byte
+type headerWindow [indexInterval + records.HeaderSize]byte
 
 var headerWindows = sync.Pool{New: func() any { return new(headerWindow) }}
 
 // findFrom returns the first batch that matches, starting at the last index entry at or before
 // offset. One of them must.
-func (v *view) findFrom(offset int64, matches func(header batch.Batch) bool) (extent, error) {
+func (v *view) findFrom(offset int64, matches func(header records.Batch) bool) (extent, error) {
 	var position int64
 	if err := v.withOffsets(func(x offsetIndex) { position = x.floor(v.relative(offset)).position }); err != nil {
 		return extent{}, err
 	}
 	window := headerWindows.Get().(*headerWindow)
 	defer headerWindows.Put(window)
-	var ahead batch.Batch // the file from position on
-	for position+batch.HeaderSize <= v.size {
+	var ahead records.Batch // the file from position on
+	for position+records.HeaderSize <= v.size {
 		if err := v.vouch(position, position+1); err != nil {
 			return extent{}, err
 		}
-		if len(ahead) < batch.HeaderSize {
+		if len(ahead) < records.HeaderSize {
 			ahead = window[:min(int64(len(window)), v.size-position)]
 			if _, err := v.segment.file.ReadAt(ahead, position); err != nil {
 				return extent{}, fmt.Errorf("reading %s at byte %d: %w", v.segment.file.Name(), position, err)
 			}
 		}
 		size := ahead.Size()
-		if size < batch.HeaderSize || size > v.size-position {
+		if size < records.HeaderSize || size > v.size-position {
 			break
 		}
 		if matches(ahead) {

@@ -12,8 +12,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
 	"github.com/sluice/sluice/examples/broker/internal/durable"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 // asideSuffix marks a segment that followed damage. The broker never reads or deletes one.
@@ -142,10 +142,10 @@ func (s *segment) scan(fileSize, gapsBelow int64) error {
 	defer scanBuffers.Put(r)
 	defer r.Reset(nil)
 	r.Reset(io.NewSectionReader(s.file, c.size, fileSize-c.size))
-	var buffer [batch.HeaderSize]byte
+	var buffer [records.HeaderSize]byte
 	// An epoch that falls is what a power cut can leave of batches that had been truncated.
-	for header, epoch := batch.Batch(buffer[:]), int32(0); ; epoch = header.LeaderEpoch() {
-		intact, err := batch.Check(r, fileSize-c.size, &buffer)
+	for header, epoch := records.Batch(buffer[:]), int32(0); ; epoch = header.LeaderEpoch() {
+		intact, err := records.Check(r, fileSize-c.size, &buffer)
 		if !intact || !follows(header, c.base, c.end, gapsBelow) || header.LeaderEpoch() < epoch {
 			return err
 		}

@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
-	"github.com/sluice/sluice/examples/broker/internal/batch/batchtest"
-	"github.com/sluice/sluice/examples/broker/internal/seeded"
+	"github.com/sluice/sluice/internal/batchtest"
+	"github.com/sluice/sluice/internal/seeded"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 const (
@@ -89,7 +89,7 @@ func TestOnlyAnUncleanStartRechecksTheLastSegment(t *testing.T) {
 
 	trusting := mustOpen(t, l.dir, l.config, true)
 	assert.EqualValues(t, 10, trusting.Bounds().End)
-	_, err := trusting.FirstAtOrAfter(1, new(batch.Budget))
+	_, err := trusting.FirstAtOrAfter(1, new(records.Budget))
 	require.ErrorContains(t, err, "damaged at byte 1000")
 	assert.EqualValues(t, 1, mustOpen(t, l.dir, l.config, false).Bounds().End)
 }

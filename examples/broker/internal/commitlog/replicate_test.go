@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch/batchtest"
+	"github.com/sluice/sluice/internal/batchtest"
 )
 
 func TestProducerSequences(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
 	"github.com/sluice/sluice/examples/broker/internal/durable"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 // Retention is how much of a log to keep. A negative field sets no limit.
@@ -51,7 +51,7 @@ func (l *Log) Expire(keep Retention, committed int64, now time.Time) (deleted in
 
 // age is that of the newest record, in milliseconds.
 func (v *view) age(now time.Time) (int64, error) {
-	if v.newest.timestamp != batch.NoTimestamp {
+	if v.newest.timestamp != records.NoTimestamp {
 		return now.UnixMilli() - v.newest.timestamp, nil
 	}
 	info, err := os.Stat(v.segment.path(logSuffix))

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
-	"github.com/sluice/sluice/examples/broker/internal/batch/batchtest"
+	"github.com/sluice/sluice/internal/batchtest"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 // Record n has timestamp n, and the segments start at 0, 20 and 40.
@@ -54,7 +54,7 @@ func TestRetention(t *testing.T) {
 
 func TestASegmentWithoutTimestampsIsAsOldAsItsFile(t *testing.T) {
 	l := newLog(t, rollingAt(1<<20))
-	mustAppend(t, l, batchtest.Plain(t, batch.NoTimestamp, "x"))
+	mustAppend(t, l, batchtest.Plain(t, records.NoTimestamp, "x"))
 	for want, now := range []time.Time{time.Now(), time.Now().Add(2 * time.Hour)} {
 		deleted, err := l.Expire(Retention{Millis: time.Hour.Milliseconds(), Bytes: -1}, 1, now)
 		require.NoError(t, err)

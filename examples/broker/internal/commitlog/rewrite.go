@@ -11,8 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
 	"github.com/sluice/sluice/examples/broker/internal/durable"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 const (
@@ -21,7 +21,7 @@ const (
 )
 
 // each visits the batches from the one that holds offset up to *end, which visit may lower.
-func (l *Log) each(ctx context.Context, offset int64, end *int64, visit func(batch.Batch) error) error {
+func (l *Log) each(ctx context.Context, offset int64, end *int64, visit func(records.Batch) error) error {
 	var chunk []byte
 	for offset < *end {
 		if err := ctx.Err(); err != nil {
@@ -40,7 +40,7 @@ func (l *Log) each(ctx context.Context, offset int64, end *int64, visit func(bat
 			return err
 		}
 		position := s.Position
-		for b := range batch.Whole(chunk) {
+		for b := range records.Whole(chunk) {
 			if b.BaseOffset() >= *end {
 				return nil
 			}
@@ -70,7 +70,7 @@ func (p *pass) rewrite(ctx context.Context, group []view) error {
 	defer file.Close()
 	merged, changed := l.newSegment(group[0].base), len(group) > 1
 	w := bufio.NewWriterSize(file, chunkBytes)
-	err = l.each(ctx, max(merged.base, p.start), &end, func(b batch.Batch) error {
+	err = l.each(ctx, max(merged.base, p.start), &end, func(b records.Batch) error {
 		kept, err := p.filter(b, end)
 		if changed = changed || kept == nil || kept.Count() != b.Count(); kept == nil {
 			return err

@@ -3,7 +3,7 @@ package commitlog
 import (
 	"slices"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 // A Match is the record found by a search for a timestamp.
@@ -14,11 +14,11 @@ type Match struct {
 
 // NoMatch is the result when no record is late enough. Its fields are the ones
 // that Kafka sends in that case.
-var NoMatch = Match{Offset: -1, Timestamp: batch.NoTimestamp, LeaderEpoch: -1}
+var NoMatch = Match{Offset: -1, Timestamp: records.NoTimestamp, LeaderEpoch: -1}
 
 // FirstAtOrAfter finds the first record whose timestamp is at least target,
 // which must not be negative. It charges what it reads to budget.
-func (l *Log) FirstAtOrAfter(target int64, budget *batch.Budget) (Match, error) {
+func (l *Log) FirstAtOrAfter(target int64, budget *records.Budget) (Match, error) {
 	l.namesMu.RLock()
 	defer l.namesMu.RUnlock()
 	views, bounds := l.views()
@@ -32,12 +32,12 @@ func (l *Log) FirstAtOrAfter(target int64, budget *batch.Budget) (Match, error) 
 	return NoMatch, nil
 }
 
-// MaxTimestamp returns the largest timestamp in the batches that end below limit, or batch.NoTimestamp.
-func (l *Log) MaxTimestamp(limit int64, budget *batch.Budget) (int64, error) {
+// MaxTimestamp returns the largest timestamp in the batches that end below limit, or records.NoTimestamp.
+func (l *Log) MaxTimestamp(limit int64, budget *records.Budget) (int64, error) {
 	l.namesMu.RLock()
 	defer l.namesMu.RUnlock()
 	views, bounds := l.views()
-	largest := int64(batch.NoTimestamp)
+	largest := int64(records.NoTimestamp)
 	for _, v := range slices.Backward(views) {
 		switch {
 		case v.newest.timestamp <= largest || max(v.base, bounds.Start) >= min(v.end, limit):
@@ -46,7 +46,7 @@ func (l *Log) MaxTimestamp(limit int64, budget *batch.Budget) (int64, error) {
 		default:
 			found, err := v.largestBetween(bounds.Start, min(v.end, limit), budget)
 			if err != nil {
-				return batch.NoTimestamp, err
+				return records.NoTimestamp, err
 			}
 			largest = max(largest, found)
 		}
@@ -75,7 +75,7 @@ func (v *view) withTimes(use func(timeIndex)) error {
 // firstAtOrAfter scans one index interval, however disordered timestamps are. The first time entry
 // to reach target was made in the interval where the running maximum first did, and names a batch in
 // that interval. Only if that is below start, where records are deleted, does the index not help.
-func (v *view) firstAtOrAfter(target, start int64, budget *batch.Budget) (Match, error) {
+func (v *view) firstAtOrAfter(target, start int64, budget *records.Budget) (Match, error) {
 	if err := v.segment.pin(); err != nil {
 		return NoMatch, err
 	}
@@ -90,7 +90,7 @@ func (v *view) firstAtOrAfter(target, start int64, budget *batch.Budget) (Match,
 	for from := max(v.base+int64(entry.lastOffset)-1, start); err == nil && match == NoMatch && start < v.end; from = start {
 		var found extent
 		var late bool
-		found, err = v.findFrom(from, func(header batch.Batch) bool {
+		found, err = v.findFrom(from, func(header records.Batch) bool {
 			budget.Spend(min(header.Size(), indexInterval))
 			late = header.LastOffset() >= start && header.MaxTimestamp() >= target
 			return late || header.LastOffset()+1 >= v.end
@@ -109,7 +109,7 @@ func (v *view) firstAtOrAfter(target, start int64, budget *batch.Budget) (Match,
 }
 
 // largestBetween is for a segment whose largest timestamp may be deleted or not yet committed.
-func (v *view) largestBetween(start, limit int64, budget *batch.Budget) (int64, error) {
+func (v *view) largestBetween(start, limit int64, budget *records.Budget) (int64, error) {
 	if err := v.segment.pin(); err != nil {
 		return 0, err
 	}
@@ -122,11 +122,11 @@ func (v *view) largestBetween(start, limit int64, budget *batch.Budget) (int64, 
 	if err := v.withTimes(func(x timeIndex) { indexed = x.through(v.relative(limit - 1)).last() }); err != nil {
 		return 0, err
 	}
-	largest, from := int64(batch.NoTimestamp), start
+	largest, from := int64(records.NoTimestamp), start
 	if v.base+int64(indexed.lastOffset) >= first.End { // it covers all but the last interval
 		largest, from = indexed.timestamp, limit-1
 	}
-	_, err = v.findFrom(from, func(header batch.Batch) bool {
+	_, err = v.findFrom(from, func(header records.Batch) bool {
 		budget.Spend(min(header.Size(), indexInterval))
 		if header.BaseOffset() >= start && header.LastOffset() < limit {
 			largest = max(largest, header.MaxTimestamp())
@@ -145,9 +145,9 @@ func (v *view) largestBetween(start, limit int64, budget *batch.Budget) (int64, 
 }
 
 // timestamps visits the records of a batch until visit returns false.
-func (v *view) timestamps(of extent, budget *batch.Budget, visit func(Match) bool) error {
+func (v *view) timestamps(of extent, budget *records.Budget, visit func(Match) bool) error {
 	budget.Spend(of.Size)
-	b := make(batch.Batch, of.Size)
+	b := make(records.Batch, of.Size)
 	if _, err := v.segment.file.ReadAt(b, of.Position); err != nil {
 		return err
 	}

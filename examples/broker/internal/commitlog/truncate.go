@@ -10,8 +10,8 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
 	"github.com/sluice/sluice/examples/broker/internal/durable"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 const truncatingName = "truncating.tmp"
@@ -133,7 +133,7 @@ func (l *Log) prefix(v *view, offset int64) (*segment, error) {
 	}
 	defer s.unpin()
 	if offsets.len() > 0 { // start just before the last indexed batch
-		header := make(batch.Batch, batch.HeaderSize)
+		header := make(records.Batch, records.HeaderSize)
 		if _, err := s.file.ReadAt(header, offsets.last().position); err != nil {
 			return nil, err
 		}

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/examples/broker/internal/datadir"
-	"github.com/sluice/sluice/examples/broker/internal/seeded"
+	"github.com/sluice/sluice/internal/seeded"
 )
 
 func open(t *testing.T, path string) *datadir.Dir {

@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 const (
@@ -21,7 +21,7 @@ type world struct {
 	*Shard
 	t        require.TestingT
 	now      time.Time
-	log      []batch.Batch
+	log      []records.Batch
 	failure  *kerr.Error
 	topicIDs map[string]byte
 }
@@ -47,9 +47,9 @@ func (w *world) Named(name string) ([16]byte, int) {
 	return [16]byte{}, 0
 }
 
-func (w *world) append(records []batch.Pair) *kerr.Error {
+func (w *world) append(pairs []records.Pair) *kerr.Error {
 	if w.failure == nil {
-		w.log = append(w.log, batch.FromPairs(0, records))
+		w.log = append(w.log, records.FromPairs(0, pairs))
 	}
 	return w.failure
 }
@@ -60,9 +60,9 @@ func (w *world) failOver() {
 	require.Zero(w.t, w.Budget.used.Load())
 	w.Shard = NewShard(w.Config, w.append, w.now)
 	for _, b := range w.log {
-		records, err := b.Pairs()
+		pairs, err := b.Pairs()
 		require.NoError(w.t, err)
-		for _, r := range records {
+		for _, r := range pairs {
 			require.NoError(w.t, w.Replay(r))
 		}
 	}

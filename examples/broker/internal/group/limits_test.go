@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 func TestEveryNameInAJoinCountsAgainstTheBudget(t *testing.T) {
@@ -55,8 +55,8 @@ func TestALargeGroupIsDeletedInBatchesThatFitTheSmallestSegment(t *testing.T) {
 	for i := range int32(5000) {
 		w.setOffset(g, topicPartition{strings.Repeat("t", 249), i}, offset{})
 	}
-	w.journal = func(records []batch.Pair) *kerr.Error {
-		if len(batch.FromPairs(0, records)) > 1<<20 {
+	w.journal = func(pairs []records.Pair) *kerr.Error {
+		if len(records.FromPairs(0, pairs)) > 1<<20 {
 			return kerr.InvalidCommitOffsetSize
 		}
 		return nil

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 // firstWithGroupNotFound is the version of OffsetCommit from which a missing group has its own error.
@@ -67,7 +67,7 @@ func (s *Shard) Commit(now time.Time, req *kmsg.OffsetCommitRequest, answers []k
 		return err
 	}
 	accepted := map[topicPartition]offset{}
-	var records []batch.Pair
+	var pairs []records.Pair
 	growth, stored := s.costOfNew(req.Group), 0
 	for i, t := range req.Topics {
 		topicID, partitions := s.Topics.Named(t.Topic)
@@ -84,11 +84,11 @@ func (s *Shard) Commit(now time.Time, req *kmsg.OffsetCommitRequest, answers []k
 				if stored += len(req.Group) + offsetSize(at, o); stored > maxStoredBytes {
 					return kerr.InvalidCommitOffsetSize
 				}
-				accepted[at], records = o, append(records, offsetRecord(req.Group, at, o))
+				accepted[at], pairs = o, append(pairs, offsetRecord(req.Group, at, o))
 			}
 		}
 	}
-	if len(records) == 0 {
+	if len(pairs) == 0 {
 		return nil
 	}
 	for at, o := range accepted { // which has a repeated partition once
@@ -97,7 +97,7 @@ func (s *Shard) Commit(now time.Time, req *kmsg.OffsetCommitRequest, answers []k
 	if !s.Budget.allows(growth) {
 		return kerr.InvalidCommitOffsetSize
 	}
-	if err := s.journal(records); err != nil {
+	if err := s.journal(pairs); err != nil {
 		return err
 	}
 	g = s.groupOrNew(req.Group, now)
@@ -219,7 +219,7 @@ func (s *Shard) DeleteOffsets(req *kmsg.OffsetDeleteRequest) ([]kmsg.OffsetDelet
 func (s *Shard) eraseOffsets(g *group, doomed []topicPartition) *kerr.Error {
 	const smallestSegmentBytes, keyBytes = 1 << 20, 512 // each key also repeats the group's id
 	for chunk := range slices.Chunk(doomed, smallestSegmentBytes/(len(g.id)+keyBytes)) {
-		tombstones := make([]batch.Pair, len(chunk))
+		tombstones := make([]records.Pair, len(chunk))
 		for i, at := range chunk {
 			tombstones[i].Key = offsetKey(g.id, at)
 		}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 // The records are Kafka's, so its formatters read them. A key's version tells its kind.
@@ -23,11 +23,11 @@ func offsetKey(id string, at topicPartition) []byte {
 	return (&kmsg.OffsetCommitKey{Version: offsetKeyVersion, Group: id, Topic: at.topic, Partition: at.partition}).AppendTo(nil)
 }
 
-func offsetRecord(id string, at topicPartition, o offset) batch.Pair {
+func offsetRecord(id string, at topicPartition, o offset) records.Pair {
 	value := kmsg.OffsetCommitValue{
 		Version: offsetValueVersion, Offset: o.offset, LeaderEpoch: o.leaderEpoch, Metadata: o.metadata, CommitTimestamp: o.committed, TopicID: o.topicID,
 	}
-	return batch.Pair{Key: offsetKey(id, at), Value: value.AppendTo(nil)}
+	return records.Pair{Key: offsetKey(id, at), Value: value.AppendTo(nil)}
 }
 
 func groupKey(id string) []byte {
@@ -35,7 +35,7 @@ func groupKey(id string) []byte {
 }
 
 // record holds a generation that is complete: empty, or with every member's assignment.
-func (g *group) record() []batch.Pair {
+func (g *group) record() []records.Pair {
 	value := kmsg.GroupMetadataValue{
 		Version: groupValueVersion, ProtocolType: g.protocolType, Generation: g.generation, CurrentStateTimestamp: g.since.UnixMilli(),
 	}
@@ -50,11 +50,11 @@ func (g *group) record() []batch.Pair {
 			Subscription: subscription, Assignment: m.assignment,
 		})
 	}
-	return []batch.Pair{{Key: groupKey(g.id), Value: value.AppendTo(nil)}}
+	return []records.Pair{{Key: groupKey(g.id), Value: value.AppendTo(nil)}}
 }
 
 // Replay applies one record of the journal. Call [Shard.Resume] after the last.
-func (s *Shard) Replay(record batch.Pair) error {
+func (s *Shard) Replay(record records.Pair) error {
 	if len(record.Key) < 2 {
 		return errors.New("a record has no key")
 	}
@@ -78,7 +78,7 @@ func (s *Shard) Resume(now time.Time) {
 	}
 }
 
-func (s *Shard) replayOffset(record batch.Pair) error {
+func (s *Shard) replayOffset(record records.Pair) error {
 	var key kmsg.OffsetCommitKey
 	if err := key.ReadFrom(record.Key); err != nil {
 		return fmt.Errorf("an offset's key: %w", err)
@@ -98,7 +98,7 @@ func (s *Shard) replayOffset(record batch.Pair) error {
 	return nil
 }
 
-func (s *Shard) replayGroup(record batch.Pair) error {
+func (s *Shard) replayGroup(record records.Pair) error {
 	var key kmsg.GroupMetadataKey
 	if err := key.ReadFrom(record.Key); err != nil {
 		return fmt.Errorf("a group's key: %w", err)

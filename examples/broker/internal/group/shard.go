@@ -10,7 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 const (
@@ -56,7 +56,7 @@ func (b *Budget) allows(bytes int) bool {
 }
 
 // A Journal adds records to the shard's log, all or none, and otherwise says what to tell the client.
-type Journal func([]batch.Pair) *kerr.Error
+type Journal func([]records.Pair) *kerr.Error
 
 // A Shard holds the groups of one partition of [OffsetsTopic]. It is not safe for concurrent use.
 //

@@ -10,10 +10,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
 	"github.com/sluice/sluice/examples/broker/internal/group"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
 	"github.com/sluice/sluice/examples/broker/internal/replica"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 const (
@@ -60,8 +60,8 @@ func (s *shard) tick() {
 }
 
 // append is the groups' journal, so mu is held.
-func (s *shard) append(records []batch.Pair) *kerr.Error {
-	w, err := s.partition.Append(batch.FromPairs(time.Now().UnixMilli(), records), true)
+func (s *shard) append(pairs []records.Pair) *kerr.Error {
+	w, err := s.partition.Append(records.FromPairs(time.Now().UnixMilli(), pairs), true)
 	diskFailing := err != nil && reject.From(err) == nil
 	if diskFailing && !s.diskFailing {
 		s.logger.Error("cannot store groups", "partition", s.partition.String(), "error", err)
@@ -128,7 +128,7 @@ func (s *shard) replay(ctx context.Context, groups *group.Shard) error {
 		if err != nil || len(chunk) == 0 {
 			return err
 		}
-		for len(chunk) >= batch.HeaderSize && chunk.Size() <= int64(len(chunk)) {
+		for len(chunk) >= records.HeaderSize && chunk.Size() <= int64(len(chunk)) {
 			b := chunk[:max(chunk.Size(), 0)]
 			if err := replayBatch(groups, b); err != nil {
 				return fmt.Errorf("at offset %d: %w", next, err)
@@ -139,7 +139,7 @@ func (s *shard) replay(ctx context.Context, groups *group.Shard) error {
 	return nil
 }
 
-func (s *shard) read(offset int64) (batch.Batch, error) {
+func (s *shard) read(offset int64) (records.Batch, error) {
 	slice, err := s.partition.Log().Read(offset, loadChunkBytes, true)
 	if err != nil || slice.Length == 0 {
 		return nil, err
@@ -150,10 +150,10 @@ func (s *shard) read(offset int64) (batch.Batch, error) {
 	return chunk, err
 }
 
-func replayBatch(groups *group.Shard, b batch.Batch) error {
-	records, err := b.Pairs()
-	for i := 0; err == nil && i < len(records); i++ {
-		err = groups.Replay(records[i])
+func replayBatch(groups *group.Shard, b records.Batch) error {
+	pairs, err := b.Pairs()
+	for i := 0; err == nil && i < len(pairs); i++ {
+		err = groups.Replay(pairs[i])
 	}
 	return err
 }

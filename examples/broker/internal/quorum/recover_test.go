@@ -21,7 +21,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/examples/broker/internal/rpc"
-	"github.com/sluice/sluice/examples/broker/internal/seeded"
+	"github.com/sluice/sluice/internal/seeded"
 )
 
 // A transcript is a state machine that is all its commands, end to end.

@@ -13,8 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sys/unix"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch/batchtest"
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/internal/batchtest"
 )
 
 func cpuTime(b *testing.B) time.Duration {

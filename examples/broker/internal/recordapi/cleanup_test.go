@@ -15,11 +15,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sys/unix"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
-	"github.com/sluice/sluice/examples/broker/internal/batch/batchtest"
 	"github.com/sluice/sluice/examples/broker/internal/commitlog"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
-	"github.com/sluice/sluice/examples/broker/internal/seeded"
+	"github.com/sluice/sluice/internal/batchtest"
+	"github.com/sluice/sluice/internal/seeded"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 func deleteRequest(version int16, from *metadata.Topic, offset int64) *kmsg.DeleteRecordsRequest {
@@ -42,20 +42,20 @@ func (f *fixture) awaitBounds(of *metadata.Topic, start, end int64) {
 }
 
 // everything returns "offset:value" for each committed record of partition 0.
-func (f *fixture) everything(of *metadata.Topic) (records []string) {
+func (f *fixture) everything(of *metadata.Topic) (found []string) {
 	for next := f.listOffsets(f.t, 7, of, earliest)[0].Offset; next < f.partition(of, 0).HighWatermark(); {
 		got := f.fetch(f.t, fetchRequest(12, of, next))[0]
 		requireCode(f.t, nil, got.ErrorCode)
 		for _, r := range batchtest.Decode(f.t, got.RecordBatches) {
 			if r.Offset >= next {
-				records = append(records, fmt.Sprintf("%d:%s", r.Offset, r.Value))
+				found = append(found, fmt.Sprintf("%d:%s", r.Offset, r.Value))
 			}
 		}
-		for b := range batch.Whole(got.RecordBatches) {
+		for b := range records.Whole(got.RecordBatches) {
 			next = b.LastOffset() + 1
 		}
 	}
-	return records
+	return found
 }
 
 func TestDeleteRecords(t *testing.T) {
@@ -177,13 +177,13 @@ func TestANewReplicaCopiesACompactedLog(t *testing.T) {
 		"cleanup.policy": "compact", "segment.ms": "15", "min.cleanable.dirty.ratio": "0", "delete.retention.ms": "0",
 	}, []int32{0, 1})
 	requireCode(t, kerr.InvalidRecord, b[0].produce(t, produceRequest(9, table, batchtest.Plain(t, 0, "no key")))[0].ErrorCode)
-	var last batch.Batch
+	var last records.Batch
 	for i, r := range []kmsg.Record{
 		{Key: []byte("a"), Value: []byte("old")}, {Key: []byte("b"), Value: []byte("old")}, {Key: []byte("c"), Value: []byte("old")},
 		{Key: []byte("a"), Value: []byte("new")}, {Key: []byte("b")}, {Key: []byte("c"), Value: []byte("new")}, {Key: []byte("d"), Value: []byte("active")},
 	} {
 		r.TimestampDelta64 = int64(10 * i)
-		sent := batchtest.New(t, batch.Gzip, []kmsg.Record{r})
+		sent := batchtest.New(t, records.Gzip, []kmsg.Record{r})
 		if i < 3 { // all that this producer wrote is replaced
 			sent.ProducerID, sent.ProducerEpoch, sent.FirstSequence = 7, 0, int32(i)
 			last = batchtest.Encode(sent)
@@ -244,7 +244,7 @@ func TestManyPartitionsNeedFewDescriptors(t *testing.T) {
 	c.openSegments = 100
 	f := c.start(0, seeded.QuickDir(t))
 	wide := f.create("wide", map[string]string{"flush.messages": "1"}, slices.Repeat([][]int32{{0}}, partitions)...)
-	for _, got := range f.produce(t, produceRequest(9, wide, slices.Repeat([]batch.Batch{batchtest.Plain(t, 0, "x")}, partitions)...)) {
+	for _, got := range f.produce(t, produceRequest(9, wide, slices.Repeat([]records.Batch{batchtest.Plain(t, 0, "x")}, partitions)...)) {
 		requireCode(t, nil, got.ErrorCode)
 	}
 

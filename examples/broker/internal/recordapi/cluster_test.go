@@ -16,13 +16,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch/batchtest"
 	"github.com/sluice/sluice/examples/broker/internal/commitlog"
 	"github.com/sluice/sluice/examples/broker/internal/datadir"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/peer"
 	"github.com/sluice/sluice/examples/broker/internal/replica"
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/internal/batchtest"
 	"github.com/sluice/sluice/planes"
 	"github.com/sluice/sluice/planes/planestest"
 )

@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch/batchtest"
 	"github.com/sluice/sluice/examples/broker/internal/loadtag"
+	"github.com/sluice/sluice/internal/batchtest"
 )
 
 func TestDescribeLogDirs(t *testing.T) {

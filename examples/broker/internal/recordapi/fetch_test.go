@@ -13,10 +13,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
-	"github.com/sluice/sluice/examples/broker/internal/batch/batchtest"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/internal/batchtest"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 // fetchRequest reads partition n from the nth offset. It waits for a byte for
@@ -164,7 +164,7 @@ func TestWaitingFetchesHoldNoWorkerAndWakeAtMinBytes(t *testing.T) {
 		})
 		<-returned
 	}
-	for _, b := range []batch.Batch{first, second} {
+	for _, b := range []records.Batch{first, second} {
 		requireCode(t, nil, f.produce(t, produceRequest(9, orders, b))[0].ErrorCode)
 	}
 	require.NoError(t, group.Wait())

@@ -10,9 +10,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
-	"github.com/sluice/sluice/examples/broker/internal/batch/batchtest"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
+	"github.com/sluice/sluice/internal/batchtest"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 // A puppet is a registered broker whose fetches the test sends itself.
@@ -45,7 +45,7 @@ func (p puppet) fetch(from *metadata.Topic, offset int64) kmsg.FetchResponseTopi
 }
 
 // startProduce sends a batch to partition 0 with acks=all, and returns once it is in the log.
-func (f *fixture) startProduce(to *metadata.Topic, b batch.Batch) (await func() kmsg.ProduceResponseTopicPartition) {
+func (f *fixture) startProduce(to *metadata.Topic, b records.Batch) (await func() kmsg.ProduceResponseTopicPartition) {
 	log, conn, replies := f.log(to, 0), f.server.Dial(), make(chan *kmsg.ProduceResponse, 1)
 	before := log.Bounds().End
 	go func() {

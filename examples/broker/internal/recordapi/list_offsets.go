@@ -6,11 +6,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
 	"github.com/sluice/sluice/examples/broker/internal/commitlog"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
 	"github.com/sluice/sluice/examples/broker/internal/replica"
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 // Negative timestamps are questions.
@@ -62,16 +62,16 @@ func (s *server) listOffsets(_ context.Context, _ *handlers.Call, req *kmsg.List
 	return nil
 }
 
-func offsetAt(log *commitlog.Log, standing replica.Standing, timestamp int64, version int16, budget *batch.Budget) (commitlog.Match, error) {
+func offsetAt(log *commitlog.Log, standing replica.Standing, timestamp int64, version int16, budget *records.Budget) (commitlog.Match, error) {
 	if first, known := firstVersionToAsk[timestamp]; timestamp < 0 && (!known || version < first) {
 		return commitlog.NoMatch, errUnknownQuestion
 	}
 	switch timestamp {
 	case latest:
-		end := commitlog.Match{Offset: standing.HighWatermark, Timestamp: batch.NoTimestamp, LeaderEpoch: standing.LeaderEpoch}
+		end := commitlog.Match{Offset: standing.HighWatermark, Timestamp: records.NoTimestamp, LeaderEpoch: standing.LeaderEpoch}
 		return ifSettled(end, standing, version)
 	case earliest, earliestLocal:
-		start := commitlog.Match{Offset: log.Bounds().Start, Timestamp: batch.NoTimestamp}
+		start := commitlog.Match{Offset: log.Bounds().Start, Timestamp: records.NoTimestamp}
 		if start.LeaderEpoch = log.EpochAt(start.Offset); start.LeaderEpoch == commitlog.NoEpoch {
 			start.LeaderEpoch = standing.LeaderEpoch
 		}

@@ -8,11 +8,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
 	"github.com/sluice/sluice/examples/broker/internal/replica"
 	"github.com/sluice/sluice/examples/broker/internal/topicconfig"
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 const (
@@ -75,8 +75,8 @@ func (s *server) produce(ctx context.Context, c *handlers.Call, req *kmsg.Produc
 	return s.awaitWrites(ctx, c, pending, timeout)
 }
 
-func rulesFor(config *topicconfig.Config, version int16) batch.Rules {
-	return batch.Rules{
+func rulesFor(config *topicconfig.Config, version int16) records.Rules {
+	return records.Rules{
 		MaxBytes:      config.MaxMessageBytes,
 		AllowZstd:     version >= 7,
 		RequireKeys:   config.Compact,
@@ -87,8 +87,8 @@ func rulesFor(config *topicconfig.Config, version int16) batch.Rules {
 	}
 }
 
-func (w *pendingWrite) store(p *replica.Partition, records []byte, rules batch.Rules, acks int16, budget *batch.Budget) error {
-	valid, err := batch.Validate(records, rules, budget)
+func (w *pendingWrite) store(p *replica.Partition, raw []byte, rules records.Rules, acks int16, budget *records.Budget) error {
+	valid, err := records.Validate(raw, rules, budget)
 	if err != nil {
 		return err
 	}

@@ -13,13 +13,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
-	"github.com/sluice/sluice/examples/broker/internal/batch/batchtest"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
+	"github.com/sluice/sluice/internal/batchtest"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 // produceRequest sends the nth batch to partition n.
-func produceRequest(version int16, to *metadata.Topic, batches ...batch.Batch) *kmsg.ProduceRequest {
+func produceRequest(version int16, to *metadata.Topic, batches ...records.Batch) *kmsg.ProduceRequest {
 	sent := kmsg.ProduceRequestTopic{Topic: to.Name, TopicID: to.ID}
 	for i, b := range batches {
 		sent.Partitions = append(sent.Partitions, kmsg.ProduceRequestTopicPartition{Partition: int32(i), Records: b})
@@ -39,7 +39,7 @@ func TestProduce(t *testing.T) {
 	f := newFixture(t)
 	f.eachVersion(t, kmsg.Produce, 3, func(t *testing.T, version int16) {
 		orders := f.newTopic(3)
-		zstd := batchtest.Encode(batchtest.New(t, batch.Zstd, batchtest.Records(0, "z")))
+		zstd := batchtest.Encode(batchtest.New(t, records.Zstd, batchtest.Records(0, "z")))
 		corrupt := batchtest.Plain(t, 0, "c")
 		corrupt[len(corrupt)-2]++
 		f.produce(t, produceRequest(version, orders, batchtest.Plain(t, 0, "a", "b")))
@@ -112,8 +112,8 @@ func TestOneRequestDecompressesOnlySoMuch(t *testing.T) {
 	const allowed = int(requestBudget / each)
 	f := newFixture(t)
 	orders := f.newTopic(allowed + 1)
-	dense := batchtest.Encode(batchtest.New(t, batch.LZ4, []kmsg.Record{{Value: make([]byte, each)}}))
-	got := f.produce(t, produceRequest(9, orders, slices.Repeat([]batch.Batch{dense}, allowed+1)...))
+	dense := batchtest.Encode(batchtest.New(t, records.LZ4, []kmsg.Record{{Value: make([]byte, each)}}))
+	got := f.produce(t, produceRequest(9, orders, slices.Repeat([]records.Batch{dense}, allowed+1)...))
 	requireCode(t, nil, got[allowed-1].ErrorCode)
 	requireCode(t, kerr.RequestTimedOut, got[allowed].ErrorCode)
 

@@ -18,14 +18,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
-	"github.com/sluice/sluice/examples/broker/internal/batch/batchtest"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/internal/batchtest"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 // write produces to partition 0 with acks=all, and returns the offset.
-func (f *fixture) write(to *metadata.Topic, b batch.Batch) int64 {
+func (f *fixture) write(to *metadata.Topic, b records.Batch) int64 {
 	f.t.Helper()
 	got := f.produce(f.t, produceRequest(9, to, b))[0]
 	requireCode(f.t, nil, got.ErrorCode)
@@ -49,7 +49,7 @@ func TestFollowersCopyEveryPartitionWithoutWaitingOutAFetch(t *testing.T) {
 	b := c.startAll(3)
 	for _, partitions := range []int{1, 1, 121} { // each joins a fetcher that is waiting; the last needs a second
 		topic := c.create(fmt.Sprint("topic", c.current().Version), nil, slices.Repeat([][]int32{{0, 1, 2}}, partitions)...)
-		batches := make([]batch.Batch, partitions)
+		batches := make([]records.Batch, partitions)
 		for i := range batches {
 			batches[i] = batchtest.Plain(t, 0, "a", "b")
 		}

@@ -9,16 +9,16 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"golang.org/x/time/rate"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
 	"github.com/sluice/sluice/examples/broker/internal/commitlog"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
 	"github.com/sluice/sluice/examples/broker/internal/replica"
 	"github.com/sluice/sluice/examples/broker/internal/throttle"
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 // requestBudget is how many bytes of records one request may have decompressed or searched.
-const requestBudget batch.Budget = 256 << 20
+const requestBudget records.Budget = 256 << 20
 
 type server struct {
 	replicas      *replica.Manager

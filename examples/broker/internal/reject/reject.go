@@ -7,14 +7,13 @@ import (
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/sluice/sluice/protocol/records"
 )
 
 // Error is a refusal that is safe to show to a client.
 // errors.Is matches it against its Code.
-type Error struct {
-	Code   *kerr.Error
-	Reason string
-}
+type Error = records.Error
 
 // With returns a refusal. Quote client text with a bounded verb such as %.64q.
 func With(code *kerr.Error, format string, args ...any) error {
@@ -26,7 +25,3 @@ func From(err error) *Error {
 	refusal, _ := errors.AsType[*Error](err)
 	return refusal
 }
-
-func (e *Error) Error() string { return e.Code.Message + ": " + e.Reason }
-
-func (e *Error) Unwrap() error { return e.Code }

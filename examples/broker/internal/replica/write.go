@@ -5,8 +5,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 var errShrunk = reject.With(kerr.NotEnoughReplicasAfterAppend, "the batch was written, and then the in-sync replicas fell below min.insync.replicas")
@@ -23,7 +23,7 @@ type Write struct {
 
 // Append adds a validated batch to the leader's log. With allReplicas, as for acks=all, the write
 // is done only once the whole ISR holds it. A repeated batch waits for its original.
-func (p *Partition) Append(b batch.Batch, allReplicas bool) (Write, error) {
+func (p *Partition) Append(b records.Batch, allReplicas bool) (Write, error) {
 	p.writeMu.Lock()
 	defer p.writeMu.Unlock()
 	epoch, err := p.admit(allReplicas)

@@ -12,9 +12,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch/batchtest"
 	"github.com/sluice/sluice/examples/broker/internal/datadir"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
+	"github.com/sluice/sluice/internal/batchtest"
 )
 
 // The tests that need sockets, and so most of this package's, are in package recordapi.

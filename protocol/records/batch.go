@@ -1,5 +1,5 @@
-// Package batch reads and validates Kafka record batches (magic 2) in place.
-package batch
+// Package records reads and validates Kafka record batches (magic 2) in place.
+package records
 
 import (
 	"encoding/binary"

@@ -1,12 +1,10 @@
-package batch
+package records
 
 import (
 	"encoding/binary"
 	"errors"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-
-	"github.com/sluice/sluice/examples/broker/internal/reject"
 )
 
 // Rules are what a topic and a request's version ask of a produced batch.
@@ -23,7 +21,7 @@ type Rules struct {
 
 // Validate checks one partition's records from a Produce request and returns
 // the batch to append. That is raw itself, with its header corrected in place,
-// unless the records had to be renumbered. Every error is a *reject.Error.
+// unless the records had to be renumbered. Every error is a *Error.
 func Validate(raw []byte, rules Rules, budget *Budget) (Batch, error) {
 	b := Batch(raw)
 	if err := b.checkFraming(rules); err != nil {
@@ -33,7 +31,7 @@ func Validate(raw []byte, rules Rules, budget *Budget) (Batch, error) {
 		return nil, err
 	}
 	if b.Codec() != None && budget.Exhausted() {
-		return nil, reject.With(kerr.RequestTimedOut, "the request has used up its allowance for decompression; send this batch again")
+		return nil, refuse(kerr.RequestTimedOut, "the request has used up its allowance for decompression; send this batch again")
 	}
 	maxTimestamp, consecutive, err := b.checkRecords(rules, budget)
 	if err != nil {
@@ -41,7 +39,7 @@ func Validate(raw []byte, rules Rules, budget *Budget) (Batch, error) {
 	}
 	if !consecutive {
 		if b, err = b.renumbered(budget); err != nil {
-			return nil, reject.With(kerr.InvalidRecord, "renumbering the records: %v", err)
+			return nil, refuse(kerr.InvalidRecord, "renumbering the records: %v", err)
 		}
 		if err := b.checkFraming(rules); err != nil { // it may have grown
 			return nil, err
@@ -66,19 +64,19 @@ func (b Batch) checkFraming(rules Rules) error {
 	size := int64(len(b))
 	switch {
 	case size <= magicAt:
-		return reject.With(kerr.InvalidRecord, "%d bytes hold no record batch", size)
+		return refuse(kerr.InvalidRecord, "%d bytes hold no record batch", size)
 	case b[magicAt] < magic:
-		return reject.With(kerr.InvalidRecord, "message format %d is not supported; use record batches", b[magicAt])
+		return refuse(kerr.InvalidRecord, "message format %d is not supported; use record batches", b[magicAt])
 	case b[magicAt] > magic:
-		return reject.With(kerr.CorruptMessage, "unknown magic byte %d", b[magicAt])
+		return refuse(kerr.CorruptMessage, "unknown magic byte %d", b[magicAt])
 	case b.Size() < HeaderSize:
-		return reject.With(kerr.CorruptMessage, "the batch claims %d bytes, less than its header", b.Size())
+		return refuse(kerr.CorruptMessage, "the batch claims %d bytes, less than its header", b.Size())
 	case b.Size() != size:
-		return reject.With(kerr.InvalidRecord, "a partition takes exactly one batch: the first claims %d bytes of the %d sent", b.Size(), size)
+		return refuse(kerr.InvalidRecord, "a partition takes exactly one batch: the first claims %d bytes of the %d sent", b.Size(), size)
 	case size > rules.MaxBytes:
-		return reject.With(kerr.MessageTooLarge, "the batch has %d bytes and max.message.bytes is %d", size, rules.MaxBytes)
+		return refuse(kerr.MessageTooLarge, "the batch has %d bytes and max.message.bytes is %d", size, rules.MaxBytes)
 	case !b.Intact():
-		return reject.With(kerr.CorruptMessage, "the batch does not match its CRC")
+		return refuse(kerr.CorruptMessage, "the batch does not match its CRC")
 	}
 	return nil
 }
@@ -86,21 +84,21 @@ func (b Batch) checkFraming(rules Rules) error {
 func (b Batch) checkHeader(rules Rules) error {
 	switch {
 	case b.Codec() > Zstd:
-		return reject.With(kerr.UnsupportedCompressionType, "unknown %v", b.Codec())
+		return refuse(kerr.UnsupportedCompressionType, "unknown %v", b.Codec())
 	case b.Codec() == Zstd && !rules.AllowZstd:
-		return reject.With(kerr.UnsupportedCompressionType, "zstd needs Produce v7 or later")
+		return refuse(kerr.UnsupportedCompressionType, "zstd needs Produce v7 or later")
 	case b.BaseOffset() != 0:
-		return reject.With(kerr.InvalidRecord, "the base offset is %d, not 0", b.BaseOffset())
+		return refuse(kerr.InvalidRecord, "the base offset is %d, not 0", b.BaseOffset())
 	case b.Count() <= 0 || int64(b.Count()) != b.LastOffset()+1:
-		return reject.With(kerr.InvalidRecord, "the batch has a count of %d and a last offset delta of %d", b.Count(), b.LastOffset())
+		return refuse(kerr.InvalidRecord, "the batch has a count of %d and a last offset delta of %d", b.Count(), b.LastOffset())
 	case b.has(controlBit):
-		return reject.With(kerr.InvalidRecord, "clients may not write control batches")
+		return refuse(kerr.InvalidRecord, "clients may not write control batches")
 	case b.has(transactionalBit):
-		return reject.With(kerr.InvalidRecord, "transactions are not supported")
+		return refuse(kerr.InvalidRecord, "transactions are not supported")
 	case b.int64At(producerIDAt) >= 0 && b.int32At(baseSequenceAt) < 0:
-		return reject.With(kerr.InvalidRecord, "the batch has a producer id and a negative sequence")
+		return refuse(kerr.InvalidRecord, "the batch has a producer id and a negative sequence")
 	case b.has(logAppendTimeBit) && !rules.LogAppendTime:
-		return reject.With(kerr.InvalidTimestamp, "only the broker may set log-append time")
+		return refuse(kerr.InvalidTimestamp, "only the broker may set log-append time")
 	}
 	return nil
 }
@@ -117,9 +115,9 @@ func (b Batch) checkRecords(rules Rules, budget *Budget) (maxTimestamp int64, co
 		case s.err != nil:
 			return 0, false, b.unreadable(s.err)
 		case rules.RequireKeys && !r.hasKey:
-			return 0, false, reject.With(kerr.InvalidRecord, "record %d has no key, which a compacted topic needs", i)
+			return 0, false, refuse(kerr.InvalidRecord, "record %d has no key, which a compacted topic needs", i)
 		case !rules.accepts(timestamp):
-			return 0, false, reject.With(kerr.InvalidTimestamp,
+			return 0, false, refuse(kerr.InvalidTimestamp,
 				"record %d has timestamp %d, too far from the broker's clock, %d", i, timestamp, rules.Now)
 		}
 		maxTimestamp = max(maxTimestamp, timestamp)
@@ -133,9 +131,9 @@ func (b Batch) checkRecords(rules Rules, budget *Budget) (maxTimestamp int64, co
 
 func (b Batch) unreadable(err error) error {
 	if errors.Is(err, errInflatesTooFar) {
-		return reject.With(kerr.MessageTooLarge, "the records decompress to more than %d bytes", MaxInflatedBytes)
+		return refuse(kerr.MessageTooLarge, "the records decompress to more than %d bytes", MaxInflatedBytes)
 	}
-	return reject.With(kerr.InvalidRecord, "cannot read %d records (compression: %v): %v", b.Count(), b.Codec(), err)
+	return refuse(kerr.InvalidRecord, "cannot read %d records (compression: %v): %v", b.Count(), b.Codec(), err)
 }
 
 func (r *Rules) accepts(timestamp int64) bool {

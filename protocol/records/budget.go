@@ -1,4 +1,4 @@
-package batch
+package records
 
 // A Budget is the number of bytes of records that one request may still make
 // the broker decompress or search. A batch that has been started is finished,

@@ -1,4 +1,4 @@
-package batch
+package records
 
 import (
 	"encoding/binary"

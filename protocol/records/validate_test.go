@@ -1,4 +1,4 @@
-package batch_test
+package records_test
 
 import (
 	"bytes"
@@ -15,21 +15,20 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"pgregory.net/rapid"
 
-	"github.com/sluice/sluice/examples/broker/internal/batch"
-	"github.com/sluice/sluice/examples/broker/internal/batch/batchtest"
-	"github.com/sluice/sluice/examples/broker/internal/reject"
-	"github.com/sluice/sluice/examples/broker/internal/seeded"
+	"github.com/sluice/sluice/internal/batchtest"
+	"github.com/sluice/sluice/internal/seeded"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 func TestMain(m *testing.M) { seeded.Main(m) }
 
 const now = 1_000_000
 
-var lenient = batch.Rules{MaxBytes: 8 << 20, AllowZstd: true, Now: now, MaxBefore: math.MaxInt64, MaxAfter: math.MaxInt64}
+var lenient = records.Rules{MaxBytes: 8 << 20, AllowZstd: true, Now: now, MaxBefore: math.MaxInt64, MaxAfter: math.MaxInt64}
 
-func ample() *batch.Budget { return new(batch.Budget(1 << 30)) }
+func ample() *records.Budget { return new(records.Budget(1 << 30)) }
 
-func firstAtOrAfter(b batch.Batch, target int64) (offset, timestamp int64, err error) {
+func firstAtOrAfter(b records.Batch, target int64) (offset, timestamp int64, err error) {
 	err = b.Timestamps(ample(), func(o, ts int64) bool {
 		offset, timestamp = o, ts
 		return ts < target
@@ -59,27 +58,27 @@ func anyRecord() *rapid.Generator[kmsg.Record] {
 
 func TestValidBatchesKeepTheirRecords(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		codec := batch.Codec(rapid.IntRange(0, 4).Draw(t, "codec"))
-		records := rapid.SliceOfN(anyRecord(), 1, 8).Draw(t, "records")
+		codec := records.Codec(rapid.IntRange(0, 4).Draw(t, "codec"))
+		given := rapid.SliceOfN(anyRecord(), 1, 8).Draw(t, "records")
 		numbered := rapid.Bool().Draw(t, "numbered")
-		for i := range records {
-			records[i].OffsetDelta = 1000
+		for i := range given {
+			given[i].OffsetDelta = 1000
 			if numbered {
-				records[i].OffsetDelta = int32(i)
+				given[i].OffsetDelta = int32(i)
 			}
 		}
-		sent := batchtest.New(t, codec, records)
+		sent := batchtest.New(t, codec, given)
 		wantMax := sent.MaxTimestamp
 		sent.MaxTimestamp = rapid.SampledFrom([]int64{wantMax, -1, 1 << 50}).Draw(t, "claimed")
 
-		b, err := batch.Validate(batchtest.Encode(sent), lenient, ample())
+		b, err := records.Validate(batchtest.Encode(sent), lenient, ample())
 		require.NoError(t, err)
 		require.Equal(t, codec, b.Codec())
 		require.Equal(t, wantMax, b.MaxTimestamp())
 		b.Assign(50, 3)
 		got := batchtest.Decode(t, b)
-		require.Len(t, got, len(records))
-		for i, want := range records {
+		require.Len(t, got, len(given))
+		for i, want := range given {
 			require.EqualValues(t, 50+i, got[i].Offset)
 			require.Equal(t, want.Key, got[i].Key)
 			require.Equal(t, want.Value, got[i].Value)
@@ -87,29 +86,29 @@ func TestValidBatchesKeepTheirRecords(t *testing.T) {
 		}
 
 		target := rapid.Int64Range(0, wantMax).Draw(t, "target")
-		first := slices.IndexFunc(records, func(r kmsg.Record) bool { return r.TimestampDelta64 >= target })
+		first := slices.IndexFunc(given, func(r kmsg.Record) bool { return r.TimestampDelta64 >= target })
 		offset, timestamp, err := firstAtOrAfter(b, target)
 		require.NoError(t, err)
 		require.EqualValues(t, 50+first, offset)
-		require.Equal(t, records[first].TimestampDelta64, timestamp)
+		require.Equal(t, given[first].TimestampDelta64, timestamp)
 	})
 }
 
 func TestRefusals(t *testing.T) {
 	type fields = kmsg.RecordBatch
-	good := func() batch.Batch { return batchtest.Plain(t, now, "a", "b") }
+	good := func() records.Batch { return batchtest.Plain(t, now, "a", "b") }
 	edited := func(edit func(*fields)) []byte {
-		b := batchtest.New(t, batch.None, batchtest.Records(now, "a", "b"))
+		b := batchtest.New(t, records.None, batchtest.Records(now, "a", "b"))
 		edit(&b)
 		return batchtest.Encode(b)
 	}
 	withByte := func(at int, value byte) []byte { b := good(); b[at] = value; return b }
-	oneRecord := func(codec batch.Codec, raw ...byte) []byte {
+	oneRecord := func(codec records.Codec, raw ...byte) []byte {
 		return edited(func(b *fields) { b.Attributes, b.NumRecords, b.LastOffsetDelta, b.Records = int16(codec), 1, 0, raw })
 	}
 	// A good record, but its second copy has offset 0, which only S2 allows.
 	onlyS2 := []byte{16, 6 << 2, 30, 0, 0, 0, 1, 18, 'a', 1, 1, 1, 0, 0, 0}
-	strict := batch.Rules{MaxBytes: 200, Now: now, MaxBefore: now, MaxAfter: 10}
+	strict := records.Rules{MaxBytes: 200, Now: now, MaxBefore: now, MaxAfter: 10}
 
 	for name, tc := range map[string]struct {
 		raw    []byte
@@ -125,7 +124,7 @@ func TestRefusals(t *testing.T) {
 		"magic 3":          {withByte(16, 3), kerr.CorruptMessage, "magic"},
 		"flipped bit":      {withByte(65, 0x55), kerr.CorruptMessage, "CRC"},
 		"too large":        {batchtest.Plain(t, now, strings.Repeat("x", 200)), kerr.MessageTooLarge, "max.message.bytes"},
-		"early zstd":       {oneRecord(batch.Zstd), kerr.UnsupportedCompressionType, "v7"},
+		"early zstd":       {oneRecord(records.Zstd), kerr.UnsupportedCompressionType, "v7"},
 		"codec 5":          {oneRecord(5), kerr.UnsupportedCompressionType, "codec 5"},
 		"base offset":      {edited(func(b *fields) { b.FirstOffset = 1 }), kerr.InvalidRecord, "base offset"},
 		"no records":       {edited(func(b *fields) { b.NumRecords, b.LastOffsetDelta = 0, -1 }), kerr.InvalidRecord, "count of 0"},
@@ -138,18 +137,18 @@ func TestRefusals(t *testing.T) {
 		"past":             {batchtest.Plain(t, -2, "early"), kerr.InvalidTimestamp, "record 0"},
 		"count too high":   {edited(func(b *fields) { b.NumRecords, b.LastOffsetDelta = math.MaxInt32, math.MaxInt32-1 }), kerr.InvalidRecord, "end early"},
 		"count too low":    {edited(func(b *fields) { b.NumRecords, b.LastOffsetDelta = 1, 0 }), kerr.InvalidRecord, "follow the last"},
-		"record length":    {oneRecord(batch.None, 10, 0, 0, 0, 1, 1, 0), kerr.InvalidRecord, "add up"},
-		"negative headers": {oneRecord(batch.None, 12, 0, 0, 0, 1, 1, 1), kerr.InvalidRecord, "out of range"},
-		"null header key":  {oneRecord(batch.None, 16, 0, 0, 0, 1, 1, 2, 1, 1), kerr.InvalidRecord, "out of range"},
-		"long varint":      {oneRecord(batch.None, 0x80, 0x80, 0x80, 0x80, 0x80, 0), kerr.InvalidRecord, "varint"},
-		"not gzip":         {oneRecord(batch.Gzip, []byte("not gzip at all")...), kerr.InvalidRecord, "gzip"},
-		"not lz4":          {oneRecord(batch.LZ4, []byte("not lz4 at all")...), kerr.InvalidRecord, "lz4"},
-		"snappy overclaim": {oneRecord(batch.Snappy, 0xff, 0xff, 0xff, 0x07, 0), kerr.InvalidRecord, "impossible length"},
-		"s2 as snappy":     {oneRecord(batch.Snappy, onlyS2...), kerr.InvalidRecord, "snappy"},
-		"xerial cut short": {oneRecord(batch.Snappy, xerial([]byte("abcdef"), 6)[:22]...), kerr.InvalidRecord, "impossible length"},
+		"record length":    {oneRecord(records.None, 10, 0, 0, 0, 1, 1, 0), kerr.InvalidRecord, "add up"},
+		"negative headers": {oneRecord(records.None, 12, 0, 0, 0, 1, 1, 1), kerr.InvalidRecord, "out of range"},
+		"null header key":  {oneRecord(records.None, 16, 0, 0, 0, 1, 1, 2, 1, 1), kerr.InvalidRecord, "out of range"},
+		"long varint":      {oneRecord(records.None, 0x80, 0x80, 0x80, 0x80, 0x80, 0), kerr.InvalidRecord, "varint"},
+		"not gzip":         {oneRecord(records.Gzip, []byte("not gzip at all")...), kerr.InvalidRecord, "gzip"},
+		"not lz4":          {oneRecord(records.LZ4, []byte("not lz4 at all")...), kerr.InvalidRecord, "lz4"},
+		"snappy overclaim": {oneRecord(records.Snappy, 0xff, 0xff, 0xff, 0x07, 0), kerr.InvalidRecord, "impossible length"},
+		"s2 as snappy":     {oneRecord(records.Snappy, onlyS2...), kerr.InvalidRecord, "snappy"},
+		"xerial cut short": {oneRecord(records.Snappy, xerial([]byte("abcdef"), 6)[:22]...), kerr.InvalidRecord, "impossible length"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			_, err := batch.Validate(tc.raw, strict, ample())
+			_, err := records.Validate(tc.raw, strict, ample())
 			require.ErrorIs(t, err, tc.code)
 			assert.ErrorContains(t, err, tc.reason)
 		})
@@ -165,16 +164,16 @@ func xerial(plain []byte, blockBytes int) []byte {
 	return out
 }
 
-func xerialBatch(t require.TestingT, blockBytes int, values ...string) batch.Batch {
-	b := batchtest.New(t, batch.None, batchtest.Records(now, values...))
-	b.Attributes, b.Records = int16(batch.Snappy), xerial(b.Records, blockBytes)
+func xerialBatch(t require.TestingT, blockBytes int, values ...string) records.Batch {
+	b := batchtest.New(t, records.None, batchtest.Records(now, values...))
+	b.Attributes, b.Records = int16(records.Snappy), xerial(b.Records, blockBytes)
 	return batchtest.Encode(b)
 }
 
 func TestXerialBlocksMaySplitARecordAnywhere(t *testing.T) {
 	values := []string{"one", strings.Repeat("two", 100), "three"}
 	for blockBytes := 1; blockBytes < 20; blockBytes++ {
-		b, err := batch.Validate(xerialBatch(t, blockBytes, values...), lenient, ample())
+		b, err := records.Validate(xerialBatch(t, blockBytes, values...), lenient, ample())
 		require.NoError(t, err)
 		assert.Equal(t, values, batchtest.Values(t, b))
 	}
@@ -183,15 +182,15 @@ func TestXerialBlocksMaySplitARecordAnywhere(t *testing.T) {
 func TestRequireKeys(t *testing.T) {
 	rules := lenient
 	rules.RequireKeys = true
-	records := batchtest.Records(now, "a", "b")
-	records[0].Key = []byte{}
-	_, err := batch.Validate(batchtest.Encode(batchtest.New(t, batch.None, records)), rules, ample())
+	given := batchtest.Records(now, "a", "b")
+	given[0].Key = []byte{}
+	_, err := records.Validate(batchtest.Encode(batchtest.New(t, records.None, given)), rules, ample())
 	assert.ErrorContains(t, err, "record 1 has no key")
 }
 
 func TestLogAppendTimeReplacesTheProducersTimestamps(t *testing.T) {
-	rules := batch.Rules{MaxBytes: 1000, LogAppendTime: true, Now: now}
-	b, err := batch.Validate(batchtest.Plain(t, 5, "a", "b"), rules, ample())
+	rules := records.Rules{MaxBytes: 1000, LogAppendTime: true, Now: now}
+	b, err := records.Validate(batchtest.Plain(t, 5, "a", "b"), rules, ample())
 	require.NoError(t, err)
 	assert.EqualValues(t, now, batchtest.Decode(t, b)[1].Timestamp.UnixMilli())
 	offset, timestamp, err := firstAtOrAfter(b, 6)
@@ -201,14 +200,14 @@ func TestLogAppendTimeReplacesTheProducersTimestamps(t *testing.T) {
 
 func TestDecompressionIsCapped(t *testing.T) {
 	const framing = 13 // the bytes of such a record that are not its value
-	zeros := make([]byte, batch.MaxInflatedBytes)
+	zeros := make([]byte, records.MaxInflatedBytes)
 	for _, excess := range []int{0, 1} {
-		sent := batchtest.New(t, batch.None, []kmsg.Record{{Value: zeros[:batch.MaxInflatedBytes-framing+excess]}})
+		sent := batchtest.New(t, records.None, []kmsg.Record{{Value: zeros[:records.MaxInflatedBytes-framing+excess]}})
 		plain := sent.Records
-		require.Len(t, plain, batch.MaxInflatedBytes+excess)
-		try := func(codec batch.Codec, compressed []byte) {
+		require.Len(t, plain, records.MaxInflatedBytes+excess)
+		try := func(codec records.Codec, compressed []byte) {
 			sent.Attributes, sent.Records = int16(codec), compressed
-			_, err := batch.Validate(batchtest.Encode(sent), lenient, ample())
+			_, err := records.Validate(batchtest.Encode(sent), lenient, ample())
 			if excess == 0 {
 				require.NoError(t, err, codec)
 				return
@@ -216,50 +215,50 @@ func TestDecompressionIsCapped(t *testing.T) {
 			require.ErrorIs(t, err, kerr.MessageTooLarge, codec)
 			assert.ErrorContains(t, err, "decompress to more than 33554432 bytes", codec)
 		}
-		for codec := batch.Gzip; codec <= batch.Zstd; codec++ {
+		for codec := records.Gzip; codec <= records.Zstd; codec++ {
 			try(codec, batchtest.Compress(t, codec, plain))
 		}
-		try(batch.Snappy, xerial(plain, 32<<10))
+		try(records.Snappy, xerial(plain, 32<<10))
 	}
 }
 
 func TestBudgetStopsOnlyCompressedBatches(t *testing.T) {
-	raw := batchtest.Encode(batchtest.New(t, batch.LZ4, batchtest.Records(now, strings.Repeat("x", 1000))))
-	budget := batch.Budget(1000)
-	_, err := batch.Validate(raw, lenient, &budget)
+	raw := batchtest.Encode(batchtest.New(t, records.LZ4, batchtest.Records(now, strings.Repeat("x", 1000))))
+	budget := records.Budget(1000)
+	_, err := records.Validate(raw, lenient, &budget)
 	require.NoError(t, err)
-	_, err = batch.Validate(raw, lenient, &budget)
+	_, err = records.Validate(raw, lenient, &budget)
 	require.ErrorIs(t, err, kerr.RequestTimedOut)
-	_, err = batch.Validate(batchtest.Plain(t, now, "x"), lenient, &budget)
+	_, err = records.Validate(batchtest.Plain(t, now, "x"), lenient, &budget)
 	assert.NoError(t, err)
 }
 
 func TestPlainBatchesAllocateNothing(t *testing.T) {
 	raw, budget := batchtest.Plain(t, now, "a", "b", "c"), ample()
 	var err error
-	assert.Zero(t, testing.AllocsPerRun(100, func() { _, err = batch.Validate(raw, lenient, budget) }))
+	assert.Zero(t, testing.AllocsPerRun(100, func() { _, err = records.Validate(raw, lenient, budget) }))
 	assert.NoError(t, err)
 }
 
 // FuzzValidate repairs the checksum so that mutations reach the records.
 // Whatever is accepted must be readable by a consumer.
 func FuzzValidate(f *testing.F) {
-	for codec := range batch.Zstd + 1 {
-		records := batchtest.Records(now, "first", "second")
-		records[1].Headers = []kmsg.Header{{Key: "k", Value: []byte("v")}}
-		f.Add(uint8(codec), int32(2), batchtest.New(f, codec, records).Records)
+	for codec := range records.Zstd + 1 {
+		given := batchtest.Records(now, "first", "second")
+		given[1].Headers = []kmsg.Header{{Key: "k", Value: []byte("v")}}
+		f.Add(uint8(codec), int32(2), batchtest.New(f, codec, given).Records)
 	}
-	f.Add(uint8(batch.Snappy), int32(1), []byte(xerialBatch(f, 4, "value")[batch.HeaderSize:]))
-	f.Fuzz(func(t *testing.T, attributes uint8, count int32, records []byte) {
-		if _, err := batch.Validate(bytes.Clone(records), lenient, ample()); err != nil {
-			require.NotNil(t, reject.From(err))
+	f.Add(uint8(records.Snappy), int32(1), []byte(xerialBatch(f, 4, "value")[records.HeaderSize:]))
+	f.Fuzz(func(t *testing.T, attributes uint8, count int32, given []byte) {
+		if _, err := records.Validate(bytes.Clone(given), lenient, ample()); err != nil {
+			require.ErrorAs(t, err, new(*records.Error))
 		}
-		b, err := batch.Validate(batchtest.Encode(kmsg.RecordBatch{
+		b, err := records.Validate(batchtest.Encode(kmsg.RecordBatch{
 			Magic: 2, Attributes: int16(attributes), ProducerID: -1,
-			NumRecords: count, LastOffsetDelta: count - 1, Records: records,
+			NumRecords: count, LastOffsetDelta: count - 1, Records: given,
 		}), lenient, ample())
 		if err != nil {
-			require.NotNil(t, reject.From(err))
+			require.ErrorAs(t, err, new(*records.Error))
 			return
 		}
 		got := batchtest.Decode(t, b)
@@ -267,9 +266,9 @@ func FuzzValidate(f *testing.F) {
 		require.EqualValues(t, count-1, got[count-1].Offset)
 
 		// Compaction reads what was stored with a parser of its own.
-		even, err := b.Filter(func(e batch.Entry) bool {
+		even, err := b.Filter(func(e records.Entry) bool {
 			want := got[e.Offset]
-			require.Equal(t, batch.Entry{Offset: want.Offset, Timestamp: e.Timestamp, Key: want.Key, Tombstone: want.Value == nil}, e)
+			require.Equal(t, records.Entry{Offset: want.Offset, Timestamp: e.Timestamp, Key: want.Key, Tombstone: want.Value == nil}, e)
 			return e.Offset%2 == 0
 		})
 		require.NoError(t, err)
@@ -283,13 +282,13 @@ func FuzzValidate(f *testing.F) {
 
 func BenchmarkValidate(b *testing.B) {
 	values := slices.Repeat([]string{strings.Repeat("0123456789", 10)}, 1000)
-	for codec := range batch.Zstd + 1 {
+	for codec := range records.Zstd + 1 {
 		b.Run(codec.String(), func(b *testing.B) {
 			raw := batchtest.Encode(batchtest.New(b, codec, batchtest.Records(now, values...)))
 			b.SetBytes(100 * 1000)
 			b.ReportAllocs()
 			for b.Loop() {
-				if _, err := batch.Validate(raw, lenient, ample()); err != nil {
+				if _, err := records.Validate(raw, lenient, ample()); err != nil {
 					b.Fatal(err)
 				}
 			}
