@@ -29,6 +29,10 @@ type Config struct {
 
 	// Settings are name=value overrides for every node.
 	Settings []string
+
+	// FaultyDisks gives each node a disk that can fill, slow down, fail and lose power.
+	// The processes must call faultydisk.Attach.
+	FaultyDisks bool
 }
 
 // Cluster is stopped when its test ends. Its methods fail the test, so call them on its goroutine.
@@ -57,6 +61,9 @@ func New(t testing.TB, config Config) *Cluster {
 	var voters []string
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(config.Voters, config.Brokers)))) {
 		n := &Node{ID: id, Dir: fmt.Sprint(dir, "/", id), cluster: c}
+		if config.FaultyDisks {
+			n.mountDisk()
+		}
 		n.Advertised = c.Network.relay(t, id, Data, func() string { return n.Addr(Data) })
 		if slices.Contains(config.Voters, id) {
 			voters = append(voters, fmt.Sprint(id, "@", c.Network.relay(t, id, Control, func() string { return n.Addr(Control) })))

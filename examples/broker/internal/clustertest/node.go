@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -17,6 +16,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/examples/broker/internal/faultydisk"
 )
 
 // Node is one member of a cluster, across any number of processes.
@@ -27,7 +28,8 @@ type Node struct {
 	Flags      []string // for the next Start
 
 	cluster *Cluster
-	process *process // the latest
+	disk    *faultydisk.Disk // if the cluster has them
+	process *process         // the latest
 	bound   atomic.Pointer[addresses]
 	crashed atomic.Bool // a process ended without being asked to
 
@@ -54,6 +56,9 @@ func (n *Node) Start() {
 	t := n.cluster.t
 	t.Helper()
 	p := &process{cmd: n.cluster.config.Command(n.Flags...), exited: make(chan struct{})}
+	if n.disk != nil {
+		p.cmd.Env = append(p.cmd.Environ(), n.disk.Env())
+	}
 	stderr, err := p.cmd.StderrPipe()
 	require.NoError(t, err)
 	require.NoError(t, p.cmd.Start())
@@ -193,9 +198,7 @@ func (n *Node) get(path string) (string, error) {
 
 // Stored returns a partition's segments, end to end.
 func (n *Node) Stored(topic string, partition int32) (batches []byte) {
-	paths, err := filepath.Glob(filepath.Join(n.Dir, "logs", "*", fmt.Sprint(topic, "-", partition), "*.log"))
-	require.NoError(n.cluster.t, err)
-	for _, path := range paths {
+	for _, path := range n.Segments(topic, partition) {
 		segment, err := os.ReadFile(path)
 		if !os.IsNotExist(err) { // a running node may have just removed it
 			require.NoError(n.cluster.t, err)

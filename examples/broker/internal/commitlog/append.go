@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/sluice/sluice/examples/broker/internal/durable"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
 	"github.com/sluice/sluice/protocol/records"
 )
@@ -111,7 +112,7 @@ func (l *Log) writeTo(s *segment, run []byte) error {
 	}
 	defer s.unpin()
 	l.config.Files.keep(s)
-	if _, err := s.file.WriteAt(run, s.contents.size); err != nil {
+	if _, err := durable.Device.WriteAt(s.file, run, s.contents.size); err != nil {
 		if undoErr := s.file.Truncate(s.contents.size); undoErr != nil {
 			// Recovery would stop at the leftover bytes and drop any later segment.
 			_ = l.refuse(fmt.Errorf("a partial write could not be removed: %w", undoErr))

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -62,7 +61,7 @@ func (l *Log) amendLocked(change func(*checkpoint)) error {
 	if err := l.refused(); err != nil || reflect.DeepEqual(next, l.checkpoint) {
 		return err
 	}
-	if err := os.MkdirAll(l.dir, 0o755); err != nil {
+	if err := durable.Device.MkdirAll(l.dir); err != nil {
 		return err
 	}
 	if reflect.ValueOf(l.checkpoint).IsZero() { // the directory may be new

@@ -69,7 +69,7 @@ func (p *pass) rewrite(ctx context.Context, group []view) error {
 	defer os.Remove(file.Name()) // if it is not installed
 	defer file.Close()
 	merged, changed := l.newSegment(group[0].base), len(group) > 1
-	w := bufio.NewWriterSize(file, chunkBytes)
+	w := bufio.NewWriterSize(durable.NewWriter(file), chunkBytes)
 	err = l.each(ctx, max(merged.base, p.start), &end, func(b records.Batch) error {
 		kept, err := p.filter(b, end)
 		if changed = changed || kept == nil || kept.Count() != b.Count(); kept == nil {

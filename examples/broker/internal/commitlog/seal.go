@@ -46,7 +46,7 @@ func (s *segment) flush() error {
 func (s *segment) writeSeal() (err error) {
 	write := func(suffix string, data []byte) {
 		if err == nil {
-			err = os.WriteFile(s.path(suffix), data, 0o644)
+			err = durable.WriteUnsynced(s.path(suffix), data)
 		}
 	}
 	c := &s.contents

@@ -57,7 +57,7 @@ func (s *segment) create() error {
 	if s.contents.size > 0 {
 		return s.pin()
 	}
-	if err := os.MkdirAll(s.dir, 0o755); err != nil {
+	if err := durable.Device.MkdirAll(s.dir); err != nil {
 		return err
 	}
 	return s.pinWith(os.O_CREATE)

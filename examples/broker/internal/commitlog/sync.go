@@ -15,7 +15,7 @@ import (
 var errSync = errors.New("a sync failed")
 
 // fsync is replaced by tests that need a slow or failing disk.
-var fsync = (*os.File).Sync
+var fsync = func(file *os.File) error { return durable.Device.Sync(file) }
 
 func syncFile(path string) error {
 	file, err := os.Open(path)

@@ -162,7 +162,7 @@ func copyPrefix(from, to string, size int64) error {
 	if err != nil {
 		return err
 	}
-	_, err = io.CopyN(file, source, size)
+	_, err = io.CopyN(durable.NewWriter(file), source, size)
 	// The copy replaces records that may have been acknowledged as synced.
 	if err = errors.Join(err, fsync(file), file.Close()); err != nil {
 		return errors.Join(err, os.Remove(to))

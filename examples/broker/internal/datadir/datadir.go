@@ -56,7 +56,7 @@ func Open(path string, nodeID int32) (*Dir, error) {
 // lockDirectory locks the directory itself, so that nothing is written before
 // its format is known. The lock ends with the process, however that ends.
 func lockDirectory(path string) (*os.File, error) {
-	if err := os.MkdirAll(path, 0o755); err != nil {
+	if err := durable.MkdirAll(path); err != nil {
 		return nil, err
 	}
 	dir, err := os.Open(path)
@@ -80,7 +80,7 @@ func (d *Dir) load(nodeID int32) error {
 	}
 	d.identity.Store(&id)
 	for _, name := range []string{metadataName, logsName, trashName} {
-		if err := os.MkdirAll(filepath.Join(d.path, name), 0o755); err != nil {
+		if err := durable.Device.MkdirAll(filepath.Join(d.path, name)); err != nil {
 			return err
 		}
 	}

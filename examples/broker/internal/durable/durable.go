@@ -1,8 +1,9 @@
-// Package durable makes changes to small files that survive a power cut.
+// Package durable is the broker's way to its disk, and makes changes that survive a power cut.
 package durable
 
 import (
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 )
@@ -20,8 +21,8 @@ func WriteFile(path string, data []byte) error {
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(data)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+	_, err = Device.WriteAt(file, data, 0)
+	if err := errors.Join(err, Device.Sync(file), file.Close()); err != nil {
 		return err
 	}
 	if err := os.Rename(scratch, path); err != nil {
@@ -30,11 +31,37 @@ func WriteFile(path string, data []byte) error {
 	return Sync(dir)
 }
 
+// WriteUnsynced is for a file that can be rebuilt. A power cut may leave any part of it.
+func WriteUnsynced(path string, data []byte) error {
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	_, err = Device.WriteAt(file, data, 0)
+	return errors.Join(err, file.Close())
+}
+
+// MkdirAll makes a directory and any missing parents, and syncs the entry of each that it makes.
+func MkdirAll(path string) error {
+	path = filepath.Clean(path)
+	parent := filepath.Dir(path)
+	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) || parent == path {
+		return Device.MkdirAll(path) // for its error, if something else is there
+	}
+	if err := MkdirAll(parent); err != nil {
+		return err
+	}
+	if err := Device.MkdirAll(path); err != nil {
+		return err
+	}
+	return Sync(parent)
+}
+
 // Sync flushes a file's contents, or a directory's entries, to the disk.
 func Sync(path string) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	return errors.Join(file.Sync(), file.Close())
+	return errors.Join(Device.Sync(file), file.Close())
 }
