@@ -13,9 +13,9 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/balancer"
 	"github.com/sluice/sluice/examples/broker/internal/controller"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
-	"github.com/sluice/sluice/examples/broker/internal/peer"
 	"github.com/sluice/sluice/examples/broker/internal/survey"
 	"github.com/sluice/sluice/planes/settings"
+	"github.com/sluice/sluice/reactor/client"
 )
 
 const (
@@ -78,7 +78,7 @@ func (n *node) balancing(s *settings.Settings) controller.Balancing {
 
 // oneOff dials for each request, as a round makes only a few of each broker.
 type oneOff struct {
-	dialer peer.Dialer
+	dialer client.Dialer
 	addr   string
 }
 

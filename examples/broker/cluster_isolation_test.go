@@ -17,7 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/examples/broker/internal/clustertest"
-	"github.com/sluice/sluice/examples/broker/internal/peer"
+	"github.com/sluice/sluice/reactor/client"
 )
 
 // pastASession is long enough for a broker whose heartbeats were held up to have been fenced.
@@ -39,7 +39,7 @@ func startFlood(t testing.TB, addr, clientID string, connections int, request fu
 	}}
 	t.Cleanup(f.stop)
 	for range connections {
-		conn, err := peer.Dialer{ClientID: clientID}.Dial(ctx, addr)
+		conn, err := client.Dialer{ClientID: clientID}.Dial(ctx, addr)
 		require.NoError(t, err)
 		senders.Go(func() {
 			for {

@@ -16,7 +16,7 @@ import (
 
 	"github.com/sluice/sluice/examples/broker/internal/clustertest"
 	"github.com/sluice/sluice/examples/broker/internal/group"
-	"github.com/sluice/sluice/examples/broker/internal/peer"
+	"github.com/sluice/sluice/reactor/client"
 )
 
 var quickGroups = []string{"--override", "group.initial.rebalance.delay.ms=0", "--override", "offsets.topic.num.partitions=3"}
@@ -96,7 +96,7 @@ func TestParkedJoinsHoldNoWorkerAndAreAnsweredAtShutdown(t *testing.T) {
 	const members = 20
 	answers := make(chan error, members)
 	for range members {
-		conn, err := peer.Dialer{}.Dial(ctx, p.data)
+		conn, err := client.Dialer{}.Dial(ctx, p.data)
 		require.NoError(t, err)
 		go func() {
 			defer conn.Close()

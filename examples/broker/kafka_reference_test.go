@@ -12,9 +12,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/peer"
 	"github.com/sluice/sluice/internal/batchtest"
 	"github.com/sluice/sluice/protocol/records"
+	"github.com/sluice/sluice/reactor/client"
 )
 
 // TestKafkaGivesTheSameAnswers puts the same questions to one node of Apache Kafka and one of ours.
@@ -29,9 +29,9 @@ func TestKafkaGivesTheSameAnswers(t *testing.T) {
 
 func interview(t *testing.T, addr string) map[string]string {
 	ctx := patience(t)
-	var conn *peer.Conn
+	var conn *client.Conn
 	require.Eventually(t, func() bool {
-		conn, _ = peer.Dialer{}.Dial(ctx, addr)
+		conn, _ = client.Dialer{}.Dial(ctx, addr)
 		return conn != nil
 	}, time.Minute, 100*time.Millisecond)
 	defer conn.Close()

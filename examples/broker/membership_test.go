@@ -23,10 +23,10 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/clustertest"
 	"github.com/sluice/sluice/examples/broker/internal/controller"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
-	"github.com/sluice/sluice/examples/broker/internal/peer"
 	"github.com/sluice/sluice/examples/broker/internal/rpc"
 	"github.com/sluice/sluice/internal/testcert"
 	"github.com/sluice/sluice/planes/planestest"
+	"github.com/sluice/sluice/reactor/client"
 )
 
 func requireRefusal(t *testing.T, cause, dataDir string, flags ...string) {
@@ -112,12 +112,12 @@ func TestOnlyANodesPrincipalMayActAsOne(t *testing.T) {
 	t.Parallel()
 	ca := testcert.NewCA(t)
 	overTLS := []string{"ssl.keystore.location=" + ca.Node(t, "node").Keystore, "ssl.truststore.location=" + ca.CertFile}
-	withPassword := func(user string) peer.Dialer {
-		return peer.Dialer{TLS: ca.ClientConfig(), SASL: func() sasl.Mechanism { return logIn("SCRAM-SHA-256", user, password) }}
+	withPassword := func(user string) client.Dialer {
+		return client.Dialer{TLS: ca.ClientConfig(), SASL: func() sasl.Mechanism { return logIn("SCRAM-SHA-256", user, password) }}
 	}
 	for name, tc := range map[string]struct {
 		settings     []string
-		node, client peer.Dialer
+		node, client client.Dialer
 	}{
 		"SASL": {[]string{
 			"security.protocol=SASL_SSL", "listener.security.protocol.map=CONTROLLER:SASL_SSL", "sasl.enabled.mechanisms=SCRAM-SHA-256",
@@ -125,7 +125,7 @@ func TestOnlyANodesPrincipalMayActAsOne(t *testing.T) {
 		}, withPassword("node"), withPassword("alice")},
 		"certificates": {
 			[]string{"security.protocol=SSL", "listener.security.protocol.map=CONTROLLER:SSL", "ssl.client.auth=required"},
-			peer.Dialer{TLS: ca.ClientConfig(ca.Client(t, "node"))}, peer.Dialer{TLS: ca.ClientConfig(ca.Client(t, "alice"))},
+			client.Dialer{TLS: ca.ClientConfig(ca.Client(t, "node"))}, client.Dialer{TLS: ca.ClientConfig(ca.Client(t, "alice"))},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -143,7 +143,7 @@ func TestOnlyANodesPrincipalMayActAsOne(t *testing.T) {
 				assert.NotContains(t, config.MaybeValue(), password)
 			}
 
-			askController := func(as peer.Dialer) error {
+			askController := func(as client.Dialer) error {
 				client := (&rpc.Network{ClusterID: func() string { return "" }, Dial: as.Dial}).Client(voter.control)
 				defer client.Close()
 				_, err := controller.Latest.Call(ctx, client, &struct{}{})

@@ -13,13 +13,13 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/datadir"
 	"github.com/sluice/sluice/examples/broker/internal/groupapi"
 	"github.com/sluice/sluice/examples/broker/internal/member"
-	"github.com/sluice/sluice/examples/broker/internal/peer"
 	"github.com/sluice/sluice/examples/broker/internal/replica"
 	"github.com/sluice/sluice/examples/broker/internal/rpc"
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/planes"
 	"github.com/sluice/sluice/planes/metrics"
 	"github.com/sluice/sluice/planes/settings"
+	"github.com/sluice/sluice/reactor/client"
 )
 
 // handOverTimeout covers a change of controller, and is all that is lost when there is none to hand over to.
@@ -64,7 +64,7 @@ func (n *node) assemble(s *settings.Settings) (err error) {
 	network := &rpc.Network{
 		ClusterID: n.dir.ClusterID,
 		IsNode:    func(c *handlers.Conn) bool { return n.peers.Load().control.admits(c) },
-		Dial: func(ctx context.Context, addr string) (*peer.Conn, error) {
+		Dial: func(ctx context.Context, addr string) (*client.Conn, error) {
 			return n.peers.Load().control.Dial(ctx, addr)
 		},
 	}

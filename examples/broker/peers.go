@@ -11,10 +11,10 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
-	"github.com/sluice/sluice/examples/broker/internal/peer"
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/planes"
 	"github.com/sluice/sluice/planes/settings"
+	"github.com/sluice/sluice/reactor/client"
 )
 
 const (
@@ -38,7 +38,7 @@ type peers struct{ control, replication link }
 
 // A link is a listener that nodes use. A node dials the others with the security that it demands of them.
 type link struct {
-	peer.Dialer
+	client.Dialer
 	listener      string
 	authenticates bool
 	principals    []string
@@ -57,7 +57,7 @@ func peerListeners(s *settings.Settings) (control, replication planes.Listener) 
 }
 
 func newLink(s *settings.Settings, l planes.Listener) link {
-	k := link{listener: l.Name, Dialer: peer.Dialer{ClientID: "sluice-node-" + s.Get(nodeIDName)}}
+	k := link{listener: l.Name, Dialer: client.Dialer{ClientID: "sluice-node-" + s.Get(nodeIDName)}}
 	var self string
 	if l.TLS != nil {
 		k.TLS = &tls.Config{Certificates: l.TLS.Certificates, RootCAs: l.TLS.ClientCAs, MinVersion: l.TLS.MinVersion, MaxVersion: l.TLS.MaxVersion}

@@ -3,17 +3,17 @@ package main
 import (
 	"context"
 
-	"github.com/sluice/sluice/examples/broker/internal/peer"
 	"github.com/sluice/sluice/examples/broker/internal/recordapi"
 	"github.com/sluice/sluice/examples/broker/internal/replica"
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/planes/settings"
+	"github.com/sluice/sluice/reactor/client"
 )
 
 func (n *node) newReplicas(s *settings.Settings) *replica.Manager {
 	return replica.NewManager(replica.Options{
 		NodeID: n.id, Dir: n.dir, Defaults: topicDefaults(s), Controller: n.member, Logger: n.logger,
-		Dial: func(ctx context.Context, addr string) (*peer.Conn, error) {
+		Dial: func(ctx context.Context, addr string) (*client.Conn, error) {
 			return n.peers.Load().replication.Dial(ctx, addr)
 		},
 		MaxLag: millis(s, maxLagName), FetchWait: millis(s, fetchWaitName),

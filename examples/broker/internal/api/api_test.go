@@ -15,12 +15,12 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/controller"
 	"github.com/sluice/sluice/examples/broker/internal/member"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
-	"github.com/sluice/sluice/examples/broker/internal/peer"
 	"github.com/sluice/sluice/examples/broker/internal/quorum"
 	"github.com/sluice/sluice/examples/broker/internal/rpc"
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/planes"
 	"github.com/sluice/sluice/planes/planestest"
+	"github.com/sluice/sluice/reactor/client"
 )
 
 const nodeID = 7
@@ -35,7 +35,7 @@ type fixture struct {
 func newFixture(t *testing.T, edits ...func(*Config)) *fixture {
 	o := member.Options{
 		NodeID: nodeID, Voters: []quorum.Voter{{ID: nodeID}}, Join: func(string) error { return nil },
-		Network: &rpc.Network{ClusterID: func() string { return "" }, IsNode: func(*handlers.Conn) bool { return true }, Dial: peer.Dialer{}.Dial},
+		Network: &rpc.Network{ClusterID: func() string { return "" }, IsNode: func(*handlers.Conn) bool { return true }, Dial: client.Dialer{}.Dial},
 		Logger:  slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
 
 		HeartbeatInterval: time.Second, SessionTimeout: time.Hour,

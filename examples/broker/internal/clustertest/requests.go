@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/peer"
 	"github.com/sluice/sluice/internal/batchtest"
+	"github.com/sluice/sluice/reactor/client"
 )
 
 // The requests here go straight to one node and are never retried, so a test sees each error code.
@@ -32,7 +32,7 @@ func Call[Response kmsg.Response](n *Node, plane Plane, req kmsg.Request) (resp 
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
 	defer cancel()
-	conn, err := peer.Dialer{ClientID: "test"}.Dial(ctx, addr)
+	conn, err := client.Dialer{ClientID: "test"}.Dial(ctx, addr)
 	if err != nil {
 		return resp, err
 	}

@@ -12,9 +12,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
-	"github.com/sluice/sluice/examples/broker/internal/peer"
 	"github.com/sluice/sluice/examples/broker/internal/quorum"
 	"github.com/sluice/sluice/examples/broker/internal/rpc"
+	"github.com/sluice/sluice/reactor/client"
 )
 
 // A voter closes the connection on too large a frame, which would look like its being down.
@@ -23,7 +23,7 @@ func TestAnOversizedChangeIsRefusedBeforeItIsSent(t *testing.T) {
 	defer giveUp()
 	m := New(Options{NodeID: 2, Voters: []quorum.Voter{{ID: 1}}, Logger: slog.New(slog.DiscardHandler), Network: &rpc.Network{
 		ClusterID: func() string { return "" },
-		Dial: func(context.Context, string) (*peer.Conn, error) {
+		Dial: func(context.Context, string) (*client.Conn, error) {
 			giveUp()
 			return nil, net.ErrClosed
 		},

@@ -21,10 +21,10 @@ import (
 
 	"github.com/sluice/sluice/examples/broker/internal/garble"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
-	"github.com/sluice/sluice/examples/broker/internal/peer"
 	"github.com/sluice/sluice/examples/broker/internal/rpc"
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/planes/planestest"
+	"github.com/sluice/sluice/reactor/client"
 )
 
 const goodSnapshot = "state"
@@ -56,11 +56,11 @@ func network() *rpc.Network {
 	return &rpc.Network{
 		ClusterID: func() string { return "" },
 		IsNode:    func(*handlers.Conn) bool { return true },
-		Dial: func(ctx context.Context, addr string) (*peer.Conn, error) {
+		Dial: func(ctx context.Context, addr string) (*client.Conn, error) {
 			if addr == "" {
 				return nil, net.ErrClosed
 			}
-			return peer.Dialer{}.Dial(ctx, addr)
+			return client.Dialer{}.Dial(ctx, addr)
 		},
 	}
 }

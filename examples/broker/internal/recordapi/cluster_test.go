@@ -19,12 +19,12 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/commitlog"
 	"github.com/sluice/sluice/examples/broker/internal/datadir"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
-	"github.com/sluice/sluice/examples/broker/internal/peer"
 	"github.com/sluice/sluice/examples/broker/internal/replica"
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/internal/batchtest"
 	"github.com/sluice/sluice/planes"
 	"github.com/sluice/sluice/planes/planestest"
+	"github.com/sluice/sluice/reactor/client"
 )
 
 const (
@@ -91,7 +91,7 @@ func (c *cluster) start(id int32, path string) *fixture {
 	require.NoError(t, err)
 	f := &fixture{cluster: c, id: id, path: path, dir: dir}
 	f.replicas = replica.NewManager(replica.Options{
-		NodeID: id, Dir: dir, Controller: f, Dial: peer.Dialer{}.Dial, Logger: logger, MaxLag: c.maxLag, FetchWait: c.fetchWait,
+		NodeID: id, Dir: dir, Controller: f, Dial: client.Dialer{}.Dial, Logger: logger, MaxLag: c.maxLag, FetchWait: c.fetchWait,
 		RetentionCheck: c.cleanEvery, CleanerBackoff: c.cleanEvery, OpenSegments: c.openSegments,
 	})
 	t.Cleanup(f.closeLogs)

@@ -17,7 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
-	"github.com/sluice/sluice/examples/broker/internal/peer"
+	"github.com/sluice/sluice/reactor/client"
 )
 
 const (
@@ -55,7 +55,7 @@ type fetcher struct {
 	interrupt context.CancelCauseFunc // of the fetch in progress, if it may be given up
 
 	// Only the fetcher's goroutine uses these.
-	conn       *peer.Conn
+	conn       *client.Conn
 	answeredAt time.Time
 	asked      []kmsg.FetchRequestTopicPartition // room for a request's
 }

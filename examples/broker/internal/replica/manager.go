@@ -24,11 +24,11 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/commitlog"
 	"github.com/sluice/sluice/examples/broker/internal/datadir"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
-	"github.com/sluice/sluice/examples/broker/internal/peer"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
 	"github.com/sluice/sluice/examples/broker/internal/throttle"
 	"github.com/sluice/sluice/examples/broker/internal/topicconfig"
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/reactor/client"
 )
 
 const (
@@ -64,7 +64,7 @@ type Options struct {
 	Dir        *datadir.Dir
 	Defaults   topicconfig.Defaults
 	Controller Controller
-	Dial       func(ctx context.Context, addr string) (*peer.Conn, error) // to a leader's data listener
+	Dial       func(ctx context.Context, addr string) (*client.Conn, error) // to a leader's data listener
 	Logger     *slog.Logger
 
 	MaxLag    time.Duration // replica.lag.time.max.ms

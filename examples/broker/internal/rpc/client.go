@@ -4,7 +4,7 @@ import (
 	"context"
 	"net"
 
-	"github.com/sluice/sluice/examples/broker/internal/peer"
+	"github.com/sluice/sluice/reactor/client"
 )
 
 // A Client is one connection to one node, dialled when needed. Concurrent calls take turns.
@@ -12,19 +12,19 @@ type Client struct {
 	network *Network
 	addr    string
 	// idle holds the connection, or nil for none, between calls. Close closes it.
-	idle chan *peer.Conn
+	idle chan *client.Conn
 }
 
 // Client returns a client for the control listener at addr.
 func (n *Network) Client(addr string) *Client {
-	c := &Client{network: n, addr: addr, idle: make(chan *peer.Conn, 1)}
+	c := &Client{network: n, addr: addr, idle: make(chan *client.Conn, 1)}
 	c.idle <- nil
 	return c
 }
 
 func (c *Client) exchange(ctx context.Context, key int16, body []byte) (answer []byte, err error) {
 	var (
-		conn *peer.Conn
+		conn *client.Conn
 		open bool
 	)
 	select {

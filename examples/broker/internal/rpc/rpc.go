@@ -11,10 +11,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
-	"github.com/sluice/sluice/examples/broker/internal/peer"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/protocol"
+	"github.com/sluice/sluice/reactor/client"
 )
 
 // A Network is how a node reaches and recognises the others.
@@ -24,7 +24,7 @@ type Network struct {
 	// IsNode reports whether a connection acts for a node of the cluster.
 	IsNode func(*handlers.Conn) bool
 	// Dial connects to a control listener.
-	Dial func(ctx context.Context, addr string) (*peer.Conn, error)
+	Dial func(ctx context.Context, addr string) (*client.Conn, error)
 }
 
 // A Method is one API between nodes. Every method must be safe to repeat.

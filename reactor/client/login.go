@@ -1,4 +1,4 @@
-package peer
+package client
 
 import (
 	"context"
@@ -16,16 +16,17 @@ const (
 	minRenewalInterval = time.Second
 )
 
-// logIn authenticates, for the first time or again (KIP-368).
+// logIn authenticates, for the first time or again (KIP-368). Nothing else may be written meanwhile.
 func (c *Conn) logIn(ctx context.Context) error {
 	mechanism, started := c.dialer.SASL(), time.Now()
-	resp, err := c.request(&kmsg.SASLHandshakeRequest{Version: 1, Mechanism: mechanism.Name()})
+	resp, err := c.loginStep(&kmsg.SASLHandshakeRequest{Version: 1, Mechanism: mechanism.Name()})
 	if err != nil {
 		return err
 	}
 	handshake := resp.(*kmsg.SASLHandshakeResponse)
 	if err := kerr.ErrorForCode(handshake.ErrorCode); err != nil {
-		return fmt.Errorf("cannot log in with %s where %.200q is offered: %w", mechanism.Name(), handshake.SupportedMechanisms, err)
+		offered := handshake.SupportedMechanisms
+		return fmt.Errorf("cannot log in with %s where %.200q is offered: %w", mechanism.Name(), offered, err)
 	}
 	accepted := time.Now()
 
@@ -34,7 +35,7 @@ func (c *Conn) logIn(ctx context.Context) error {
 		return err
 	}
 	for range maxLoginTokens {
-		resp, err := c.request(&kmsg.SASLAuthenticateRequest{Version: 1, SASLAuthBytes: token})
+		resp, err := c.loginStep(&kmsg.SASLAuthenticateRequest{Version: 1, SASLAuthBytes: token})
 		if err != nil {
 			return err
 		}
@@ -43,7 +44,8 @@ func (c *Conn) logIn(ctx context.Context) error {
 			return fmt.Errorf("cannot log in with %s: %w", mechanism.Name(), err)
 		}
 		var done bool
-		if done, token, err = session.Challenge(answer.SASLAuthBytes); err != nil {
+		done, token, err = session.Challenge(answer.SASLAuthBytes)
+		if err != nil {
 			return fmt.Errorf("cannot log in with %s: %w", mechanism.Name(), err)
 		}
 		if done && len(token) == 0 {
@@ -52,6 +54,17 @@ func (c *Conn) logIn(ctx context.Context) error {
 		}
 	}
 	return fmt.Errorf("%s did not finish in %d tokens", mechanism.Name(), maxLoginTokens)
+}
+
+func (c *Conn) loginStep(req kmsg.Request) (kmsg.Response, error) {
+	p := c.typed(req)
+	if err := c.write(p); err != nil {
+		return nil, err
+	}
+	if err := c.await(p); err != nil {
+		return nil, err
+	}
+	return p.decode()
 }
 
 // renewalTime leaves a quarter of the lifetime for a request to reach the server.

@@ -1,4 +1,4 @@
-package peer_test
+package client_test
 
 import (
 	"context"
@@ -15,13 +15,13 @@ import (
 	clientsasl "github.com/twmb/franz-go/pkg/sasl"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
-	"github.com/sluice/sluice/examples/broker/internal/peer"
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/handlers/sasl"
 	"github.com/sluice/sluice/internal/testcert"
 	"github.com/sluice/sluice/planes"
 	"github.com/sluice/sluice/planes/planestest"
 	"github.com/sluice/sluice/protocol"
+	"github.com/sluice/sluice/reactor/client"
 )
 
 const echoKey, silentKey = 10000, 10001
@@ -44,21 +44,21 @@ func newMux(onSilent func()) *handlers.Mux {
 	)
 }
 
-func dial(t *testing.T, dialer peer.Dialer, server *planestest.Server) *peer.Conn {
+func dial(t *testing.T, dialer client.Dialer, server *planestest.Server) *client.Conn {
 	conn, err := dialer.Dial(t.Context(), server.Bootstrap())
 	require.NoError(t, err)
 	t.Cleanup(conn.Close)
 	return conn
 }
 
-func whoAmI(t *testing.T, conn *peer.Conn, version int16) string {
+func whoAmI(t *testing.T, conn *client.Conn, version int16) string {
 	resp, err := conn.Request(t.Context(), &kmsg.MetadataRequest{Version: version})
 	require.NoError(t, err)
 	return *resp.(*kmsg.MetadataResponse).ClusterID
 }
 
-func TestCallersTakeTurns(t *testing.T) {
-	conn := dial(t, peer.Dialer{ClientID: "node"}, planestest.Start(t, newMux(nil)))
+func TestConcurrentCallersGetTheirOwnReplies(t *testing.T) {
+	conn := dial(t, client.Dialer{ClientID: "node"}, planestest.Start(t, newMux(nil)))
 	require.Equal(t, "node ANONYMOUS", whoAmI(t, conn, 4))
 	require.Equal(t, "node ANONYMOUS", whoAmI(t, conn, 12))
 	var callers sync.WaitGroup
@@ -77,15 +77,15 @@ func TestAFailedCallClosesTheConnection(t *testing.T) {
 	defer cancel()
 	server := planestest.Start(t, newMux(cancel))
 
-	abandoned := dial(t, peer.Dialer{}, server)
+	abandoned := dial(t, client.Dialer{}, server)
 	_, err := abandoned.Raw(ctx, silentKey, 0, nil)
 	require.ErrorIs(t, err, context.Canceled)
 
-	flooded := dial(t, peer.Dialer{MaxReplyBytes: 100}, server)
+	flooded := dial(t, client.Dialer{MaxReplyBytes: 100}, server)
 	_, err = flooded.Raw(t.Context(), echoKey, 0, make([]byte, 100))
 	require.ErrorContains(t, err, "a reply of 104 bytes is over the limit of 100")
 
-	for _, conn := range []*peer.Conn{abandoned, flooded} {
+	for _, conn := range []*client.Conn{abandoned, flooded} {
 		_, err = conn.Raw(t.Context(), echoKey, 0, nil)
 		require.ErrorContains(t, err, "closed")
 	}
@@ -99,8 +99,8 @@ func TestLogsInOverTLSAndRenewsTheLogin(t *testing.T) {
 		TLS: ca.ServerConfig(t), SASL: &handlers.SASL{Mechanisms: []handlers.Mechanism{mechanism}, Lifetime: 2 * time.Second},
 	}}}})
 	var logins atomic.Int32
-	dialer := func(config *tls.Config, password string) peer.Dialer {
-		return peer.Dialer{TLS: config, ClientID: "id", SASL: func() clientsasl.Mechanism {
+	dialer := func(config *tls.Config, password string) client.Dialer {
+		return client.Dialer{TLS: config, ClientID: "id", SASL: func() clientsasl.Mechanism {
 			logins.Add(1)
 			return scram.Auth{User: "node", Pass: password}.AsSha256Mechanism()
 		}}
