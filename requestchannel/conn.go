@@ -256,3 +256,11 @@ func (c *Conn) disown() {
 	c.ch.mu.Unlock()
 	c.ch.live.Done()
 }
+
+// CloseReason returns why the connection is closing, and the cause if there is one. Both are final
+// once it has been Aborted.
+func (c *Conn) CloseReason() (Reason, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.reason, c.cause
+}
