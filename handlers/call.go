@@ -1,6 +1,7 @@
 package handlers
 
 import (
+	"context"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -41,6 +42,9 @@ type call struct {
 	watch       *watch
 	quota       *metering
 	beforeReply []func() error
+
+	values   context.Context // what middleware passed on; nil if that was the connection's context
+	deadline clock.Instant   // of the whole call; 0 if it has none
 
 	received, started clock.Instant
 	local             time.Duration // spent on workers
@@ -175,6 +179,9 @@ func (c *Call) recharge(charged *int32, bytes int) {
 
 // chargeWhileWaiting counts what a call holds once it outlasts its run.
 func (c *Call) chargeWhileWaiting() {
+	if c.job().running() {
+		return // the response is the job's for now
+	}
 	const callBytes = 512
 	rest := callBytes + c.reply.Len() + c.reply.Regions()*requestchannel.RegionCostBytes
 	if c.response != nil {

@@ -15,7 +15,7 @@ type WakeReason uint8
 const (
 	// Woken means that the wake function was called.
 	Woken WakeReason = iota
-	// TimedOut means that the timeout has passed.
+	// TimedOut means that the timeout has passed, or the call's deadline. A call is told of its deadline once.
 	TimedOut
 	// ShuttingDown means that the server is stopping, and the call should answer with what it has.
 	// A call is told so once. If it delays again, Shutdown waits for it.
@@ -24,7 +24,8 @@ const (
 
 // Delay puts off the reply and frees the worker. After the handler has returned nil, the first of
 // wake, the timeout and shutdown has fn run, once, on a worker. Like a handler, fn completes the
-// reply, returns an error or calls Delay again.
+// reply, returns an error or calls Delay again. Its context has the values and the deadline that
+// middleware gave the handler's.
 //
 // Wake may be called from anywhere, at any time and any number of times, and never blocks. Every
 // Delay of one call returns an equivalent wake, and one that arrives while fn is running wakes the
@@ -46,6 +47,9 @@ func (c *Call) delayUntil(deadline clock.Instant, fn func(context.Context, WakeR
 		panic("handlers: Delay needs a function, and may be called once before it runs")
 	}
 	d.fn, d.deadline = fn, deadline
+	if c.deadline != 0 && !d.toldOfDeadline {
+		d.deadline = min(deadline, c.deadline)
+	}
 	return d
 }
 
@@ -60,13 +64,19 @@ func (c *Call) ensureDelay() *delay {
 
 // delay is the waiting state of a call. Only wake may be used off the connection's worker.
 type delay struct {
-	pipe           *requestchannel.Conn
-	woken          atomic.Bool
-	fn             func(context.Context, WakeReason) error // nil unless a delay is pending
-	deadline       clock.Instant
+	pipe     *requestchannel.Conn
+	woken    atomic.Bool
+	fn       func(context.Context, WakeReason) error // nil unless a delay is pending
+	deadline clock.Instant
+	resumed  resumedContext
+
+	job       *job    // if set, fn waits for it and for nothing else
+	waiter    *waiter // its place on a Waitlist
+	watchCost int32   // charged to the budget for that
+
 	toldOfShutdown bool
-	unwatch        func() // takes the call off its Waitlist
-	watchCost      int32  // charged to the budget for that
+	toldOfDeadline bool
+	hasWorked      bool // a job of the call's has finished
 }
 
 func (d *delay) wake() {
@@ -77,18 +87,30 @@ func (d *delay) wake() {
 
 // dueAt returns when the function should run. Zero means at once.
 func (d *delay) dueAt(draining bool) clock.Instant {
-	if d.woken.Load() || (draining && !d.toldOfShutdown) {
+	switch {
+	case d.job != nil && (d.job.abandoned || !d.job.returned.Load()):
+		return clock.Never
+	case d.job != nil, d.woken.Load(), draining && !d.toldOfShutdown:
 		return 0
+	case d.waiter != nil && d.waiter.notified.Load():
+		return 0
+	default:
+		return d.deadline
 	}
-	return d.deadline
 }
 
 // take ends a delay that is due.
 func (d *delay) take(draining bool) (func(context.Context, WakeReason) error, WakeReason) {
 	fn := d.fn
 	d.fn = nil
+	if d.job != nil {
+		d.job, d.hasWorked = nil, true
+		return fn, Woken
+	}
+	woken := d.woken.Swap(false)
+	notified := d.waiter != nil && d.waiter.notified.Swap(false)
 	switch {
-	case d.woken.Swap(false):
+	case woken || notified:
 		return fn, Woken
 	case draining && !d.toldOfShutdown:
 		d.toldOfShutdown = true
@@ -98,10 +120,21 @@ func (d *delay) take(draining bool) (func(context.Context, WakeReason) error, Wa
 	}
 }
 
+// resume returns the handler that runs a call's delayed function, which must be due.
+func resume(draining bool) Handler {
+	return func(_ context.Context, c *Call) error {
+		fn, reason := c.delay.take(draining)
+		if reason == TimedOut && c.delay.deadline == c.deadline {
+			c.delay.toldOfDeadline = true
+		}
+		return fn(c.laterContext(), reason)
+	}
+}
+
 func (d *delay) stopWatching() {
-	if d.unwatch != nil {
-		d.unwatch()
-		d.unwatch = nil
+	if d.waiter != nil {
+		d.waiter.leave()
+		d.waiter = nil
 	}
 }
 
@@ -109,4 +142,9 @@ func (d *delay) end() {
 	d.woken.Store(true) // so that late wakes do nothing
 	d.fn = nil
 	d.stopWatching()
+	d.resumed.end()
+	if d.job != nil {
+		d.job.end()
+		d.job = nil
+	}
 }

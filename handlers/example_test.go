@@ -86,13 +86,43 @@ func ExampleCall_Delay() {
 	// Output: LATER
 }
 
-func ExampleOffload() {
+func ExampleGo() {
 	lookUp := func(ctx context.Context, key string) ([]byte, error) { return []byte("the value of " + key), ctx.Err() }
 	ask(func(ctx context.Context, c *handlers.Call) error {
 		key := string(c.Body())
-		return handlers.Offload(ctx, c, func(ctx context.Context) ([]byte, error) { return lookUp(ctx, key) }, c.Append)
+		return handlers.Go(ctx, c,
+			func(ctx context.Context) ([]byte, error) { return lookUp(ctx, key) },
+			func(_ context.Context, value []byte, err error) error {
+				c.Append(value)
+				return err
+			})
 	}, "colour")
 	// Output: the value of colour
+}
+
+// A call waits for the log to grow, and then reads it from slow storage.
+func ExampleGo_afterAwait() {
+	var (
+		appended handlers.Waitlist[string]
+		end      atomic.Int64
+	)
+	time.AfterFunc(10*time.Millisecond, func() {
+		end.Add(1)
+		appended.Notify("orders-0")
+	})
+	readStorage := func(context.Context) ([]byte, error) { return []byte("one record"), nil }
+	ask(func(ctx context.Context, c *handlers.Call) error {
+		return appended.Await(ctx, c, []string{"orders-0"}, time.Minute, func(ctx context.Context, _ bool) (bool, error) {
+			if end.Load() == 0 {
+				return false, nil
+			}
+			return true, handlers.Go(ctx, c, readStorage, func(_ context.Context, records []byte, err error) error {
+				c.Append(records)
+				return err
+			})
+		})
+	}, "")
+	// Output: one record
 }
 
 func ExampleWaitlist() {

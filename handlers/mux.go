@@ -87,7 +87,7 @@ func (m *Mux) freeze() (*table, error) {
 			r.handler = t.listVersions(r.handler)
 		}
 		for _, wrap := range slices.Backward(m.middleware) {
-			r.handler = wrap(r.handler)
+			r.handler = wrap(following(r.handler))
 		}
 		if err := t.add(r, advertised); err != nil {
 			return nil, err

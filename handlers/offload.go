@@ -1,59 +1,56 @@
 package handlers
 
-import (
-	"context"
-	"errors"
-	"time"
-)
+import "context"
 
-// ErrShuttingDown is the cause of an [Offload]'s context when the server is stopping but the reply
-// can still be sent.
-var ErrShuttingDown = errors.New("the server is shutting down")
-
-// Offload is for work that blocks, such as a call to another server or a send on a channel. It
-// runs work on a goroutine and frees the worker. Once work has returned, finish completes the
-// reply, on a worker. An error or a panic in work closes the connection.
+// Offload runs work on a goroutine and frees the worker. Once work has returned, finish completes
+// the reply, on a worker. An error or a panic in work closes the connection.
 //
-// Work must not use the Call or the response, and may use the request only after [Call.Keep]. It
-// must return soon after its context ends: when the call is abandoned or the server stops.
+// Work starts at once, whatever else its connection is doing. It must not use the Call or the
+// response, and must return soon after its context ends: when ctx does, the call is abandoned or
+// the server begins to stop.
 //
-// A handler returns Offload's result. It is built on [Call.Delay], whose rules apply, so a
-// connection has one such goroutine, or as many as it has overlapping requests.
+// Deprecated: Use [Go], which keeps a connection's order, lets work finish in a drain, and can
+// fail at the end.
 func Offload[T any](ctx context.Context, c *Call, work func(context.Context) (T, error), finish func(T)) error {
-	if !c.ExpectsReply() {
-		ctx = context.WithoutCancel(ctx) // such a call outlasts its client
-	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	c.OnDone(func(Outcome) { cancel(nil) })
 	var (
 		result T
-		done   = make(chan error, 1)
-		check  func(context.Context, WakeReason) error
+		err    error
 	)
-	check = func(_ context.Context, reason WakeReason) error {
-		if reason == ShuttingDown {
-			cancel(ErrShuttingDown)
-		}
-		select {
-		case err := <-done:
-			if err == nil {
-				finish(result)
-			}
-			return err
-		default:
-			c.Delay(time.Hour, check)
-			return nil
-		}
+	j := &job{
+		work:          func(ctx context.Context) { result, err = work(ctx) },
+		unordered:     true,
+		interruptible: !c.ensureDelay().toldOfShutdown,
 	}
-	wake := c.Delay(time.Hour, check)
-	go func() {
-		err := errGoexit
-		defer func() {
-			done <- err
-			wake()
-		}()
-		defer recoverInto(&err)
-		result, err = work(ctx)
-	}()
+	c.delayFor(ctx, j, func(context.Context) error {
+		if err == nil {
+			finish(result)
+		}
+		return err
+	})
+	c.chargeWhileWaiting()
+	c.startJob(false)
+	switch {
+	case c.noReply: // such a call outlasts its client, and so ctx
+	case ctx.Err() != nil:
+		j.cancel(context.Cause(ctx))
+	default:
+		j.link = ctx
+	}
 	return nil
+}
+
+// tieToLink has an Offload's work end with the context that it was given. If that was cancelled
+// while the handler returned, it was by a deferred call, which is not meant for the work.
+func (j *job) tieToLink() {
+	ctx := j.link
+	j.link = nil
+	if ctx == nil || ctx.Err() != nil {
+		return
+	}
+	cancel := j.cancel
+	j.unlink = context.AfterFunc(ctx, func() {
+		if ctx.Err() == context.Canceled { // the work has the deadline itself
+			cancel(context.Cause(ctx))
+		}
+	})
 }

@@ -133,8 +133,13 @@ func (c *Conn) send(call *Call) {
 	c.end(call)
 }
 
-// drop is the one exit for a call that sends nothing.
+// drop is the one exit for a call that sends nothing. One whose job is running stays pending, and
+// comes here again when that has returned.
 func (c *Conn) drop(call *Call, result Result, err error, now clock.Instant) {
+	if call.outlastsDrop(err) {
+		c.hold(call, parked)
+		return
+	}
 	if call.state != answered {
 		call.endLoans(now)
 	}
@@ -157,8 +162,8 @@ func (c *Conn) end(call *Call) {
 // fail ends the connection at this call: earlier replies are still sent, and later ones dropped.
 func (c *Conn) fail(call *Call, reason requestchannel.Reason, err error, now clock.Instant) {
 	c.pipe.Refuse(reason, fmt.Errorf("%s v%d: %w", call.route.name, call.version, err))
-	for call.state != running && c.pending.At(c.pending.Len()-1) != call {
-		c.drop(c.pending.At(c.pending.Len()-1), Abandoned, nil, now)
+	for i := c.pending.Len() - 1; call.state != running && c.pending.At(i) != call; i-- {
+		c.drop(c.pending.At(i), Abandoned, nil, now)
 	}
 	c.drop(call, Failed, err, now)
 }
@@ -168,10 +173,14 @@ func (c *Conn) fail(call *Call, reason requestchannel.Reason, err error, now clo
 func (c *Conn) abandonPending(now clock.Instant) {
 	c.mute, c.graceBy = true, 0
 	c.ctx = c.pipe.NewContext()
-	for i := 0; i < c.pending.Len(); {
-		if call := c.pending.At(i); call.noReply {
-			i++
-		} else {
+	c.abandon(func(call *Call) bool { return !call.noReply }, now)
+}
+
+// abandon drops the chosen pending calls, in request order.
+func (c *Conn) abandon(chosen func(*Call) bool, now clock.Instant) {
+	c.dropReturned(now)
+	for left := c.pending.Len(); left > 0; left-- {
+		if call := c.pending.At(c.pending.Len() - left); chosen(call) {
 			c.drop(call, Abandoned, nil, now)
 		}
 	}
@@ -243,11 +252,13 @@ func (c *Conn) setAlarm(flags requestchannel.Flag, now clock.Instant) {
 }
 
 func (c *Conn) close(now clock.Instant) {
-	for c.pending.Len() > 0 {
-		c.drop(c.pending.At(0), Abandoned, nil, now)
-	}
+	c.abandon(func(*Call) bool { return true }, now)
 	c.alarm.Stop()
 	c.pipe.Flush()
+	if c.pending.Len() > 0 {
+		c.pipe.Return(false, true, now) // each job wakes the connection as it returns
+		return
+	}
 	for _, hook := range slices.Backward(c.closeHooks) {
 		c.pipe.RunHook("OnClose", hook)
 	}

@@ -3,13 +3,14 @@
 //
 // On one connection, handlers start in request order, one at a time, and replies leave in request
 // order. Handlers for different connections run concurrently, on a fixed pool of workers. A handler
-// that waits holds its worker, so anything slower than a disk write belongs in [Call.Delay], [Offload] or
+// that waits holds its worker, so anything slower than a disk write belongs in [Call.Delay], [Go] or
 // [Waitlist.Await].
 package handlers
 
 import (
 	"context"
 	"math"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -26,6 +27,9 @@ type Handler func(ctx context.Context, c *Call) error
 // Middleware wraps every route of a [Mux]. It runs after a typed request has been decoded, and may
 // answer by filling in the reply and not calling next. It does not wrap delayed functions; use
 // [Call.OnDone] to see how a call ended.
+//
+// The values and the deadline of the context that it passes to next follow the call through every
+// wait. Cancelling that context when next returns does not disturb a call that is waiting.
 type Middleware func(next Handler) Handler
 
 // Route ties an API to its handler. Make one with [Typed], [Decoded], [Raw] or [Fallback].
@@ -108,6 +112,14 @@ func (r Route) Overlapping() Route {
 // regions: delayed functions and file reads still run on workers.
 func (r Route) NonBlocking() Route {
 	r.nonBlocking = true
+	return r
+}
+
+// Timeout returns the route with a deadline for each of its calls, as the middleware [Timeout] gives.
+func (r Route) Timeout(d time.Duration) Route {
+	if r.handler != nil {
+		r.handler = Timeout(d)(r.handler)
+	}
 	return r
 }
 

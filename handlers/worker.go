@@ -1,7 +1,6 @@
 package handlers
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"runtime"
@@ -106,8 +105,7 @@ func (w *worker) step(c *Conn) bool {
 	c.noticeDeparture(flags, w.now)
 	draining := flags&requestchannel.Draining != 0
 	if call := c.nextDue(draining, w.now); call != nil && !w.standsIn() {
-		fn, reason := call.delay.take(draining)
-		w.invoke(call, func(ctx context.Context, _ *Call) error { return fn(ctx, reason) })
+		w.invoke(call, resume(draining))
 		return true
 	}
 	if open := flags&requestchannel.Refusing == 0 && c.admits(nil); !open || c.backlogged {
@@ -136,6 +134,7 @@ func (w *worker) endRun(c *Conn, hungry bool) {
 		w.holding.Store(nil)
 	}
 	w.spares.dropMessages()
+	c.tendWork(c.pipe.Flags()&requestchannel.Draining != 0, w.now)
 	w.flush(c)
 	c.setAlarm(c.pipe.Flags(), w.now)
 	c.pipe.Return(hungry && !c.backlogged, c.pending.Len() > 0, w.now)

@@ -18,6 +18,9 @@ var start = time.Now()
 // Now returns the current moment.
 func Now() Instant { return Instant(time.Since(start)) }
 
+// At returns the moment that t names.
+func At(t time.Time) Instant { return Instant(t.Sub(start)) }
+
 // Add returns the moment d after t, or Never if that is out of range.
 func (t Instant) Add(d time.Duration) Instant {
 	if Instant(d) > Never-t {

@@ -71,38 +71,34 @@ func route[T, U any, Req interface {
 	kmsg.Response
 }](p *plane, minVersion, maxVersion int16, answer func(context.Context, *call, Req, Resp) error) handlers.Route {
 	api := protocol.API{Key: Req(new(T)).Key(), MinVersion: minVersion, MaxVersion: maxVersion}
-	respond := func(ctx context.Context, c *call, req Req) (Resp, error) {
-		resp := req.ResponseKind().(Resp)
-		return resp, answer(ctx, c, req, resp)
-	}
 	if !p.control {
 		return handlers.Decoded(api, func(ctx context.Context, hc *handlers.Call) error {
-			hc.Keep() // the work may outlast the call
-			c, req := p.newCall(hc), *hc.Request().(Req)
-			return handlers.Offload(ctx, hc, func(ctx context.Context) (resp Resp, err error) {
-				err = c.inTurn(ctx, func() error {
-					resp, err = respond(ctx, c, &req)
-					return err
-				})
-				return resp, err
-			}, func(resp Resp) { *hc.Response().(Resp) = *resp })
+			hc.Keep() // the controller may hold on to a request that has timed out
+			c, req, resp := p.newCall(hc), hc.Request().(Req), hc.Response().(Resp)
+			return handlers.Go(ctx, hc, func(ctx context.Context) (Resp, error) {
+				return resp, c.inTurn(ctx, func() error { return answer(ctx, c, req, resp) })
+			}, nil, handlers.Interruptible)
 		})
 	}
 	return handlers.Raw(api, func(ctx context.Context, hc *handlers.Call) error {
 		hc.Keep()
 		c, version, body := p.newCall(hc), hc.Version(), hc.Body()
-		return handlers.Offload(ctx, hc, func(ctx context.Context) (reply []byte, err error) {
+		return handlers.Go(ctx, hc, func(ctx context.Context) (reply []byte, err error) {
 			err = c.inTurn(ctx, func() error {
 				req := Req(new(T))
 				req.SetVersion(version)
-				if err := req.ReadFrom(body); err != nil {
+				if err := protocol.DecodeRequest(req, body); err != nil {
 					return fmt.Errorf("malformed %s request: %w", api.Name(), err)
 				}
-				resp, err := respond(ctx, c, req)
+				resp := req.ResponseKind().(Resp)
+				err := answer(ctx, c, req, resp)
 				reply = resp.AppendTo(nil)
 				return err
 			})
 			return reply, err
-		}, hc.Append)
+		}, func(_ context.Context, reply []byte, err error) error {
+			hc.Append(reply)
+			return err
+		}, handlers.Interruptible)
 	}).MaxRequestBytes(maxRequestBytes)
 }

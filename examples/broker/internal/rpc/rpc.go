@@ -93,9 +93,12 @@ func (n *Network) route(e Endpoint) handlers.Route {
 			c.Append(refusal)
 			return err
 		}
-		c.Keep() // the work may outlast the call
 		body := c.Body()
-		return handlers.Offload(ctx, c, func(ctx context.Context) ([]byte, error) { return e.Answer(ctx, body) }, c.Append)
+		answer := func(ctx context.Context) ([]byte, error) { return e.Answer(ctx, body) }
+		return handlers.Go(ctx, c, answer, func(_ context.Context, reply []byte, err error) error {
+			c.Append(reply)
+			return err
+		}, handlers.Interruptible)
 	}).MaxRequestBytes(e.maxBytes)
 }
 
