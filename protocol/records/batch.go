@@ -1,4 +1,3 @@
-// Package records reads and validates Kafka record batches (magic 2) in place.
 package records
 
 import (
@@ -43,13 +42,13 @@ const NoTimestamp = -1
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // Batch is a record batch as it appears on the wire and on disk. The methods
-// that read one header field need only the first HeaderSize bytes.
+// that read one header field need only the first HeaderSize bytes, and panic with fewer.
 type Batch []byte
 
-// BaseOffset is the offset of the first record.
+// BaseOffset is the first of the batch's offsets. Compaction may have removed its record.
 func (b Batch) BaseOffset() int64 { return b.int64At(baseOffsetAt) }
 
-// LastOffset is the offset of the last record.
+// LastOffset is the last of the batch's offsets. Compaction may have removed its record.
 func (b Batch) LastOffset() int64 { return b.BaseOffset() + int64(b.int32At(lastOffsetDeltaAt)) }
 
 // Size is the length that the header claims for the whole batch.
@@ -79,17 +78,28 @@ func (b Batch) Sequences() (first, last int32) {
 // Codec says how the records are compressed.
 func (b Batch) Codec() Codec { return Codec(b[attributesAt+1] & codecMask) }
 
+// Transactional reports whether the batch is part of a transaction.
+func (b Batch) Transactional() bool { return b.has(transactionalBit) }
+
+// Control reports whether the batch holds a marker, such as the end of a transaction, in place of records.
+func (b Batch) Control() bool { return b.has(controlBit) }
+
+// SetProducer makes the whole batch b an idempotent producer's, with sequence as its first record's.
+func (b Batch) SetProducer(id int64, epoch int16, sequence int32) {
+	binary.BigEndian.PutUint64(b[producerIDAt:], uint64(id))
+	binary.BigEndian.PutUint16(b[producerEpochAt:], uint16(epoch))
+	binary.BigEndian.PutUint32(b[baseSequenceAt:], uint32(sequence))
+	b.updateChecksum()
+}
+
 // Assign gives the batch its place in a log. The checksum covers neither field.
 func (b Batch) Assign(baseOffset int64, leaderEpoch int32) {
 	binary.BigEndian.PutUint64(b[baseOffsetAt:], uint64(baseOffset))
 	binary.BigEndian.PutUint32(b[leaderEpochAt:], uint32(leaderEpoch))
 }
 
-// Intact reports whether b is exactly one batch and matches its checksum.
-func (b Batch) Intact() bool {
-	return len(b) >= HeaderSize && b.Size() == int64(len(b)) && b[magicAt] == magic &&
-		binary.BigEndian.Uint32(b[crcAt:]) == b.checksum()
-}
+// Intact reports whether [Parse] accepts b.
+func (b Batch) Intact() bool { return b.checkFraming() == nil && b.checkCRC() == nil }
 
 func (b Batch) checksum() uint32 { return crc32.Checksum(b[attributesAt:], castagnoli) }
 

@@ -1,12 +1,15 @@
 package records
 
-// A Budget is the number of bytes of records that one request may still make
-// the broker decompress or search. A batch that has been started is finished,
-// so a request can overshoot by one batch.
+// A Budget is the number of bytes of records that one request may still make a server decompress or search.
+// A batch that has been started is finished, so a request can overshoot by one batch. A nil Budget has no limit.
 type Budget int64
 
 // Spend takes n bytes from the budget.
-func (b *Budget) Spend(n int64) { *b -= Budget(n) }
+func (b *Budget) Spend(n int64) {
+	if b != nil {
+		*b -= Budget(n)
+	}
+}
 
 // Exhausted reports whether nothing is left.
-func (b *Budget) Exhausted() bool { return *b <= 0 }
+func (b *Budget) Exhausted() bool { return b != nil && *b <= 0 }

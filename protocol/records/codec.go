@@ -2,7 +2,6 @@ package records
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"sync"
@@ -38,32 +37,41 @@ type encoder interface {
 	Reset(io.Writer)
 }
 
-// encoders are costly to build, and compaction may need one for every batch. Their options are valid.
-var encoders = [...]sync.Pool{
-	Gzip: {New: func() any { return gzip.NewWriter(nil) }},
-	LZ4: {New: func() any {
+// Encoders are costly to build, and compaction may need one for every batch. Their options are valid.
+var (
+	gzipEncoders = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
+	lz4Encoders  = sync.Pool{New: func() any {
 		w := lz4.NewWriter(nil)
 		_ = w.Apply(lz4.BlockSizeOption(lz4.Block64Kb))
 		return w
-	}},
-	Zstd: {New: func() any {
+	}}
+	zstdEncoders = sync.Pool{New: func() any {
 		w, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20))
 		return w
-	}},
+	}}
+)
+
+// compress returns plain in a form of c that every client reads. c is not None.
+func (c Codec) compress(plain []byte) []byte {
+	switch c {
+	case Gzip:
+		return compressStream(&gzipEncoders, plain)
+	case Snappy:
+		return snappy.Encode(nil, plain)
+	case LZ4:
+		return compressStream(&lz4Encoders, plain)
+	}
+	e := zstdEncoders.Get().(*zstd.Encoder)
+	defer zstdEncoders.Put(e)
+	return e.EncodeAll(plain, nil) // which states the size: kafka-python reads only 1 MiB without it
 }
 
-// compress appends plain to dst in c's format.
-func (c Codec) compress(dst, plain []byte) ([]byte, error) {
-	switch c {
-	case None:
-		return append(dst, plain...), nil
-	case Snappy:
-		return append(dst, snappy.Encode(nil, plain)...), nil
-	}
-	e, out := encoders[c].Get().(encoder), bytes.NewBuffer(dst)
-	defer encoders[c].Put(e)
-	e.Reset(out)
-	_, err := e.Write(plain)
-	err = errors.Join(err, e.Close())
-	return out.Bytes(), err
+func compressStream(encoders *sync.Pool, plain []byte) []byte {
+	e := encoders.Get().(encoder)
+	defer encoders.Put(e)
+	var out bytes.Buffer
+	e.Reset(&out)
+	_, _ = e.Write(plain) // a Buffer takes everything
+	_ = e.Close()
+	return out.Bytes()
 }

@@ -15,9 +15,9 @@ var (
 	errTrailing     = errors.New("bytes follow the last record")
 )
 
-// A record is what the broker needs to know of one. Keys, values and headers
-// are checked for shape and skipped.
-type record struct {
+// An outline is what validation needs to know of a record. Keys, values and headers
+// are checked for shape and skipped, so it can be read from a stream.
+type outline struct {
 	timestampDelta int64
 	offsetDelta    int32
 	hasKey         bool
@@ -42,6 +42,17 @@ func (b Batch) scan() scanner {
 	return scanner{inflater: f, err: f.start(b.Codec(), b[HeaderSize:])}
 }
 
+// inflate returns b's records, decompressed. With an error it returns those that came before it.
+func (b Batch) inflate() ([]byte, error) {
+	s := b.scan()
+	defer s.close(nil)
+	plain := s.window // all of an uncompressed batch, and nil for a compressed one
+	for s.refill() {
+		plain = append(plain, s.window...)
+	}
+	return plain, s.err
+}
+
 // close charges what was decompressed to budget.
 func (s *scanner) close(budget *Budget) {
 	if s.inflater != nil {
@@ -50,27 +61,46 @@ func (s *scanner) close(budget *Budget) {
 	}
 }
 
-func (s *scanner) record() record {
+func (s *scanner) outline() outline {
 	length := s.varint()
 	end := s.position() + int64(length)
 	s.skip(1) // attributes, of which none is defined
-	var r record
+	var r outline
 	r.timestampDelta = s.varlong()
 	r.offsetDelta = s.varint()
 	r.hasKey = s.skipNullable()
 	s.skipNullable()
-	headers := s.varint()
-	if headers < 0 {
-		s.fail(errLength)
-	}
-	for ; headers > 0 && s.err == nil; headers-- {
-		s.skip(s.varint())
-		s.skipNullable()
+	if headers := s.varint(); headers != 0 {
+		s.skipHeaders(headers)
 	}
 	if s.position() != end {
 		s.fail(errRecordLength)
 	}
 	return r
+}
+
+func (s *scanner) skipHeaders(count int32) {
+	if count < 0 {
+		s.fail(errLength)
+	}
+	for ; count > 0 && s.err == nil; count-- {
+		s.skip(s.varint())
+		s.skipNullable()
+	}
+}
+
+// nullable returns a length-prefixed field, with no room to append. The window must hold all the records.
+func (s *scanner) nullable() []byte {
+	length := s.varint()
+	if length < 0 {
+		return nil
+	}
+	start := s.at
+	s.skip(length)
+	if s.err != nil {
+		return nil
+	}
+	return s.window[start:s.at:s.at]
 }
 
 // expectEnd also makes a decoder read, and so check, its stream's trailer.

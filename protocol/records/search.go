@@ -1,21 +1,23 @@
 package records
 
-import "fmt"
-
-// Timestamps visits the offset and timestamp of each record, until visit returns false.
+// Timestamps visits the offset and timestamp of each record, until visit returns false. For a search by time it
+// is cheaper than [Batch.Records]: it keeps no record, and does not check the CRC. It charges budget for what it
+// decompresses.
 func (b Batch) Timestamps(budget *Budget, visit func(offset, timestamp int64) bool) error {
+	if len(b) < HeaderSize {
+		return b.checkFraming()
+	}
+	if b.Count() == 0 {
+		return nil
+	}
 	s := b.scan()
 	defer s.close(budget)
 	for range b.Count() {
-		r := s.record()
+		r := s.outline()
 		if s.err != nil {
-			return fmt.Errorf("batch at offset %d: %w", b.BaseOffset(), s.err)
+			return b.unreadable(s.err)
 		}
-		timestamp := b.int64At(baseTimestampAt) + r.timestampDelta
-		if b.has(logAppendTimeBit) {
-			timestamp = b.MaxTimestamp()
-		}
-		if !visit(b.BaseOffset()+int64(r.offsetDelta), timestamp) {
+		if !visit(b.BaseOffset()+int64(r.offsetDelta), b.timestamp(r.timestampDelta)) {
 			break
 		}
 	}

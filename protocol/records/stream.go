@@ -5,21 +5,7 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"io"
-	"iter"
 )
-
-// Whole yields the batches in a run of them, up to one that is cut short or claims an impossible size.
-func Whole(run []byte) iter.Seq[Batch] {
-	return func(yield func(Batch) bool) {
-		for rest := Batch(run); len(rest) >= HeaderSize; {
-			size := rest.Size()
-			if size < HeaderSize || size > int64(len(rest)) || !yield(rest[:size]) {
-				return
-			}
-			rest = rest[size:]
-		}
-	}
-}
 
 // Check reads the next batch from r, which has room bytes left, and reports whether it is intact.
 // It keeps only the header, so a damaged length costs no memory. An error is r's own.

@@ -2,141 +2,188 @@ package records
 
 import (
 	"encoding/binary"
-	"errors"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
-// Rules are what a topic and a request's version ask of a produced batch.
-type Rules struct {
-	MaxBytes      int64 // max.message.bytes
-	AllowZstd     bool  // from Produce v7 (KIP-110)
-	RequireKeys   bool  // compaction cannot keep a record without one
-	LogAppendTime bool  // stamp the batch with Now and ignore the producer's timestamps
+// rebuildCost is charged for each batch that is compressed again, however small: it is roughly the memory that
+// an encoder needs.
+const rebuildCost = 4 << 20
 
-	// Now is the broker's clock, and the other two are how far from it a
-	// producer's timestamp may be. All are in milliseconds.
-	Now, MaxBefore, MaxAfter int64
+// Rules are what a topic and a request ask of a produced batch. The zero value asks nothing beyond the protocol.
+type Rules struct {
+	MaxBytes    int64 // the batch's largest size as it was sent (max.message.bytes), or 0 for any
+	RefuseZstd  bool  // set it for Produce before v7 (KIP-110)
+	RequireKeys bool  // set it for a compacted topic
+
+	// AppendTime, unless it is 0, replaces the producer's timestamps (message.timestamp.type=LogAppendTime).
+	AppendTime int64
+
+	// Earliest and Latest, unless they are 0, bound the producer's timestamps.
+	Earliest, Latest int64
+
+	// Check, if it is set, is called for each record of a batch that has passed the other rules, with the record's
+	// index as its Offset. An error refuses the batch, and the producer is shown the first 256 characters of its
+	// text. The code is INVALID_RECORD, unless the first error wraps another [*kerr.Error].
+	Check func(Record) error
+
+	// Budget, if it is set, is charged for decompression. Once it is exhausted, compressed batches are refused with
+	// a code that producers retry.
+	Budget *Budget
 }
 
-// Validate checks one partition's records from a Produce request and returns
-// the batch to append. That is raw itself, with its header corrected in place,
-// unless the records had to be renumbered. Every error is a *Error.
-func Validate(raw []byte, rules Rules, budget *Budget) (Batch, error) {
+// Validate checks one partition's records from a Produce request, and returns the batch to append. That is raw
+// itself, with its header corrected in place, unless the records had to be renumbered. Control and transactional
+// batches are refused.
+//
+// It is stricter than reading is, so do not use it on a batch that has already been stored.
+func Validate(raw []byte, rules Rules) (Batch, error) {
 	b := Batch(raw)
-	if err := b.checkFraming(rules); err != nil {
+	if err := b.checkFraming(); err != nil {
 		return nil, err
 	}
-	if err := b.checkHeader(rules); err != nil {
+	if err := rules.checkSize(b); err != nil {
 		return nil, err
 	}
-	if b.Codec() != None && budget.Exhausted() {
-		return nil, refuse(kerr.RequestTimedOut, "the request has used up its allowance for decompression; send this batch again")
+	if err := b.checkCRC(); err != nil {
+		return nil, err
 	}
-	maxTimestamp, consecutive, err := b.checkRecords(rules, budget)
+	if err := rules.checkHeader(b); err != nil {
+		return nil, err
+	}
+	maxTimestamp, consecutive, err := rules.checkRecords(b)
 	if err != nil {
 		return nil, err
 	}
+	b.correctHeader(maxTimestamp, rules.AppendTime)
 	if !consecutive {
-		if b, err = b.renumbered(budget); err != nil {
-			return nil, refuse(kerr.InvalidRecord, "renumbering the records: %v", err)
+		if b, err = b.renumbered(rules.Budget); err != nil {
+			return nil, err
 		}
-		if err := b.checkFraming(rules); err != nil { // it may have grown
+		if err := rules.checkSize(b); err != nil { // it may have grown
 			return nil, err
 		}
 	}
-	if rules.LogAppendTime {
-		b[attributesAt+1] |= logAppendTimeBit
-		maxTimestamp = rules.Now
-	}
-	// Consumers disagree about the other attributes: franz-go takes one to mean that records have no time of their own.
-	attributes := binary.BigEndian.Uint16(b[attributesAt:])
-	kept := attributes & (codecMask | logAppendTimeBit)
-	if rules.LogAppendTime || maxTimestamp != b.MaxTimestamp() || kept != attributes {
-		binary.BigEndian.PutUint16(b[attributesAt:], kept)
-		binary.BigEndian.PutUint64(b[maxTimestampAt:], uint64(maxTimestamp))
-		b.updateChecksum()
+	if err := rules.runCheck(b); err != nil {
+		return nil, err
 	}
 	return b, nil
 }
 
-func (b Batch) checkFraming(rules Rules) error {
-	size := int64(len(b))
-	switch {
-	case size <= magicAt:
-		return refuse(kerr.InvalidRecord, "%d bytes hold no record batch", size)
-	case b[magicAt] < magic:
-		return refuse(kerr.InvalidRecord, "message format %d is not supported; use record batches", b[magicAt])
-	case b[magicAt] > magic:
-		return refuse(kerr.CorruptMessage, "unknown magic byte %d", b[magicAt])
-	case b.Size() < HeaderSize:
-		return refuse(kerr.CorruptMessage, "the batch claims %d bytes, less than its header", b.Size())
-	case b.Size() != size:
-		return refuse(kerr.InvalidRecord, "a partition takes exactly one batch: the first claims %d bytes of the %d sent", b.Size(), size)
-	case size > rules.MaxBytes:
-		return refuse(kerr.MessageTooLarge, "the batch has %d bytes and max.message.bytes is %d", size, rules.MaxBytes)
-	case !b.Intact():
-		return refuse(kerr.CorruptMessage, "the batch does not match its CRC")
+func (r *Rules) checkSize(b Batch) error {
+	if r.MaxBytes != 0 && int64(len(b)) > r.MaxBytes {
+		return refuse(kerr.MessageTooLarge, "the batch has %d bytes and max.message.bytes is %d", len(b), r.MaxBytes)
 	}
 	return nil
 }
 
-func (b Batch) checkHeader(rules Rules) error {
+func (r *Rules) checkHeader(b Batch) error {
 	switch {
 	case b.Codec() > Zstd:
 		return refuse(kerr.UnsupportedCompressionType, "unknown %v", b.Codec())
-	case b.Codec() == Zstd && !rules.AllowZstd:
+	case b.Codec() == Zstd && r.RefuseZstd:
 		return refuse(kerr.UnsupportedCompressionType, "zstd needs Produce v7 or later")
 	case b.BaseOffset() != 0:
 		return refuse(kerr.InvalidRecord, "the base offset is %d, not 0", b.BaseOffset())
 	case b.Count() <= 0 || int64(b.Count()) != b.LastOffset()+1:
-		return refuse(kerr.InvalidRecord, "the batch has a count of %d and a last offset delta of %d", b.Count(), b.LastOffset())
-	case b.has(controlBit):
+		return refuse(kerr.InvalidRecord,
+			"the batch has a count of %d and a last offset delta of %d", b.Count(), b.LastOffset())
+	case b.Control():
 		return refuse(kerr.InvalidRecord, "clients may not write control batches")
-	case b.has(transactionalBit):
+	case b.Transactional():
 		return refuse(kerr.InvalidRecord, "transactions are not supported")
-	case b.int64At(producerIDAt) >= 0 && b.int32At(baseSequenceAt) < 0:
+	case b.ProducerID() >= 0 && b.int32At(baseSequenceAt) < 0:
 		return refuse(kerr.InvalidRecord, "the batch has a producer id and a negative sequence")
-	case b.has(logAppendTimeBit) && !rules.LogAppendTime:
+	case b.has(logAppendTimeBit) && r.AppendTime == 0:
 		return refuse(kerr.InvalidTimestamp, "only the broker may set log-append time")
+	case b.Codec() != None && r.Budget.Exhausted():
+		return refuse(kerr.RequestTimedOut,
+			"the request has used up its allowance for decompression; send this batch again")
 	}
 	return nil
 }
 
-func (b Batch) checkRecords(rules Rules, budget *Budget) (maxTimestamp int64, consecutive bool, err error) {
+func (r *Rules) checkRecords(b Batch) (maxTimestamp int64, consecutive bool, err error) {
 	s := b.scan()
-	defer s.close(budget)
+	defer s.close(r.Budget)
+	var refused faults
 	maxTimestamp, consecutive = NoTimestamp, true
 	baseTimestamp := b.int64At(baseTimestampAt)
 	for i := range b.Count() {
-		r := s.record()
-		timestamp := baseTimestamp + r.timestampDelta
+		record := s.outline()
+		timestamp := baseTimestamp + record.timestampDelta
+		var fault error
 		switch {
 		case s.err != nil:
 			return 0, false, b.unreadable(s.err)
-		case rules.RequireKeys && !r.hasKey:
-			return 0, false, refuse(kerr.InvalidRecord, "record %d has no key, which a compacted topic needs", i)
-		case !rules.accepts(timestamp):
-			return 0, false, refuse(kerr.InvalidTimestamp,
-				"record %d has timestamp %d, too far from the broker's clock, %d", i, timestamp, rules.Now)
+		case r.RequireKeys && !record.hasKey:
+			fault = refuse(kerr.InvalidRecord, "it has no key, which a compacted topic needs")
+		case !r.accepts(timestamp):
+			fault = refuse(kerr.InvalidTimestamp, "its timestamp, %d, is too far from the broker's clock", timestamp)
+		}
+		if fault != nil && !refused.add(i, fault) {
+			return 0, false, refused.err()
 		}
 		maxTimestamp = max(maxTimestamp, timestamp)
-		consecutive = consecutive && r.offsetDelta == i
+		consecutive = consecutive && record.offsetDelta == i
 	}
-	if s.expectEnd(); s.err != nil {
+	s.expectEnd()
+	if s.err != nil {
 		return 0, false, b.unreadable(s.err)
 	}
-	return maxTimestamp, consecutive, nil
-}
-
-func (b Batch) unreadable(err error) error {
-	if errors.Is(err, errInflatesTooFar) {
-		return refuse(kerr.MessageTooLarge, "the records decompress to more than %d bytes", MaxInflatedBytes)
-	}
-	return refuse(kerr.InvalidRecord, "cannot read %d records (compression: %v): %v", b.Count(), b.Codec(), err)
+	return maxTimestamp, consecutive, refused.err()
 }
 
 func (r *Rules) accepts(timestamp int64) bool {
-	return r.LogAppendTime || timestamp == NoTimestamp ||
-		timestamp >= r.Now-r.MaxBefore && (timestamp <= r.Now || timestamp-r.Now <= r.MaxAfter)
+	inRange := (r.Earliest == 0 || timestamp >= r.Earliest) && (r.Latest == 0 || timestamp <= r.Latest)
+	return inRange || r.AppendTime != 0 || timestamp == NoTimestamp
+}
+
+func (r *Rules) runCheck(b Batch) error {
+	if r.Check == nil {
+		return nil
+	}
+	var refused faults
+	err := b.each(func(record Record, _ []byte) bool {
+		fault := r.Check(record)
+		return fault == nil || refused.add(int32(record.Offset), fault)
+	})
+	if err != nil {
+		return err
+	}
+	return refused.err()
+}
+
+// correctHeader also clears the attributes that a producer has no use for. Consumers disagree about them:
+// franz-go takes one to mean that records have no time of their own.
+func (b Batch) correctHeader(maxTimestamp, appendTime int64) {
+	sent := binary.BigEndian.Uint16(b[attributesAt:])
+	attributes := sent & codecMask
+	if appendTime != 0 {
+		attributes |= logAppendTimeBit
+		maxTimestamp = appendTime
+	}
+	if attributes != sent || maxTimestamp != b.MaxTimestamp() {
+		binary.BigEndian.PutUint16(b[attributesAt:], attributes)
+		binary.BigEndian.PutUint64(b[maxTimestampAt:], uint64(maxTimestamp))
+		b.updateChecksum()
+	}
+}
+
+// renumbered returns a copy of b whose offsets count up from 0. Some old clients leave them all at 0, and Kafka
+// repairs such a batch.
+func (b Batch) renumbered(budget *Budget) (Batch, error) {
+	w := newWriter(nil, b)
+	err := b.each(func(r Record, _ []byte) bool {
+		r.Offset = int64(w.count)
+		w.add(&r)
+		return true
+	})
+	if err != nil {
+		return nil, err
+	}
+	if b.Codec() != None {
+		budget.Spend(int64(len(w.out)) + rebuildCost)
+	}
+	return w.finish()
 }

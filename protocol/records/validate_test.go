@@ -24,12 +24,10 @@ func TestMain(m *testing.M) { seeded.Main(m) }
 
 const now = 1_000_000
 
-var lenient = records.Rules{MaxBytes: 8 << 20, AllowZstd: true, Now: now, MaxBefore: math.MaxInt64, MaxAfter: math.MaxInt64}
-
-func ample() *records.Budget { return new(records.Budget(1 << 30)) }
+var lenient = records.Rules{}
 
 func firstAtOrAfter(b records.Batch, target int64) (offset, timestamp int64, err error) {
-	err = b.Timestamps(ample(), func(o, ts int64) bool {
+	err = b.Timestamps(nil, func(o, ts int64) bool {
 		offset, timestamp = o, ts
 		return ts < target
 	})
@@ -71,7 +69,7 @@ func TestValidBatchesKeepTheirRecords(t *testing.T) {
 		wantMax := sent.MaxTimestamp
 		sent.MaxTimestamp = rapid.SampledFrom([]int64{wantMax, -1, 1 << 50}).Draw(t, "claimed")
 
-		b, err := records.Validate(batchtest.Encode(sent), lenient, ample())
+		b, err := records.Validate(batchtest.Encode(sent), lenient)
 		require.NoError(t, err)
 		require.Equal(t, codec, b.Codec())
 		require.Equal(t, wantMax, b.MaxTimestamp())
@@ -108,7 +106,7 @@ func TestRefusals(t *testing.T) {
 	}
 	// A good record, but its second copy has offset 0, which only S2 allows.
 	onlyS2 := []byte{16, 6 << 2, 30, 0, 0, 0, 1, 18, 'a', 1, 1, 1, 0, 0, 0}
-	strict := records.Rules{MaxBytes: 200, Now: now, MaxBefore: now, MaxAfter: 10}
+	strict := records.Rules{MaxBytes: 200, RefuseZstd: true, Earliest: 1, Latest: now + 10}
 
 	for name, tc := range map[string]struct {
 		raw    []byte
@@ -148,7 +146,7 @@ func TestRefusals(t *testing.T) {
 		"xerial cut short": {oneRecord(records.Snappy, xerial([]byte("abcdef"), 6)[:22]...), kerr.InvalidRecord, "impossible length"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			_, err := records.Validate(tc.raw, strict, ample())
+			_, err := records.Validate(tc.raw, strict)
 			require.ErrorIs(t, err, tc.code)
 			assert.ErrorContains(t, err, tc.reason)
 		})
@@ -173,7 +171,7 @@ func xerialBatch(t require.TestingT, blockBytes int, values ...string) records.B
 func TestXerialBlocksMaySplitARecordAnywhere(t *testing.T) {
 	values := []string{"one", strings.Repeat("two", 100), "three"}
 	for blockBytes := 1; blockBytes < 20; blockBytes++ {
-		b, err := records.Validate(xerialBatch(t, blockBytes, values...), lenient, ample())
+		b, err := records.Validate(xerialBatch(t, blockBytes, values...), lenient)
 		require.NoError(t, err)
 		assert.Equal(t, values, batchtest.Values(t, b))
 	}
@@ -184,13 +182,13 @@ func TestRequireKeys(t *testing.T) {
 	rules.RequireKeys = true
 	given := batchtest.Records(now, "a", "b")
 	given[0].Key = []byte{}
-	_, err := records.Validate(batchtest.Encode(batchtest.New(t, records.None, given)), rules, ample())
-	assert.ErrorContains(t, err, "record 1 has no key")
+	_, err := records.Validate(batchtest.Encode(batchtest.New(t, records.None, given)), rules)
+	assert.ErrorContains(t, err, "record 1: it has no key")
 }
 
 func TestLogAppendTimeReplacesTheProducersTimestamps(t *testing.T) {
-	rules := records.Rules{MaxBytes: 1000, LogAppendTime: true, Now: now}
-	b, err := records.Validate(batchtest.Plain(t, 5, "a", "b"), rules, ample())
+	rules := records.Rules{MaxBytes: 1000, AppendTime: now}
+	b, err := records.Validate(batchtest.Plain(t, 5, "a", "b"), rules)
 	require.NoError(t, err)
 	assert.EqualValues(t, now, batchtest.Decode(t, b)[1].Timestamp.UnixMilli())
 	offset, timestamp, err := firstAtOrAfter(b, 6)
@@ -207,7 +205,7 @@ func TestDecompressionIsCapped(t *testing.T) {
 		require.Len(t, plain, records.MaxInflatedBytes+excess)
 		try := func(codec records.Codec, compressed []byte) {
 			sent.Attributes, sent.Records = int16(codec), compressed
-			_, err := records.Validate(batchtest.Encode(sent), lenient, ample())
+			_, err := records.Validate(batchtest.Encode(sent), lenient)
 			if excess == 0 {
 				require.NoError(t, err, codec)
 				return
@@ -224,19 +222,19 @@ func TestDecompressionIsCapped(t *testing.T) {
 
 func TestBudgetStopsOnlyCompressedBatches(t *testing.T) {
 	raw := batchtest.Encode(batchtest.New(t, records.LZ4, batchtest.Records(now, strings.Repeat("x", 1000))))
-	budget := records.Budget(1000)
-	_, err := records.Validate(raw, lenient, &budget)
+	rules := records.Rules{Budget: new(records.Budget(1000))}
+	_, err := records.Validate(raw, rules)
 	require.NoError(t, err)
-	_, err = records.Validate(raw, lenient, &budget)
+	_, err = records.Validate(raw, rules)
 	require.ErrorIs(t, err, kerr.RequestTimedOut)
-	_, err = records.Validate(batchtest.Plain(t, now, "x"), lenient, &budget)
+	_, err = records.Validate(batchtest.Plain(t, now, "x"), rules)
 	assert.NoError(t, err)
 }
 
 func TestPlainBatchesAllocateNothing(t *testing.T) {
-	raw, budget := batchtest.Plain(t, now, "a", "b", "c"), ample()
+	raw := batchtest.Plain(t, now, "a", "b", "c")
 	var err error
-	assert.Zero(t, testing.AllocsPerRun(100, func() { _, err = records.Validate(raw, lenient, budget) }))
+	assert.Zero(t, testing.AllocsPerRun(100, func() { _, err = records.Validate(raw, records.Rules{Budget: new(records.Budget(1))}) }))
 	assert.NoError(t, err)
 }
 
@@ -250,13 +248,13 @@ func FuzzValidate(f *testing.F) {
 	}
 	f.Add(uint8(records.Snappy), int32(1), []byte(xerialBatch(f, 4, "value")[records.HeaderSize:]))
 	f.Fuzz(func(t *testing.T, attributes uint8, count int32, given []byte) {
-		if _, err := records.Validate(bytes.Clone(given), lenient, ample()); err != nil {
+		if _, err := records.Validate(bytes.Clone(given), lenient); err != nil {
 			require.ErrorAs(t, err, new(*records.Error))
 		}
 		b, err := records.Validate(batchtest.Encode(kmsg.RecordBatch{
 			Magic: 2, Attributes: int16(attributes), ProducerID: -1,
 			NumRecords: count, LastOffsetDelta: count - 1, Records: given,
-		}), lenient, ample())
+		}), lenient)
 		if err != nil {
 			require.ErrorAs(t, err, new(*records.Error))
 			return
@@ -265,10 +263,11 @@ func FuzzValidate(f *testing.F) {
 		require.Len(t, got, int(count))
 		require.EqualValues(t, count-1, got[count-1].Offset)
 
-		// Compaction reads what was stored with a parser of its own.
-		even, err := b.Filter(func(e records.Entry) bool {
+		even, err := b.Filter(func(e records.Record) bool {
 			want := got[e.Offset]
-			require.Equal(t, records.Entry{Offset: want.Offset, Timestamp: e.Timestamp, Key: want.Key, Tombstone: want.Value == nil}, e)
+			require.Equal(t, want.Key, e.Key)
+			require.Equal(t, want.Value, e.Value)
+			require.Len(t, want.Headers, e.Headers.Len())
 			return e.Offset%2 == 0
 		})
 		require.NoError(t, err)
@@ -288,7 +287,7 @@ func BenchmarkValidate(b *testing.B) {
 			b.SetBytes(100 * 1000)
 			b.ReportAllocs()
 			for b.Loop() {
-				if _, err := records.Validate(raw, lenient, ample()); err != nil {
+				if _, err := records.Validate(raw, lenient); err != nil {
 					b.Fatal(err)
 				}
 			}

@@ -50,7 +50,7 @@ func (l *Log) Replicate(run []byte, leaderEpoch int32, highWatermark int64) erro
 	tip := l.Tip()
 	var size, lastGap int64
 	var fault error
-	for b := range records.Whole(run) {
+	for b := range records.Batches(run) {
 		switch {
 		case !b.Intact():
 			fault = errors.New("a replicated batch does not match its CRC")
@@ -123,7 +123,7 @@ func (l *Log) writeTo(s *segment, run []byte) error {
 	l.written.Add(int64(len(run)))
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for b := range records.Whole(run) {
+	for b := range records.Batches(run) {
 		s.contents.add(b)
 		l.history.add(b)
 	}

@@ -130,14 +130,18 @@ func (p *pass) hash(key []byte) [2]uint64 {
 func (p *pass) mapKeys(ctx context.Context, maxKeys int) error {
 	p.seeds, p.latest = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, map[[2]uint64]int64{}
 	return p.log.each(ctx, p.from, &p.to, func(b records.Batch) error {
-		return b.Each(func(e records.Entry) {
+		for r, err := range b.Records() {
+			if err != nil {
+				return err
+			}
 			if len(p.latest) >= maxKeys {
-				p.to = min(p.to, e.Offset)
+				p.to = min(p.to, r.Offset)
 			}
-			if e.Key != nil && e.Offset >= p.from && e.Offset < p.to {
-				p.latest[p.hash(e.Key)] = e.Offset
+			if r.Key != nil && r.Offset >= p.from && r.Offset < p.to {
+				p.latest[p.hash(r.Key)] = r.Offset
 			}
-		})
+		}
+		return nil
 	})
 }
 
@@ -153,14 +157,15 @@ func (p *pass) groupSize(views []view) int {
 }
 
 // keeps drops a record that has no key, as Kafka does. It can date only from before the topic was compacted.
-func (p *pass) keeps(e records.Entry) bool {
+func (p *pass) keeps(r records.Record) bool {
+	deletes := r.Value == nil
 	switch {
-	case e.Offset >= p.to:
+	case r.Offset >= p.to:
 		return true
-	case e.Key == nil || p.latest[p.hash(e.Key)] > e.Offset || e.Tombstone && e.Offset < p.expired:
+	case r.Key == nil || p.latest[p.hash(r.Key)] > r.Offset || deletes && r.Offset < p.expired:
 		return false
 	}
-	p.newTombstones = p.newTombstones || e.Tombstone && e.Offset >= p.from
+	p.newTombstones = p.newTombstones || deletes && r.Offset >= p.from
 	return true
 }
 

@@ -65,7 +65,7 @@ func consume(t require.TestingT, l *Log, from int64) (held []stored, err error) 
 			return held, err
 		}
 		require.NotZero(t, s.Length)
-		for b := range records.Whole(drain(t, s)) {
+		for b := range records.Batches(drain(t, s)) {
 			require.True(t, b.Intact())
 			for _, r := range batchtest.Decode(t, b) {
 				if r.Offset >= from {

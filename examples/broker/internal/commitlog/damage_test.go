@@ -109,7 +109,7 @@ func TestASealedBatchsOffsetAndLengthAreChecked(t *testing.T) {
 	for _, segment := range s.segments[:3] {
 		name := filepath.Base(segment.path(logSuffix))
 		var position int
-		for b := range records.Whole(s.files[name]) {
+		for b := range records.Batches(s.files[name]) {
 			for bit := position % 7; bit < 12*8; bit += 7 {
 				data := bytes.Clone(s.files[name])
 				data[position+bit/8] ^= 1 << (bit % 8)
@@ -209,7 +209,7 @@ func FuzzSegment(f *testing.F) {
 	dir := filepath.Join(seeded.QuickDir(f), "topic-0")
 	f.Fuzz(func(t *testing.T, data []byte, gapsBelow uint8) {
 		data = bytes.Clone(data)
-		for b := range records.Whole(data) {
+		for b := range records.Batches(data) {
 			batchtest.Sign(b)
 		}
 		restore(t, dir, map[string][]byte{fmt.Sprintf("%020d.log", 0): data, checkpointName: durable.Encode(checkpoint{GapsBelow: int64(gapsBelow)})})

@@ -40,7 +40,7 @@ func (l *Log) each(ctx context.Context, offset int64, end *int64, visit func(rec
 			return err
 		}
 		position := s.Position
-		for b := range records.Whole(chunk) {
+		for b := range records.Batches(chunk) {
 			if b.BaseOffset() >= *end {
 				return nil
 			}

@@ -51,7 +51,7 @@ func (f *fixture) everything(of *metadata.Topic) (found []string) {
 				found = append(found, fmt.Sprintf("%d:%s", r.Offset, r.Value))
 			}
 		}
-		for b := range records.Whole(got.RecordBatches) {
+		for b := range records.Batches(got.RecordBatches) {
 			next = b.LastOffset() + 1
 		}
 	}

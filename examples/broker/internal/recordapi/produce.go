@@ -2,6 +2,7 @@ package recordapi
 
 import (
 	"context"
+	"math"
 	"slices"
 	"time"
 
@@ -56,7 +57,7 @@ func (s *server) produce(ctx context.Context, c *handlers.Call, req *kmsg.Produc
 				err = errInternal
 			}
 			if err == nil {
-				err = w.store(p, part.Records, rulesFor(standing.Config, req.Version), req.Acks, &budget)
+				err = w.store(p, part.Records, rulesFor(standing.Config, req.Version, &budget), req.Acks)
 			}
 			if err != nil {
 				s.fail(w.answer, err)
@@ -75,20 +76,24 @@ func (s *server) produce(ctx context.Context, c *handlers.Call, req *kmsg.Produc
 	return s.awaitWrites(ctx, c, pending, timeout)
 }
 
-func rulesFor(config *topicconfig.Config, version int16) records.Rules {
-	return records.Rules{
-		MaxBytes:      config.MaxMessageBytes,
-		AllowZstd:     version >= 7,
-		RequireKeys:   config.Compact,
-		LogAppendTime: config.LogAppendTime,
-		Now:           time.Now().UnixMilli(),
-		MaxBefore:     config.TimestampBeforeMillis,
-		MaxAfter:      config.TimestampAfterMillis,
+func rulesFor(config *topicconfig.Config, version int16, budget *records.Budget) records.Rules {
+	now := time.Now().UnixMilli()
+	rules := records.Rules{
+		MaxBytes:    max(config.MaxMessageBytes, 1), // the setting's 0 admits nothing
+		RefuseZstd:  version < 7,
+		RequireKeys: config.Compact,
+		Earliest:    now - config.TimestampBeforeMillis,
+		Latest:      now + min(config.TimestampAfterMillis, math.MaxInt64-now),
+		Budget:      budget,
 	}
+	if config.LogAppendTime {
+		rules.AppendTime = now
+	}
+	return rules
 }
 
-func (w *pendingWrite) store(p *replica.Partition, raw []byte, rules records.Rules, acks int16, budget *records.Budget) error {
-	valid, err := records.Validate(raw, rules, budget)
+func (w *pendingWrite) store(p *replica.Partition, raw []byte, rules records.Rules, acks int16) error {
+	valid, err := records.Validate(raw, rules)
 	if err != nil {
 		return err
 	}
@@ -96,8 +101,8 @@ func (w *pendingWrite) store(p *replica.Partition, raw []byte, rules records.Rul
 		return err
 	}
 	w.answer.BaseOffset, w.answer.LogStartOffset = w.BaseOffset, p.Log().Bounds().Start
-	if rules.LogAppendTime {
-		w.answer.LogAppendTime = rules.Now
+	if rules.AppendTime != 0 {
+		w.answer.LogAppendTime = rules.AppendTime
 	}
 	return nil
 }
@@ -135,6 +140,9 @@ func (s *server) settle(w pendingWrite) bool {
 }
 
 func (s *server) fail(answer *kmsg.ProduceResponseTopicPartition, err error) {
+	if refusal := reject.From(err); refusal != nil {
+		refusal.Fill(answer)
+	}
 	answer.BaseOffset, answer.LogAppendTime = -1, -1
 	answer.ErrorCode, answer.ErrorMessage = s.explain(err)
 }
