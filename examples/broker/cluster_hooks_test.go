@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/examples/broker/internal/clustertest"
+	"github.com/sluice/sluice/examples/broker/internal/datadir"
 	"github.com/sluice/sluice/examples/broker/internal/faultydisk"
 	"github.com/sluice/sluice/handlers"
 )
@@ -34,7 +35,9 @@ func init() {
 	if os.Getenv(asBroker) == "" {
 		return
 	}
-	faultydisk.Attach()
+	if disk := faultydisk.Attach(); disk != nil {
+		datadir.BootID = disk.BootID
+	}
 	released, _ := signal.NotifyContext(context.Background(), syscall.SIGUSR1)
 	ballast := sync.OnceValue(func() []byte { return make([]byte, 2<<20) })
 	acknowledgeEarly := os.Getenv(withPlantedBug) != ""

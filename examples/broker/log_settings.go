@@ -15,6 +15,7 @@ import (
 const (
 	retentionCheckName = "log.retention.check.interval.ms"
 	cleanerBackoffName = "log.cleaner.backoff.ms"
+	minISRName         = "min.insync.replicas"
 	openSegmentsName   = "log.max.open.segments"
 )
 
@@ -32,7 +33,7 @@ var topicSettings = map[string]string{
 	"log.cleaner.delete.retention.ms":     "delete.retention.ms",
 	"log.cleaner.min.compaction.lag.ms":   "min.compaction.lag.ms",
 	"log.cleaner.min.cleanable.ratio":     "min.cleanable.dirty.ratio",
-	"min.insync.replicas":                 "min.insync.replicas",
+	minISRName:                            minISRName,
 	uncleanName:                           uncleanName,
 }
 

@@ -63,6 +63,7 @@ func (n *node) adopt(s *settings.Settings) {
 func (n *node) assemble(s *settings.Settings) (err error) {
 	network := &rpc.Network{
 		ClusterID: n.dir.ClusterID,
+		Level:     n.dir,
 		IsNode:    func(c *handlers.Conn) bool { return n.peers.Load().control.admits(c) },
 		Dial: func(ctx context.Context, addr string) (*client.Conn, error) {
 			return n.peers.Load().control.Dial(ctx, addr)
@@ -75,6 +76,7 @@ func (n *node) assemble(s *settings.Settings) (err error) {
 	}
 	n.member = member.New(member.Options{
 		NodeID: n.id, Voters: voters(s), Network: network, Logger: n.logger, Local: n.voter, Join: n.dir.SetClusterID,
+		MaxLevel: func() int { return int(number(n.settings.Load(), maxLevelName)) }, MinISR: int(number(s, minISRName)),
 		HeartbeatInterval: millis(s, heartbeatName), SessionTimeout: millis(s, sessionName),
 	})
 	if isBroker(s) {
@@ -133,6 +135,9 @@ func (n *node) collectors() []prometheus.Collector {
 				return 1
 			}
 			return 0
+		}),
+		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "sluice_feature_level", Help: "The cluster's feature level."}, func() float64 {
+			return float64(n.member.Image().Level())
 		}),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "sluice_metadata_version", Help: "The last change to the cluster that this node has acted on."}, func() float64 {
 			return float64(n.member.Image().Version)

@@ -165,12 +165,12 @@ func TestADirectoryOfANewerFormatIsRefusedUntouched(t *testing.T) {
 	require.NoError(t, tableWriter(t, broker.data, records.None).ProduceSync(patience(t), change(0)).FirstErr())
 	require.NoError(t, broker.stop(t, syscall.SIGTERM))
 	files := filesUnder(t, dir)
-	files["sluice.json"] = bytes.Replace(files["sluice.json"], []byte(`"format_version":1`), []byte(`"format_version":2`), 1)
+	files["sluice.json"] = bytes.Replace(files["sluice.json"], []byte(`"format_version":2`), []byte(`"format_version":3`), 1)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "sluice.json"), files["sluice.json"], 0o644))
 
 	output, err := brokerCommand(t, dir).CombinedOutput()
 	require.Error(t, err)
-	assert.Contains(t, string(output), "its format is version 2 and this broker reads up to 1")
+	assert.Contains(t, string(output), "its format is version 3 and this broker reads up to 2")
 	assert.Equal(t, files, filesUnder(t, dir))
 }
 

@@ -117,6 +117,8 @@ type Position struct {
 	Version         int64
 	SnapshotVersion int64
 	SnapshotBytes   int
+	// Of is nil from a node of the first release.
+	Of *Node `json:",omitempty"`
 }
 
 // An Update holds the commands that follow a Position, or else a Chunk.
@@ -133,7 +135,10 @@ type Chunk struct {
 	Last    bool
 }
 
-func (c *Controller) fetch(ctx context.Context, _ *sessions, at *Position) (Update, error) {
+func (c *Controller) fetch(ctx context.Context, live *sessions, at *Position) (Update, error) {
+	if at.Of != nil {
+		c.hear(ctx, live, *at.Of)
+	}
 	ctx, cancel := context.WithTimeout(ctx, MaxFetchWait)
 	defer cancel()
 	for {

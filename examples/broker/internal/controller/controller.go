@@ -19,8 +19,12 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/reject"
 )
 
-// maxRebalanced is how many partitions one automatic preferred election may move.
-const maxRebalanced = 1000
+const (
+	// maxRebalanced is how many partitions one automatic preferred election may move.
+	maxRebalanced = 1000
+	// reminderInterval is how often the controller says again what it is waiting for.
+	reminderInterval = time.Minute
+)
 
 // Options describes one voter.
 type Options struct {
@@ -56,6 +60,7 @@ func Start(o Options) (_ *Controller, err error) {
 	// A voter can know its cluster from the log before the node has stored the id.
 	c.options.Network = new(*o.Network)
 	c.options.Network.ClusterID = func() string { return cmp.Or(o.Network.ClusterID(), c.log.image().ClusterID) }
+	c.log.reached = c.reach
 	if c.quorum, err = quorum.Open(c.options.Options, c.log); err != nil {
 		return nil, err
 	}
@@ -63,6 +68,15 @@ func Start(o Options) (_ *Controller, err error) {
 	c.stop = stop
 	c.running.Go(func() { c.followElections(ctx) })
 	return c, nil
+}
+
+// reach migrates the directory before the log's next command is stored.
+func (c *Controller) reach(level int) {
+	if known := c.options.Network.Level; known != nil {
+		if err := known.Reach(level); err != nil { // the next command tries again
+			c.logger.Error("cannot take up the cluster's feature level", "error", err)
+		}
+	}
 }
 
 // Active reports whether this voter is the controller.
@@ -137,11 +151,13 @@ func (c *Controller) lead(ctx context.Context) {
 	defer balancing.Wait()
 	defer c.active.Store(nil) // before that wait, or nodes would go on taking this voter for the controller
 
-	rebalances := time.Tick(o.RebalanceInterval)
+	rebalances, reminders := time.Tick(o.RebalanceInterval), time.Tick(reminderInterval)
 	for {
 		select {
 		case <-sweeps:
 			c.fence(ctx, live.expired(time.Now(), c.log.image().Brokers()))
+		case <-reminders:
+			c.explainLevel(live)
 		case <-rebalances:
 			c.rebalance(ctx)
 		case <-ctx.Done():
@@ -184,7 +200,7 @@ func EntryFor(command *metadata.Command) ([]byte, error) {
 // NOT_CONTROLLER, or when ctx ends, the command may still take effect.
 func (c *Controller) commit(ctx context.Context, command *metadata.Command) (metadata.Result, error) {
 	entry, err := EntryFor(command)
-	if err != nil {
+	if err = cmp.Or(err, c.log.image().Allows(command)); err != nil {
 		return metadata.Result{}, err
 	}
 	future := c.quorum.Apply(entry, c.options.SessionTimeout)

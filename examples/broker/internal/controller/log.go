@@ -39,6 +39,8 @@ func (e Entry) ApplyTo(image *metadata.Image) (*metadata.Image, metadata.Result)
 
 // replicatedLog is the raft.FSM. It also keeps the latest commands for nodes to fetch.
 type replicatedLog struct {
+	reached func(level int) // is told each image's feature level before anyone can see it
+
 	mu          sync.Mutex
 	current     *metadata.Image
 	recent      []Entry // every command after version floor
@@ -52,7 +54,7 @@ type replicatedLog struct {
 }
 
 func newReplicatedLog() *replicatedLog {
-	return &replicatedLog{current: new(metadata.Image), changed: make(chan struct{})}
+	return &replicatedLog{reached: func(int) {}, current: new(metadata.Image), changed: make(chan struct{})}
 }
 
 func (l *replicatedLog) image() *metadata.Image {
@@ -72,6 +74,7 @@ func (l *replicatedLog) Apply(committed *raft.Log) any {
 		entry.Command = []byte("{}") // or no Update that held it could be encoded
 	}
 	next, result := entry.ApplyTo(l.image())
+	l.reached(next.Level())
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.recent, l.recentBytes = append(l.recent, entry), l.recentBytes+len(entry.Command)
@@ -95,6 +98,7 @@ func (l *replicatedLog) Restore(from io.ReadCloser) error {
 	if err != nil {
 		return err
 	}
+	l.reached(image.Level())
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.recent, l.recentBytes, l.floor = nil, 0, image.Version

@@ -11,6 +11,7 @@ import (
 // controller gives every broker a full timeout.
 type sessions struct {
 	interval, timeout time.Duration
+	roll              roll
 
 	mu        sync.Mutex
 	began     time.Time

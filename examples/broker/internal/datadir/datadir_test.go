@@ -88,7 +88,7 @@ func TestOneBrokerAtATime(t *testing.T) {
 
 func TestForeignDirectoriesAreRefusedUntouched(t *testing.T) {
 	for reason, file := range map[string][2]string{
-		"format is version 2":    {"sluice.json", `{"value": "now a string", "format_version": 2}`},
+		"format is version 3":    {"sluice.json", `{"value": "now a string", "format_version": 3}`},
 		"sluice.json is damaged": {"sluice.json", `{"format_version": 1, "crc32": 1, "value": {"node_id": 1}}`},
 		"no format version":      {"sluice.json", `{}`},
 		"it has no format":       {"sluice.json", `version=1`},

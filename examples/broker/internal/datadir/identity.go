@@ -13,17 +13,14 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/durable"
 )
 
-const (
-	identityName = "sluice.json"
-
-	// formatVersion rises with any change that an older broker would misread.
-	formatVersion = 1
-)
+const identityName = "sluice.json"
 
 type identity struct {
 	ClusterID   string `json:"cluster_id"`
 	NodeID      int32  `json:"node_id"`
 	DirectoryID string `json:"directory_id"`
+
+	format int // stands outside the checksum, where any release can read it
 }
 
 func loadIdentity(dir string, nodeID int32) (identity, error) {
@@ -40,10 +37,11 @@ func loadIdentity(dir string, nodeID int32) (identity, error) {
 	if json.Unmarshal(data, &header) != nil || header.Version < 1 {
 		return identity{}, fmt.Errorf("%s is damaged: it has no format version", identityName)
 	}
-	if header.Version > formatVersion {
-		return identity{}, fmt.Errorf("its format is version %d and this broker reads up to %d; use a newer broker", header.Version, formatVersion)
+	if header.Version > latestFormat {
+		return identity{}, fmt.Errorf("its format is version %d and this broker reads up to %d; use a newer broker", header.Version, latestFormat)
 	}
 	id, err := durable.ReadJSON[identity](path)
+	id.format = header.Version
 	if err == nil && id.NodeID != nodeID {
 		err = fmt.Errorf("it belongs to node %d, not node %d", id.NodeID, nodeID)
 	}
@@ -52,7 +50,7 @@ func loadIdentity(dir string, nodeID int32) (identity, error) {
 
 func (id identity) write(dir string) error {
 	fields := bytes.TrimPrefix(durable.Encode(id), []byte("{"))
-	return durable.WriteFile(filepath.Join(dir, identityName), fmt.Appendf(nil, `{"format_version":%d,%s`, formatVersion, fields))
+	return durable.WriteFile(filepath.Join(dir, identityName), fmt.Appendf(nil, `{"format_version":%d,%s`, id.format, fields))
 }
 
 // format claims a directory, unless something in it could be mistaken for a
@@ -67,7 +65,7 @@ func format(dir string, nodeID int32) (identity, error) {
 			return identity{}, fmt.Errorf("it holds %q but no %s, so it is not Sluice's; use an empty directory", entry.Name(), identityName)
 		}
 	}
-	id := identity{NodeID: nodeID, DirectoryID: rand.Text()}
+	id := identity{NodeID: nodeID, DirectoryID: rand.Text(), format: firstFormat}
 	return id, id.write(dir)
 }
 

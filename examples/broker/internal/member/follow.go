@@ -14,7 +14,9 @@ import (
 func (m *Member) follow(from int64, apply func(*metadata.Image)) error {
 	copied := replica{image: new(metadata.Image)}
 	for {
-		update, err := call(m.ctx, m.updates, controller.Fetch, controller.MaxFetchWait+m.options.SessionTimeout, copied.position())
+		position := copied.position()
+		position.Of = m.describeNode()
+		update, err := call(m.ctx, m.updates, controller.Fetch, controller.MaxFetchWait+m.options.SessionTimeout, position)
 		if err == nil {
 			err = copied.add(update)
 		}
@@ -30,10 +32,24 @@ func (m *Member) follow(from int64, apply func(*metadata.Image)) error {
 				return err
 			}
 		}
+		if level := m.options.Network.Level; level != nil {
+			if err := level.Reach(image.Level()); err != nil {
+				return err
+			}
+		}
 		apply(image)
 		m.view.Store(&view{image, make(chan struct{})})
 		close(last.replaced)
 	}
+}
+
+func (m *Member) describeNode() *controller.Node {
+	o := &m.options
+	node := &controller.Node{ID: o.NodeID, BrokerEpoch: m.BrokerEpoch(), Level: metadata.FirstLevel, MinISR: o.MinISR}
+	if o.MaxLevel != nil {
+		node.Level = o.MaxLevel()
+	}
+	return node
 }
 
 // replica is a node's copy of the state machine.

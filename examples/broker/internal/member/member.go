@@ -29,6 +29,11 @@ type Options struct {
 	// Join stores the cluster's id, or fails if the node already belongs to another cluster.
 	Join func(clusterID string) error
 
+	// MaxLevel returns the highest feature level that the node agrees to. Nil holds the cluster at the first.
+	MaxLevel func() int
+	// MinISR is the node's default for min.insync.replicas.
+	MinISR int
+
 	HeartbeatInterval, SessionTimeout time.Duration
 }
 

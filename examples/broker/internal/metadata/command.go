@@ -8,7 +8,8 @@ import (
 
 // A Command is one entry in the controller's log. Exactly one field is set.
 type Command struct {
-	Activate *Activation `json:",omitempty"`
+	Activate   *Activation `json:",omitempty"`
+	RaiseLevel *LevelRaise `json:",omitempty"`
 
 	Register    *Broker     `json:",omitempty"`
 	Readvertise *Broker     `json:",omitempty"` // new addresses for the same ID and Epoch
@@ -29,7 +30,8 @@ type Command struct {
 
 // ChangesMembership reports whether only the controller itself may issue the command.
 func (c *Command) ChangesMembership() bool {
-	return c.Activate != nil || c.Register != nil || c.Readvertise != nil || c.Unfence != nil || c.Fence != nil || c.ShutDown != nil
+	return c.Activate != nil || c.RaiseLevel != nil || c.Register != nil ||
+		c.Readvertise != nil || c.Unfence != nil || c.Fence != nil || c.ShutDown != nil
 }
 
 // An Activation is the first command of each new controller.
@@ -97,6 +99,8 @@ func (m *Image) Apply(version int64, c *Command) (*Image, Result) {
 	switch {
 	case c.Activate != nil:
 		d.activate(c.Activate)
+	case c.RaiseLevel != nil:
+		err = d.raiseLevel(c.RaiseLevel)
 	case c.Register != nil:
 		err = d.register(*c.Register)
 	case c.Readvertise != nil:

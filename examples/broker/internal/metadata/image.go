@@ -20,6 +20,7 @@ type Image struct {
 	Version   int64
 	ClusterID string
 
+	level            int // or 0 for the first
 	uncleanByDefault bool
 	nextProducerID   int64
 	partitionCount   int
@@ -50,6 +51,9 @@ type Broker struct {
 	// Incarnation is new for each process, and Directory for each data directory.
 	Incarnation, Directory string
 }
+
+// Ref names this registration.
+func (b Broker) Ref() BrokerRef { return BrokerRef{ID: b.ID, Epoch: b.Epoch} }
 
 // Active reports whether the broker may be given leaderships and join ISRs.
 func (b Broker) Active() bool { return !b.Fenced && !b.ShuttingDown }

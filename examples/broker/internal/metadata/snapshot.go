@@ -12,6 +12,7 @@ import (
 type snapshot struct {
 	Version          int64
 	ClusterID        string
+	Level            int `json:",omitempty"`
 	UncleanByDefault bool
 	NextProducerID   int64
 	Brokers          []Broker
@@ -21,7 +22,7 @@ type snapshot struct {
 
 // Encode writes the whole Image. Equal images give equal bytes.
 func (m *Image) Encode(w io.Writer) error {
-	return json.NewEncoder(w).Encode(snapshot{m.Version, m.ClusterID, m.uncleanByDefault, m.nextProducerID, m.Brokers(), m.brokerConfigs, m.SortedTopics()})
+	return json.NewEncoder(w).Encode(snapshot{m.Version, m.ClusterID, m.level, m.uncleanByDefault, m.nextProducerID, m.Brokers(), m.brokerConfigs, m.SortedTopics()})
 }
 
 // Decode is the inverse of Encode.
@@ -42,7 +43,10 @@ func (s *snapshot) image() (*Image, error) {
 	if s.Version < 0 || s.NextProducerID < 0 || s.NextProducerID > math.MaxInt64/2 || len(s.Brokers) > MaxBrokers {
 		return nil, errors.New("its version, next producer id or number of brokers is out of range")
 	}
-	d := newDraft(&Image{Version: s.Version, ClusterID: s.ClusterID, uncleanByDefault: s.UncleanByDefault, nextProducerID: s.NextProducerID, brokerConfigs: s.BrokerConfigs})
+	if s.Level > MaxLevel {
+		return nil, fmt.Errorf("it is of feature level %d and this node understands only %d", s.Level, MaxLevel)
+	}
+	d := newDraft(&Image{Version: s.Version, ClusterID: s.ClusterID, level: s.Level, uncleanByDefault: s.UncleanByDefault, nextProducerID: s.NextProducerID, brokerConfigs: s.BrokerConfigs})
 	for _, b := range s.Brokers {
 		if err := b.check(); err != nil {
 			return nil, err

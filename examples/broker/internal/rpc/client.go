@@ -22,7 +22,7 @@ func (n *Network) Client(addr string) *Client {
 	return c
 }
 
-func (c *Client) exchange(ctx context.Context, key int16, body []byte) (answer []byte, err error) {
+func (c *Client) exchange(ctx context.Context, key, version int16, body []byte) (answer []byte, err error) {
 	var (
 		conn *client.Conn
 		open bool
@@ -43,14 +43,14 @@ func (c *Client) exchange(ctx context.Context, key int16, body []byte) (answer [
 	}()
 	if conn != nil {
 		// A failure here may only mean that the node has restarted since the last call.
-		if answer, err = conn.Raw(ctx, key, 0, body); err == nil || ctx.Err() != nil {
+		if answer, err = conn.Raw(ctx, key, version, body); err == nil || ctx.Err() != nil {
 			return answer, err
 		}
 	}
 	if conn, err = c.network.Dial(ctx, c.addr); err != nil {
 		return nil, err
 	}
-	return conn.Raw(ctx, key, 0, body)
+	return conn.Raw(ctx, key, version, body)
 }
 
 // Close waits for a call in progress, and makes later ones fail.

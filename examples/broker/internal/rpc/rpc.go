@@ -21,6 +21,8 @@ import (
 type Network struct {
 	// ClusterID returns the node's cluster, or "" until it has joined one.
 	ClusterID func() string
+	// Level may be nil, for a node that stays at the first.
+	Level Level
 	// IsNode reports whether a connection acts for a node of the cluster.
 	IsNode func(*handlers.Conn) bool
 	// Dial connects to a control listener.
@@ -38,6 +40,7 @@ type Method[Req, Resp any] struct {
 
 type request[T any] struct {
 	ClusterID string
+	Levels    levels
 	Body      T
 }
 
@@ -69,6 +72,9 @@ func (m Method[Req, Resp]) Endpoint(n *Network, serve func(context.Context, *Req
 		if own := n.ClusterID(); own != "" && req.ClusterID != "" && req.ClusterID != own {
 			return refuse(reject.With(kerr.InconsistentClusterID, "the sender belongs to cluster %.64s and the receiver to cluster %s", req.ClusterID, own))
 		}
+		if err := n.admit(req.Levels); err != nil {
+			return refuse(err)
+		}
 		resp, err := serve(ctx, &req.Body)
 		if err != nil {
 			return refuse(err)
@@ -87,7 +93,7 @@ func (n *Network) Routes(endpoints []Endpoint) (routes []handlers.Route) {
 }
 
 func (n *Network) route(e Endpoint) handlers.Route {
-	return handlers.Raw(protocol.API{Key: e.Key}, func(ctx context.Context, c *handlers.Call) error {
+	return handlers.Raw(protocol.API{Key: e.Key, MaxVersion: frameVersion(metadata.MaxLevel)}, func(ctx context.Context, c *handlers.Call) error {
 		if !n.IsNode(c.Conn()) {
 			refusal, err := refuse(errNotANode)
 			c.Append(refusal)
@@ -109,9 +115,10 @@ func refuse(err error) ([]byte, error) {
 // Call sends a request and waits for its reply. An error is a *reject.Error if the other node gave it.
 func (m Method[Req, Resp]) Call(ctx context.Context, c *Client, req *Req) (Resp, error) {
 	var answer reply[Resp]
-	body, err := json.Marshal(request[*Req]{ClusterID: c.network.ClusterID(), Body: req})
+	own := levels{Understood: metadata.MaxLevel, Reached: c.network.level()}
+	body, err := json.Marshal(request[*Req]{ClusterID: c.network.ClusterID(), Levels: own, Body: req})
 	if err == nil {
-		body, err = c.exchange(ctx, m.Key, body)
+		body, err = c.exchange(ctx, m.Key, frameVersion(own.Reached), body)
 	}
 	if err == nil {
 		err = json.Unmarshal(body, &answer)

@@ -1,0 +1,66 @@
+package metadata
+
+import (
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/sluice/sluice/examples/broker/internal/reject"
+)
+
+// A cluster's feature level says which commands, snapshot fields and stored forms its nodes may use.
+// It rises only once every node understands the next one, and never falls.
+const (
+	// FirstLevel is that of a cluster, or of a node, that does not name one.
+	FirstLevel = 1
+	// LevelWholeCopies elects leaders by comparing their logs, and stores format 2.
+	LevelWholeCopies = 2
+	// MaxLevel is the highest that this build understands.
+	MaxLevel = LevelWholeCopies
+)
+
+// Level returns the cluster's feature level.
+func (m *Image) Level() int { return max(m.level, FirstLevel) }
+
+// A LevelRaise moves the cluster to a higher feature level.
+type LevelRaise struct {
+	Level int
+	// Brokers are the processes that were found to understand it. They must be all that are registered.
+	Brokers []Upgraded
+}
+
+// Upgraded is what a broker would have registered, had the level allowed it.
+type Upgraded struct {
+	BrokerRef
+	MinISR int
+}
+
+// level returns the feature level that a cluster needs for the command.
+func (c *Command) level() int {
+	return FirstLevel
+}
+
+// Allows refuses a command that some node of the cluster might not understand.
+func (m *Image) Allows(c *Command) error {
+	if needed := c.level(); needed > m.Level() {
+		return reject.With(kerr.UnsupportedVersion, "the change needs feature level %d and the cluster is at %d", needed, m.Level())
+	}
+	return nil
+}
+
+func (d *draft) raiseLevel(raise *LevelRaise) error {
+	switch {
+	case raise.Level <= d.Level():
+		return nil // a retry
+	case raise.Level > MaxLevel:
+		return reject.With(kerr.InvalidUpdateVersion, "there is no feature level %d", raise.Level)
+	}
+	brokers := d.Brokers()
+	for _, b := range brokers {
+		if !slices.ContainsFunc(raise.Brokers, func(u Upgraded) bool { return u.BrokerRef == b.Ref() }) {
+			return reject.With(kerr.StaleBrokerEpoch, "broker %d has registered since its level was checked", b.ID)
+		}
+	}
+	d.level = raise.Level
+	return nil
+}
