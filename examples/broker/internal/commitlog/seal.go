@@ -95,7 +95,7 @@ func (l *Log) sealRolled(s *segment) (next *segment) {
 		err = s.flush()
 	}
 	l.config.Files.seals.release()
-	if errors.Is(err, errSync) {
+	if errors.Is(err, durable.ErrSync) {
 		_ = l.refuse(err)
 	}
 

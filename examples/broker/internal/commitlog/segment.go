@@ -33,6 +33,7 @@ type segment struct {
 	opened   time.Time
 	contents contents // changed under Log.mu; readers work from a copy
 	dirty    bool     // no seal covers all the contents
+	cut      bool     // a power cut could undo its truncation; guarded by Log.changeMu
 	history  []byte   // the log's history at the segment's end, to be written with the seal
 	audit    audit
 

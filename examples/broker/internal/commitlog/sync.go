@@ -11,9 +11,6 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/durable"
 )
 
-// errSync is final, since a second fsync can succeed for data that the first one lost.
-var errSync = errors.New("a sync failed")
-
 // fsync is replaced by tests that need a slow or failing disk.
 var fsync = func(file *os.File) error { return durable.Device.Sync(file) }
 
@@ -24,7 +21,7 @@ func syncFile(path string) error {
 	}
 	defer file.Close()
 	if err := fsync(file); err != nil {
-		return fmt.Errorf("%w: %w", errSync, err)
+		return fmt.Errorf("%w: %w", durable.ErrSync, err)
 	}
 	return nil
 }
@@ -43,21 +40,29 @@ func (l *Log) Sync() error {
 	if err := l.refused(); err != nil {
 		return err
 	}
-	for _, s := range behind {
-		if err := syncFile(s.path(logSuffix)); errors.Is(err, errSync) {
-			return l.refuse(err)
-		} else if err != nil {
-			return err
-		}
+	err := l.syncSegments(behind)
+	if errors.Is(err, durable.ErrSync) {
+		return l.refuse(err)
 	}
-	if len(behind) > 0 {
-		// The sealer's fsync may have been the one to hear of a lost write.
-		if err := cmp.Or(l.link(behind[0]), l.refused()); err != nil {
-			return err
-		}
+	// The sealer's fsync may have been the one to hear of a lost write.
+	if err := cmp.Or(err, l.refused()); err != nil {
+		return err
 	}
 	l.synced.Store(end)
 	return nil
+}
+
+func (l *Log) syncSegments(newestFirst []*segment) error {
+	if len(newestFirst) == 0 {
+		return nil
+	}
+	for _, s := range newestFirst {
+		if err := syncFile(s.path(logSuffix)); err != nil {
+			return err
+		}
+		s.cut = false
+	}
+	return l.link(newestFirst[0])
 }
 
 // unsynced returns the newest segment first.
@@ -65,10 +70,10 @@ func (l *Log) unsynced() (behind []*segment, end int64) {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	for _, s := range slices.Backward(l.segments) {
-		if s.contents.end <= l.synced.Load() {
+		if s.contents.end <= l.synced.Load() && !s.cut {
 			break
 		}
-		if s.contents.size > 0 {
+		if s.contents.size > 0 || s.cut {
 			behind = append(behind, s)
 		}
 	}

@@ -181,6 +181,7 @@ func (l *Log) endWith(s *segment, i int, copied bool) error {
 	if err == nil && copied {
 		err = errors.Join(os.Rename(filepath.Join(l.dir, truncatingName), s.path(logSuffix)), durable.Sync(l.dir))
 	} else if err == nil {
+		s.cut = true
 		err = os.Truncate(s.path(logSuffix), s.contents.size)
 	}
 	if err != nil {

@@ -3,6 +3,7 @@ package durable
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -11,6 +12,10 @@ import (
 // scratchName is fixed, so crashes leave at most one stray file in a directory
 // and a long file name needs no room for a suffix.
 const scratchName = ".writing"
+
+// ErrSync is wrapped by the error of a [Sync] that reached the disk. To try again proves nothing,
+// since a second fsync can succeed for data that the first one lost.
+var ErrSync = errors.New("a sync failed")
 
 // WriteFile replaces the file at path. After a crash it holds either the old
 // contents or the new. Calls for one directory must not overlap.
@@ -63,5 +68,9 @@ func Sync(path string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(Device.Sync(file), file.Close())
+	defer file.Close()
+	if err := Device.Sync(file); err != nil {
+		return fmt.Errorf("%w: %w", ErrSync, err)
+	}
+	return nil
 }

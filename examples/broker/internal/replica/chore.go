@@ -1,5 +1,7 @@
 package replica
 
+import "time"
+
 // A chore is disk work that requests wait for without holding a worker. It runs once at a time, and
 // all the requests that arrive during one run share the next. It is guarded by Partition.mu.
 type chore struct {
@@ -26,6 +28,9 @@ func (p *Partition) runWhileWanted(c *chore) {
 		err := c.do()
 		p.mu.Lock()
 		c.err = err
+		if err == nil && p.lead != nil { // the high watermark may have been waiting for the disk
+			p.advance(time.Now())
+		}
 		p.m.Committed.Notify(p)
 	}
 	c.running = false

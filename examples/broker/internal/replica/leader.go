@@ -135,7 +135,7 @@ func (p *Partition) advance(now time.Time) bool {
 	if p.belowMinISR() {
 		return false
 	}
-	mark := p.log.Bounds().End
+	mark := p.flushedEnd()
 	for id, f := range p.lead.followers {
 		// Without this, one that keeps up with a busy leader might never reach the high watermark.
 		closingIn := !f.inSync && now.Sub(f.caughtUpAt) <= p.m.opts.MaxLag && p.m.eligible(id, f.brokerEpoch)

@@ -59,6 +59,19 @@ func (p *Partition) admit(allReplicas bool) (leaderEpoch int32, err error) {
 	return p.state.LeaderEpoch, nil
 }
 
+// flushedEnd is how much of its own log the leader may count as stored, given flush.messages. It starts
+// the sync that is owed, as for records that were written before it led. It needs mu.
+func (p *Partition) flushedEnd() int64 {
+	end, synced := p.log.Bounds().End, p.log.Synced()
+	if end-synced < p.config.FlushMessages {
+		return end
+	}
+	if !p.flush.running {
+		p.request(&p.flush)
+	}
+	return synced
+}
+
 // Done reports whether the write can be answered, and with what. [Manager.Committed] is told when
 // that may have changed. After an error the batch may or may not survive.
 func (w Write) Done() (bool, error) {

@@ -119,3 +119,23 @@ func TestWatchersHearOfEachLeadershipOnce(t *testing.T) {
 	}
 	assert.Equal(t, []string{"0 true", "1 false", "2 true", "2 false"}, heard)
 }
+
+// A killed process leaves records in the page cache that no write is waiting for.
+func TestANewLeaderFlushesWhatItInheritsBeforeShowingIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m, image := loneBroker(t)
+		defer m.Close()
+		dir := m.opts.Dir.LogPath(datadir.NameLog([16]byte{1}, "orders", 0))
+		require.NoError(t, os.MkdirAll(dir, 0o755))
+		inherited := batchtest.Plain(t, 0, "x")
+		inherited.Assign(0, 0)
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "00000000000000000000.log"), inherited, 0o644))
+
+		m.Apply(image)
+		synctest.Wait()
+		p, err := m.Topic("orders").Partition(0)
+		require.NoError(t, err)
+		assert.EqualValues(t, 1, p.log.Synced())
+		assert.EqualValues(t, 1, p.HighWatermark())
+	})
+}
