@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
+	"github.com/sluice/sluice/handlers/logs/topicconfig"
 	"github.com/sluice/sluice/planes/settings"
 )
 
@@ -34,7 +35,7 @@ func groupSettings() []settings.Setting {
 		{Name: commitTimeoutName, Default: "5000", Check: between(1, math.MaxInt32)},
 		{Name: offsetsRetentionName, Default: "10080", Check: between(1, centuryInMinutes)},
 		{Name: offsetsSweepName, Default: "600000", Check: between(10, math.MaxInt32)},
-		{Name: offsetsPartitionsName, Default: "50", Check: between(1, metadata.MaxTopicPartitions)},
+		{Name: offsetsPartitionsName, Default: "50", Check: between(1, topicconfig.MaxTopicPartitions)},
 		{Name: offsetsReplicasName, Check: between(1, metadata.MaxBrokers)},
 		{Name: offsetsSegmentName, Default: "104857600", Check: between(1<<20, math.MaxInt32)},
 	}

@@ -22,8 +22,8 @@ import (
 
 	"github.com/sluice/sluice/examples/broker/internal/clustertest"
 	"github.com/sluice/sluice/examples/broker/internal/controller"
-	"github.com/sluice/sluice/examples/broker/internal/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/rpc"
+	"github.com/sluice/sluice/handlers/logs/topicconfig"
 	"github.com/sluice/sluice/internal/testcert"
 	"github.com/sluice/sluice/planes/planestest"
 	"github.com/sluice/sluice/reactor/client"
@@ -181,7 +181,7 @@ func TestAVoterCatchesUpFromASnapshot(t *testing.T) {
 	create := &kmsg.CreateTopicsRequest{Version: 7, TimeoutMillis: 60_000}
 	for i := range 1000 {
 		create.Topics = append(create.Topics, kmsg.CreateTopicsRequestTopic{
-			Topic: fmt.Sprintf("%0*d", metadata.MaxNameBytes, i), NumPartitions: 1, ReplicationFactor: 1,
+			Topic: fmt.Sprintf("%0*d", topicconfig.MaxNameBytes, i), NumPartitions: 1, ReplicationFactor: 1,
 		})
 	}
 	created, err := clustertest.Call[*kmsg.CreateTopicsResponse](leader, clustertest.Control, create)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/sluice/sluice/examples/broker/internal/api"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
+	"github.com/sluice/sluice/handlers/logs/topicconfig"
 	"github.com/sluice/sluice/planes/settings"
 )
 
@@ -41,7 +42,7 @@ func ownSettings() []settings.Setting {
 		{Name: nodeIDName, Default: "1", Alias: "broker.id", Check: between(0, math.MaxInt32)},
 		{Name: rackName, Check: checkRack},
 		{Name: logDirsName, Default: "./data", Alias: "log.dir", Check: checkLogDirs},
-		{Name: partitionsName, Default: "1", Check: between(1, metadata.MaxTopicPartitions)},
+		{Name: partitionsName, Default: "1", Check: between(1, topicconfig.MaxTopicPartitions)},
 		{Name: replicasName, Default: "1", Check: between(1, metadata.MaxBrokers)},
 		{Name: placementName, Default: "striped", Check: oneOf("striped", "modulo")},
 		{Name: autoCreateName, Default: "true", Check: checkBoolean},

@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/topicconfig"
+	"github.com/sluice/sluice/handlers/logs/topicconfig"
 	"github.com/sluice/sluice/internal/batchtest"
 	"github.com/sluice/sluice/planes/planestest"
 	"github.com/sluice/sluice/planes/settings"

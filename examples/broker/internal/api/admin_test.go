@@ -13,6 +13,7 @@ import (
 
 	"github.com/sluice/sluice/examples/broker/internal/controller"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
+	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
 
 func TestDeleteTopics(t *testing.T) {
@@ -164,7 +165,7 @@ func TestDescribeCluster(t *testing.T) {
 func TestALateBrokerFetchesALargeSnapshotInChunks(t *testing.T) {
 	f := newFixture(t)
 	for range 3 {
-		f.newTopic(t, metadata.MaxTopicPartitions)
+		f.newTopic(t, topicconfig.MaxTopicPartitions)
 	}
 	var snapshot strings.Builder
 	require.NoError(t, f.Image().Encode(&snapshot))

@@ -11,7 +11,7 @@ import (
 
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
-	"github.com/sluice/sluice/examples/broker/internal/topicconfig"
+	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
 
 type (

@@ -14,8 +14,8 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/quorum"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
-	"github.com/sluice/sluice/examples/broker/internal/topicconfig"
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/placement"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
-	"github.com/sluice/sluice/examples/broker/internal/topicconfig"
+	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
 
 const useDefault = -1 // as a partition count or replication factor (KIP-464)
@@ -65,7 +65,7 @@ func (c *call) create(ctx context.Context, wanted []kmsg.CreateTopicsRequestTopi
 }
 
 func (c *call) planTopic(image *metadata.Image, placer *placer, wanted *kmsg.CreateTopicsRequestTopic) (t metadata.NewTopic, err error) {
-	if err := image.CheckNewName(wanted.Topic); err != nil {
+	if err := topicconfig.CheckNewName(wanted.Topic, image.Topic(wanted.Topic) != nil); err != nil {
 		return t, err
 	}
 	t = metadata.NewTopic{Name: wanted.Topic, ID: metadata.NewID(), Configs: map[string]string{}}

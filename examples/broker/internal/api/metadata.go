@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/group"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
+	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
 
 // maxAutoCreations is how many topics one Metadata request may create.
@@ -70,7 +71,7 @@ func lookUp(image *metadata.Image, asked kmsg.MetadataRequestTopic) (*metadata.T
 	if asked.Topic == nil || asked.TopicID != [16]byte{} {
 		return topicWithID(image, asked.TopicID)
 	}
-	if err := metadata.ValidateName(*asked.Topic); err != nil {
+	if err := topicconfig.CheckName(*asked.Topic); err != nil {
 		return nil, err
 	}
 	return topicNamed(image, *asked.Topic)

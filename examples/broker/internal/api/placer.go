@@ -8,6 +8,7 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/placement"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
+	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
 
 // maxNewReplicas bounds the work of one request, and the size of its command.
@@ -30,7 +31,7 @@ func candidates(image *metadata.Image) (brokers []placement.Broker) {
 
 // place assigns the partitions from first up to total.
 func (p *placer) place(image *metadata.Image, first, total, replicationFactor int) (assignment [][]int32, err error) {
-	if err := metadata.CheckPartitionCount(total); err != nil {
+	if err := topicconfig.CheckPartitionCount(total); err != nil {
 		return nil, err
 	}
 	brokers, count := candidates(image), total-first

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/examples/broker/internal/durable"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
+	"github.com/sluice/sluice/handlers/logs/producers"
 	"github.com/sluice/sluice/protocol/records"
 )
 
@@ -28,7 +29,8 @@ func (l *Log) Append(b records.Batch, leaderEpoch int32) (int64, error) {
 	if err := l.refused(); err != nil {
 		return 0, err
 	}
-	original, repeated, err := l.history.Producers.check(b)
+	whole := l.history.Whole || l.Bounds().Start == 0
+	original, repeated, err := l.history.Producers.Check(producers.StampOf(b), whole)
 	if err != nil {
 		return 0, err
 	}

@@ -23,6 +23,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"pgregory.net/rapid"
 
+	"github.com/sluice/sluice/handlers/logs/producers"
 	"github.com/sluice/sluice/internal/batchtest"
 	"github.com/sluice/sluice/internal/seeded"
 	"github.com/sluice/sluice/protocol/records"
@@ -165,7 +166,7 @@ func TestCleanedLogsAgreeWithAModel(t *testing.T) {
 			}
 			for _, b := range lastSent {
 				if b != nil && b.BaseOffset() >= start {
-					offset, repeated, err := l.history.Producers.check(b)
+					offset, repeated, err := l.history.Producers.Check(producers.StampOf(b), true)
 					require.NoError(t, err)
 					require.True(t, repeated)
 					require.Equal(t, b.BaseOffset(), offset)

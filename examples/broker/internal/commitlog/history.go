@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/examples/broker/internal/durable"
+	"github.com/sluice/sluice/handlers/logs/producers"
 	"github.com/sluice/sluice/protocol/records"
 )
 
@@ -13,22 +14,19 @@ import (
 // is derived from the log alone, no crash can make the two disagree. One that is
 // rebuilt knows nothing of deleted segments.
 type history struct {
-	End       int64     `json:"end"`
-	Epochs    epochs    `json:"epochs"`
-	Producers producers `json:"producers"`
+	End       int64           `json:"end"`
+	Epochs    epochs          `json:"epochs"`
+	Producers producers.Table `json:"producers"`
+	Whole     bool            `json:"whole,omitempty"` // it began at offset 0, so it has seen every producer
 }
 
 func (h *history) add(header records.Batch) {
+	h.Whole = h.Whole || header.BaseOffset() == 0
 	h.End = header.LastOffset() + 1
 	if header.LeaderEpoch() > h.Epochs.last() {
 		h.Epochs = append(h.Epochs, epochStart{Epoch: header.LeaderEpoch(), Offset: header.BaseOffset()})
 	}
-	if header.ProducerID() >= 0 {
-		if h.Producers == nil {
-			h.Producers = producers{}
-		}
-		h.Producers.add(header)
-	}
+	h.Producers.Add(producers.StampOf(header), header.BaseOffset())
 }
 
 func (h *history) encode() []byte { return durable.Encode(h) }
@@ -61,7 +59,7 @@ func (s *segment) savedHistory() (h history, ok bool, err error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return h, false, nil
 	}
-	if err == nil && s.base <= h.End && h.End <= s.contents.end && h.Producers.wellFormed() {
+	if err == nil && s.base <= h.End && h.End <= s.contents.end && h.Producers.WellFormed() {
 		return h, true, nil
 	}
 	// Left in place, it could be believed once the log has grown past it again.

@@ -188,14 +188,14 @@ func (l *Log) endWith(s *segment, i int, copied bool) error {
 		return err
 	}
 	segments, end := slices.Concat(l.segments[:i], []*segment{s}), s.contents.end
-	kept, ok := l.history.Producers.below(end)
-	h := history{End: end, Epochs: l.history.Epochs.below(end), Producers: kept}
+	kept, ok := l.history.Producers.Below(end)
+	h := history{End: end, Epochs: l.history.Epochs.below(end), Producers: kept, Whole: l.history.Whole}
 	if !ok {
 		rebuilt, err := restoreHistory(segments)
 		if err != nil {
 			return err
 		}
-		h.Producers = rebuilt.Producers
+		h.Producers, h.Whole = rebuilt.Producers, rebuilt.Whole
 	}
 	l.synced.Store(min(l.synced.Load(), end))
 	l.replaceAll(segments, h)

@@ -7,23 +7,14 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sluice/sluice/examples/broker/internal/reject"
+	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
 
 // AllBrokers stands for a broker's id in the settings that are the whole cluster's defaults.
 const AllBrokers = -1
 
 // A ConfigChange alters the settings of Broker if that is set, and otherwise those of a topic.
-type ConfigChange struct {
-	TopicID [16]byte
-	Broker  *int32 `json:",omitempty"`
-	// Values has nil for a setting that returns to its default.
-	Values map[string]*string
-	// Replace returns every other setting to its default too.
-	Replace bool `json:",omitempty"`
-	// DerivedFrom has the old value of each setting whose new one was worked out from it. If that has
-	// changed since, the answer is INVALID_UPDATE_VERSION.
-	DerivedFrom map[string]string `json:",omitempty"`
-}
+type ConfigChange = topicconfig.Change
 
 // BrokerConfig returns a broker's dynamic value for a setting, or else the cluster's, or else "".
 func (m *Image) BrokerConfig(id int32, name string) string {
@@ -62,25 +53,4 @@ func (d *draft) alterBrokerConfigs(id int32, change ConfigChange) error {
 		d.brokerConfigs = all
 	}
 	return err
-}
-
-// AppliedTo returns a changed copy of the settings.
-func (c ConfigChange) AppliedTo(configs map[string]string) (map[string]string, error) {
-	for name, old := range c.DerivedFrom {
-		if configs[name] != old {
-			return nil, reject.With(kerr.InvalidUpdateVersion, "another request has just changed the same setting")
-		}
-	}
-	next := map[string]string{}
-	if !c.Replace {
-		maps.Copy(next, configs)
-	}
-	for name, value := range c.Values {
-		if value == nil {
-			delete(next, name)
-		} else {
-			next[name] = *value
-		}
-	}
-	return next, nil
 }

@@ -1,20 +1,9 @@
 package metadata
 
-import (
-	"crypto/rand"
-	"encoding/base64"
-)
+import "github.com/sluice/sluice/handlers/logs/topicconfig"
 
-// NewID returns a random id for a topic (KIP-516), a cluster, a directory or a process.
-func NewID() [16]byte {
-	for {
-		var id [16]byte
-		rand.Read(id[:])
-		if FormatID(id)[0] != '-' { // command-line tools would take it for a flag
-			return id
-		}
-	}
-}
+// NewID returns a random id for a cluster, a directory or a process.
+func NewID() [16]byte { return topicconfig.NewID() }
 
 // FormatID returns an id as Kafka writes it.
-func FormatID(id [16]byte) string { return base64.RawURLEncoding.EncodeToString(id[:]) }
+func FormatID(id [16]byte) string { return topicconfig.FormatID(id) }

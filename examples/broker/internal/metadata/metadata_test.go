@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"pgregory.net/rapid"
 
+	"github.com/sluice/sluice/handlers/logs/topicconfig"
 	"github.com/sluice/sluice/internal/seeded"
 )
 
@@ -189,7 +190,7 @@ func TestISRRefusals(t *testing.T) {
 }
 
 func TestTheClusterHasALimitOnPartitions(t *testing.T) {
-	c := largeCluster(MaxPartitions/MaxTopicPartitions, MaxTopicPartitions)
+	c := largeCluster(topicconfig.MaxPartitions/topicconfig.MaxTopicPartitions, topicconfig.MaxTopicPartitions)
 	another := Command{CreateTopics: []NewTopic{{Name: "another", ID: NewID(), Assignment: [][]int32{{0}}}}}
 	require.ErrorIs(t, c.do(another).Items[0].Err(), kerr.PolicyViolation)
 	c.do(Command{DeleteTopics: [][16]byte{c.Topic("0").ID}})
@@ -198,11 +199,11 @@ func TestTheClusterHasALimitOnPartitions(t *testing.T) {
 }
 
 func TestNames(t *testing.T) {
-	for _, name := range []string{"", ".", "..", "a/b", "é", "a b", strings.Repeat("n", MaxNameBytes+1)} {
-		require.ErrorIs(t, ValidateName(name), kerr.InvalidTopicException, name)
+	for _, name := range []string{"", ".", "..", "a/b", "é", "a b", strings.Repeat("n", topicconfig.MaxNameBytes+1)} {
+		require.ErrorIs(t, topicconfig.CheckName(name), kerr.InvalidTopicException, name)
 	}
-	for _, name := range []string{"a", "...", "A-z_0.9", strings.Repeat("n", MaxNameBytes)} {
-		require.NoError(t, ValidateName(name))
+	for _, name := range []string{"a", "...", "A-z_0.9", strings.Repeat("n", topicconfig.MaxNameBytes)} {
+		require.NoError(t, topicconfig.CheckName(name))
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 	"io"
 	"math"
 	"slices"
+
+	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
 
 type snapshot struct {
@@ -54,15 +56,15 @@ func (s *snapshot) image() (*Image, error) {
 	}
 	d.putBrokers(s.Brokers...)
 	for i, t := range s.Topics {
-		if t == nil || d.CheckNewName(t.Name) != nil || t.ID == [16]byte{} || d.TopicByID(t.ID) != nil {
+		if t == nil || topicconfig.CheckNewName(t.Name, d.Topic(t.Name) != nil) != nil || t.ID == [16]byte{} || d.TopicByID(t.ID) != nil {
 			return nil, fmt.Errorf("topic %d has no valid name and id of its own", i)
 		}
 		if err := d.checkPartitions(t.Partitions); err != nil {
 			return nil, fmt.Errorf("topic %s: %w", t.Name, err)
 		}
 		d.put(t)
-		if d.partitionCount += len(t.Partitions); d.partitionCount > MaxPartitions {
-			return nil, fmt.Errorf("it has more than %d partitions", MaxPartitions)
+		if d.partitionCount += len(t.Partitions); d.partitionCount > topicconfig.MaxPartitions {
+			return nil, fmt.Errorf("it has more than %d partitions", topicconfig.MaxPartitions)
 		}
 	}
 	return d.Image, nil
@@ -82,5 +84,5 @@ func (m *Image) checkPartitions(partitions []Partition) error {
 			return fmt.Errorf("partition %d has a negative epoch", i)
 		}
 	}
-	return CheckPartitionCount(len(partitions))
+	return topicconfig.CheckPartitionCount(len(partitions))
 }

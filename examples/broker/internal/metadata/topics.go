@@ -6,13 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sluice/sluice/examples/broker/internal/reject"
-)
-
-const (
-	// MaxTopicPartitions is the most that one topic may have.
-	MaxTopicPartitions = 10_000
-	// MaxPartitions is the most that a cluster may have.
-	MaxPartitions = 100_000
+	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
 
 // A NewTopic has the replicas of each partition already chosen, so that replaying the log does not
@@ -33,29 +27,13 @@ type NewPartitions struct {
 
 var errNoTopic = reject.With(kerr.UnknownTopicOrPartition, "the topic has been deleted")
 
-// CheckPartitionCount says whether a topic may have so many partitions.
-func CheckPartitionCount(count int) error {
-	if count < 1 || count > MaxTopicPartitions {
-		return reject.With(kerr.InvalidPartitions, "a topic has 1 to %d partitions, not %d", MaxTopicPartitions, count)
-	}
-	return nil
-}
-
-// CheckNewName says whether a topic may be created with the name.
-func (m *Image) CheckNewName(name string) error {
-	if m.Topic(name) != nil {
-		return reject.With(kerr.TopicAlreadyExists, "topic %q already exists", name)
-	}
-	return ValidateName(name)
-}
-
 func (d *draft) createTopic(wanted NewTopic) error {
 	if t := d.TopicByID(wanted.ID); t != nil && t.Name == wanted.Name {
 		return nil // a retry
 	} else if t != nil || wanted.ID == [16]byte{} {
 		return reject.With(kerr.InvalidRequest, "the topic's id is missing or taken")
 	}
-	if err := d.CheckNewName(wanted.Name); err != nil {
+	if err := topicconfig.CheckNewName(wanted.Name, d.Topic(wanted.Name) != nil); err != nil {
 		return err
 	}
 	partitions, err := d.newPartitions(nil, wanted.Assignment)
@@ -86,11 +64,11 @@ func (d *draft) addPartitions(wanted NewPartitions) error {
 
 // newPartitions returns existing followed by a partition for each assignment, and counts them in.
 func (d *draft) newPartitions(existing []Partition, assignment [][]int32) ([]Partition, error) {
-	if err := CheckPartitionCount(len(existing) + len(assignment)); err != nil {
+	if err := topicconfig.CheckPartitionCount(len(existing) + len(assignment)); err != nil {
 		return nil, err
 	}
-	if d.partitionCount+len(assignment) > MaxPartitions {
-		return nil, reject.With(kerr.PolicyViolation, "the cluster has %d partitions and the limit is %d", d.partitionCount, MaxPartitions)
+	if err := topicconfig.CheckRoom(d.partitionCount, len(assignment)); err != nil {
+		return nil, err
 	}
 	partitions := slices.Grow(slices.Clone(existing), len(assignment))
 	for _, replicas := range assignment {

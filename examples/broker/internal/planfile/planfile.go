@@ -13,7 +13,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/sluice/sluice/examples/broker/internal/balancer"
-	"github.com/sluice/sluice/examples/broker/internal/metadata"
+	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
 
 const maxFileBytes = 256 << 20
@@ -160,7 +160,7 @@ func (r *reader) entry() error {
 	if e.Topic == "" || e.Partition == nil || e.Replicas == nil {
 		return errors.New(expected[""])
 	}
-	if err := metadata.ValidateName(e.Topic); err != nil {
+	if err := topicconfig.CheckName(e.Topic); err != nil {
 		return err
 	}
 	if *e.Partition < 0 {

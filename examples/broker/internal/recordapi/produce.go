@@ -11,8 +11,8 @@ import (
 
 	"github.com/sluice/sluice/examples/broker/internal/reject"
 	"github.com/sluice/sluice/examples/broker/internal/replica"
-	"github.com/sluice/sluice/examples/broker/internal/topicconfig"
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/logs/topicconfig"
 	"github.com/sluice/sluice/protocol/records"
 )
 

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/examples/broker/internal/commitlog"
-	"github.com/sluice/sluice/examples/broker/internal/topicconfig"
+	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
 
 const (

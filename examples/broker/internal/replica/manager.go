@@ -26,8 +26,8 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
 	"github.com/sluice/sluice/examples/broker/internal/throttle"
-	"github.com/sluice/sluice/examples/broker/internal/topicconfig"
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/logs/topicconfig"
 	"github.com/sluice/sluice/reactor/client"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/datadir"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
-	"github.com/sluice/sluice/examples/broker/internal/topicconfig"
+	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
 
 // AnyEpoch is what a client sends to skip the check of the leader's epoch (KIP-320).

@@ -1,4 +1,5 @@
-// Package topicconfig is the table of topic settings: their names, defaults and valid values.
+// Package topicconfig says what a topic may be: its name, its id, its number of partitions, and the
+// names, defaults and valid values of its settings.
 package topicconfig
 
 import (
@@ -11,7 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/sluice/sluice/examples/broker/internal/reject"
+	"github.com/sluice/sluice/handlers/logs/internal/reject"
 )
 
 // Config is a topic's settings, with defaults filled in.

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/sluice/sluice/examples/broker/internal/topicconfig"
+	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
 
 func TestOverridesAreLaidOverDefaults(t *testing.T) {

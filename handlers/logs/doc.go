@@ -1,0 +1,2 @@
+// Package logs makes a whole Kafka endpoint of anything that can keep a log.
+package logs

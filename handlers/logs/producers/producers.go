@@ -1,0 +1,141 @@
+// Package producers holds Kafka's rules for idempotent producers (KIP-98): which batch may come
+// next in a log, and which is a repeat. Package logs applies them for a store, so this is only for
+// a server that keeps its own logs.
+package producers
+
+import (
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/sluice/sluice/handlers/logs/internal/reject"
+	"github.com/sluice/sluice/protocol/records"
+)
+
+const (
+	// keptBatches is how many an idempotent producer may have in flight.
+	keptBatches = 5
+
+	// Limit is how many producers a table remembers. One more makes it forget the quarter that wrote
+	// least recently.
+	Limit = 10_000
+)
+
+// A Table holds the latest batches of one log's producers, by their ids. Its JSON form is stable,
+// and may be stored. It is not safe for concurrent use.
+type Table map[int64]Producer
+
+// A Producer is what a log knows of one.
+type Producer struct {
+	Epoch   int16   `json:"epoch"`
+	Batches []Batch `json:"batches"` // oldest first, never empty
+}
+
+// A Batch is a run of sequences, and the offset of its first record.
+type Batch struct {
+	First  int32 `json:"first"`
+	Last   int32 `json:"last"`
+	Offset int64 `json:"offset"`
+}
+
+func (p Producer) newest() Batch { return p.Batches[len(p.Batches)-1] }
+
+// A Stamp is what a batch says of its producer. ID is negative unless that is idempotent.
+type Stamp struct {
+	ID          int64
+	Epoch       int16
+	First, Last int32
+}
+
+// StampOf needs only the batch's header.
+func StampOf(header records.Batch) Stamp {
+	first, last := header.Sequences()
+	return Stamp{ID: header.ProducerID(), Epoch: header.ProducerEpoch(), First: first, Last: last}
+}
+
+// Check refuses a batch that is out of order, and finds the offset of one that is repeated.
+//
+// A producer that the table does not know must start at sequence 0, or its second batch could
+// overtake a first that was refused for a passing cause. That is waived if the table may have
+// forgotten it: because it has been full, or because, unless whole is set, it has missed some of the log.
+func (t Table) Check(s Stamp, whole bool) (original int64, repeated bool, err error) {
+	if s.ID < 0 {
+		return 0, false, nil
+	}
+	p, known := t[s.ID]
+	var expected int32
+	switch {
+	case !known && (!whole || len(t) > Limit-Limit/4):
+		return 0, false, nil
+	case !known:
+	case s.Epoch < p.Epoch:
+		return 0, false, reject.With(kerr.InvalidProducerEpoch,
+			"the producer has moved on from epoch %d to %d", s.Epoch, p.Epoch)
+	case s.Epoch == p.Epoch:
+		for _, kept := range p.Batches {
+			if kept.First == s.First && kept.Last == s.Last {
+				return kept.Offset, true, nil
+			}
+		}
+		expected = (p.newest().Last + 1) & math.MaxInt32
+	}
+	if s.First != expected {
+		return 0, false, reject.With(kerr.OutOfOrderSequenceNumber,
+			"the batch starts at sequence %d, and %d comes next", s.First, expected)
+	}
+	return 0, false, nil
+}
+
+// Add notes a batch that the log holds at offset. The table may be nil.
+func (t *Table) Add(s Stamp, offset int64) {
+	if s.ID < 0 {
+		return
+	}
+	if *t == nil {
+		*t = Table{}
+	}
+	p := (*t)[s.ID]
+	if p.Epoch != s.Epoch {
+		p = Producer{Epoch: s.Epoch}
+	}
+	if len(p.Batches) >= keptBatches {
+		p.Batches = slices.Delete(p.Batches, 0, 1)
+	}
+	p.Batches = append(p.Batches, Batch{First: s.First, Last: s.Last, Offset: offset})
+	(*t)[s.ID] = p
+	if len(*t) > Limit {
+		t.forgetOldest()
+	}
+}
+
+func (t Table) forgetOldest() {
+	offsets := make([]int64, 0, len(t))
+	for _, p := range t {
+		offsets = append(offsets, p.newest().Offset)
+	}
+	slices.Sort(offsets)
+	maps.DeleteFunc(t, func(_ int64, p Producer) bool { return p.newest().Offset < offsets[len(offsets)/4] })
+}
+
+// Below returns a copy without the batches from offset on. It fails if a producer would have none
+// left, since only the log knows what came before those.
+func (t Table) Below(offset int64) (_ Table, ok bool) {
+	kept := make(Table, len(t))
+	for id, p := range t {
+		p.Batches = slices.DeleteFunc(slices.Clone(p.Batches), func(b Batch) bool { return b.Offset >= offset })
+		kept[id] = p
+	}
+	return kept, kept.WellFormed()
+}
+
+// WellFormed reports whether a table that was read from storage can be used.
+func (t Table) WellFormed() bool {
+	for _, p := range t {
+		if len(p.Batches) == 0 {
+			return false
+		}
+	}
+	return true
+}
