@@ -1,24 +1,26 @@
 package main
 
 import (
-	"crypto/rand"
+	"cmp"
 	"time"
 
 	"github.com/sluice/sluice/examples/broker/internal/api"
-	"github.com/sluice/sluice/examples/broker/internal/group"
-	"github.com/sluice/sluice/examples/broker/internal/groupapi"
+	"github.com/sluice/sluice/examples/broker/internal/groupstore"
+	"github.com/sluice/sluice/handlers/groups"
 	"github.com/sluice/sluice/planes/settings"
 )
 
-func (n *node) newGroups(s *settings.Settings) *groupapi.Coordinator {
-	return groupapi.New(groupapi.Options{
-		Replicas: n.replicas, Logger: n.logger, CommitTimeout: millis(s, commitTimeoutName),
-		Groups: group.Config{
-			MinSession: millis(s, minSessionName), MaxSession: millis(s, maxSessionName), InitialDelay: millis(s, initialDelayName),
-			MaxMembers: int(number(s, groupSizeName)), MaxMetadataBytes: int(number(s, offsetMetadataName)),
-			Retention: time.Duration(number(s, offsetsRetentionName)) * time.Minute, SweepEvery: millis(s, offsetsSweepName),
-			Budget: &group.Budget{MaxBytes: int64(number(s, groupBudgetName))}, NewID: rand.Text,
-		},
+func (n *node) newGroups(s *settings.Settings) (*groups.Coordinator, error) {
+	return groupstore.NewCoordinator(n.replicas, n.logger, groups.Limits{
+		MinSession:       millis(s, minSessionName),
+		MaxSession:       millis(s, maxSessionName),
+		InitialDelay:     millis(s, initialDelayName),
+		MaxMembers:       int(number(s, groupSizeName)),
+		MaxBytes:         int64(number(s, groupBudgetName)),
+		MaxMetadataBytes: cmp.Or(int(number(s, offsetMetadataName)), -1),
+		CommitTimeout:    millis(s, commitTimeoutName),
+		Retention:        time.Duration(number(s, offsetsRetentionName)) * time.Minute,
+		RetentionCheck:   millis(s, offsetsSweepName),
 	})
 }
 

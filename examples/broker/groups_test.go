@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/sluice/sluice/examples/broker/internal/clustertest"
-	"github.com/sluice/sluice/examples/broker/internal/group"
+	"github.com/sluice/sluice/handlers/groups"
 	"github.com/sluice/sluice/reactor/client"
 )
 
@@ -137,14 +137,14 @@ func TestClusterGroupOutlivesItsCoordinator(t *testing.T) {
 	require.Equal(t, []string{"first"}, consume(t, member, 1))
 	id, _ := member.GroupMetadata()
 
-	cluster.AwaitInSync(group.OffsetsTopic, 3)
-	states, err := cluster.Node(1).States(group.OffsetsTopic)
+	cluster.AwaitInSync(groups.OffsetsTopic, 3)
+	states, err := cluster.Node(1).States(groups.OffsetsTopic)
 	require.NoError(t, err)
 	clustertest.Kill(cluster.Node(states[0].Leader))
 	survivor := cluster.Node(states[0].Leader%3 + 1)
 	seeds = []string{survivor.Advertised}
 	cluster.Await(func() error {
-		now, err := survivor.States(group.OffsetsTopic)
+		now, err := survivor.States(groups.OffsetsTopic)
 		if err == nil && now[0].Leader == states[0].Leader {
 			err = kerr.CoordinatorNotAvailable
 		}

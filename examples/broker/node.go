@@ -11,11 +11,11 @@ import (
 
 	"github.com/sluice/sluice/examples/broker/internal/controller"
 	"github.com/sluice/sluice/examples/broker/internal/datadir"
-	"github.com/sluice/sluice/examples/broker/internal/groupapi"
 	"github.com/sluice/sluice/examples/broker/internal/member"
 	"github.com/sluice/sluice/examples/broker/internal/replica"
 	"github.com/sluice/sluice/examples/broker/internal/rpc"
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/groups"
 	"github.com/sluice/sluice/planes"
 	"github.com/sluice/sluice/planes/metrics"
 	"github.com/sluice/sluice/planes/settings"
@@ -35,8 +35,8 @@ type node struct {
 	dir      *datadir.Dir
 	voter    *controller.Controller // nil on a node that is only a broker
 	member   *member.Member
-	replicas *replica.Manager      // nil on a node that is only a controller
-	groups   *groupapi.Coordinator // likewise
+	replicas *replica.Manager    // nil on a node that is only a controller
+	groups   *groups.Coordinator // likewise
 
 	data, control *handlers.Mux
 	server        *planes.Server
@@ -81,7 +81,10 @@ func (n *node) assemble(s *settings.Settings) (err error) {
 	})
 	if isBroker(s) {
 		n.replicas = n.newReplicas(s)
-		n.groups = n.newGroups(s)
+		n.groups, err = n.newGroups(s)
+		if err != nil {
+			return err
+		}
 	}
 	return n.listen(s)
 }
@@ -117,8 +120,10 @@ func (n *node) close() (err error) {
 	if n.member != nil {
 		n.member.Close()
 	}
-	if n.replicas != nil {
+	if n.groups != nil {
 		n.groups.Close()
+	}
+	if n.replicas != nil {
 		err = n.replicas.Close()
 	}
 	if n.voter != nil {

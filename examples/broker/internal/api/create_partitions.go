@@ -6,10 +6,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/group"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/placement"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
+	"github.com/sluice/sluice/handlers/groups"
 )
 
 func createPartitions(ctx context.Context, c *call, req *kmsg.CreatePartitionsRequest, resp *kmsg.CreatePartitionsResponse) error {
@@ -42,7 +42,7 @@ func planPartitions(image *metadata.Image, placer *placer, wanted *kmsg.CreatePa
 	}
 	added, total := metadata.NewPartitions{TopicID: t.ID, From: len(t.Partitions)}, int(wanted.Count)
 	switch {
-	case t.Name == group.OffsetsTopic:
+	case t.Name == groups.OffsetsTopic:
 		err = errInternalTopic
 	case total <= added.From:
 		err = reject.With(kerr.InvalidPartitions, "the topic already has %d partitions, and %d would not be more", added.From, total)

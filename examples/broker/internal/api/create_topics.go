@@ -6,10 +6,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/group"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/placement"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
+	"github.com/sluice/sluice/handlers/groups"
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
 
@@ -76,7 +76,7 @@ func (c *call) planTopic(image *metadata.Image, placer *placer, wanted *kmsg.Cre
 		t.Configs[config.Name] = *config.Value
 	}
 	partitions, replicationFactor := c.DefaultPartitions, c.DefaultReplicationFactor
-	if t.Name == group.OffsetsTopic {
+	if t.Name == groups.OffsetsTopic {
 		partitions, replicationFactor = c.offsetsDefaults(image, t.Configs)
 	}
 	if _, err := topicconfig.Parse(t.Configs, c.TopicDefaults); err != nil {

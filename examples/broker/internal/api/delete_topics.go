@@ -6,9 +6,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/group"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
+	"github.com/sluice/sluice/handlers/groups"
 )
 
 var errNameAndID = reject.With(kerr.InvalidRequest, "give a topic's name or its id, not both")
@@ -61,7 +61,7 @@ func identify(image *metadata.Image, answer *kmsg.DeleteTopicsResponseTopic) (id
 		return id, err
 	}
 	answer.Topic, answer.TopicID = &t.Name, t.ID
-	if t.Name == group.OffsetsTopic {
+	if t.Name == groups.OffsetsTopic {
 		return id, errInternalTopic
 	}
 	return t.ID, nil

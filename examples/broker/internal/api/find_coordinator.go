@@ -3,84 +3,52 @@ package api
 import (
 	"context"
 	"errors"
-	"slices"
+	"fmt"
 	"strconv"
-	"strings"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/group"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
-)
-
-const (
-	groupCoordinator = 0
-
-	firstBatchedFind = 4 // KIP-699
-
-	onlyGroups = "transactions and share groups are not supported by this broker"
+	"github.com/sluice/sluice/handlers/groups"
 )
 
 var (
-	// The code is not COORDINATOR_NOT_AVAILABLE, which clients would retry for ever.
-	errOnlyGroups = reject.With(kerr.UnsupportedVersion, onlyGroups)
-	// librdkafka retries every code but this one, and shows its user the message.
-	errOnlyGroupsForLibrdkafka = reject.With(kerr.TransactionalIDAuthorizationFailed, onlyGroups)
-
-	errNoCoordinator = reject.With(kerr.CoordinatorNotAvailable, "the group's partition of %s has no leader", group.OffsetsTopic)
-	errInternalTopic = reject.With(kerr.InvalidTopicException, "%s cannot be deleted or given more partitions, as groups would lose their offsets", group.OffsetsTopic)
+	errNoCoordinator = fmt.Errorf("the group's partition of %s has no leader", groups.OffsetsTopic)
+	errInternalTopic = reject.With(kerr.InvalidTopicException, "%s cannot be deleted or given more partitions, as groups would lose their offsets", groups.OffsetsTopic)
 )
 
 // findCoordinator names the leader of each group's partition of the offsets topic, which it makes on first use.
 func findCoordinator(ctx context.Context, c *call, req *kmsg.FindCoordinatorRequest, resp *kmsg.FindCoordinatorResponse) error {
-	if err := checkEntries(len(req.CoordinatorKeys)); err != nil {
-		return err
-	}
-	keys := req.CoordinatorKeys
-	if req.Version < firstBatchedFind {
-		keys = []string{req.CoordinatorKey}
-	}
-	var offsets *metadata.Topic
-	refusal := errOnlyGroups
-	if req.CoordinatorType == groupCoordinator {
-		offsets, refusal = c.offsetsTopic(ctx)
-	} else if strings.Contains(c.software, "rdkafka") || strings.HasPrefix(c.software, "confluent-kafka") {
-		refusal = errOnlyGroupsForLibrdkafka
-	}
 	nodes, err := c.reachable(c.Member.Image(), false)
 	if err != nil {
 		return err
 	}
-	for _, key := range keys {
-		answer := kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: -1, Port: -1}
-		if refusal != nil {
-			answer.ErrorCode, answer.ErrorMessage = explain(refusal)
-		} else {
-			leader := offsets.Partitions[group.PartitionFor(key, len(offsets.Partitions))].Leader
-			if i := slices.IndexFunc(nodes, func(n kmsg.DescribeClusterResponseBroker) bool { return n.NodeID == leader }); i >= 0 {
-				answer.NodeID, answer.Host, answer.Port = leader, nodes[i].Host, nodes[i].Port
-			} else {
-				answer.ErrorCode, answer.ErrorMessage = explain(errNoCoordinator)
+	offsetsTopic := sync.OnceValues(func() (*metadata.Topic, error) { return c.offsetsTopic(ctx) })
+	return groups.Find(req, resp, c.software, func(group string) (groups.Node, error) {
+		offsets, err := offsetsTopic()
+		if err != nil {
+			return groups.Node{}, err
+		}
+		leader := offsets.Partitions[groups.ShardOf(group, len(offsets.Partitions))].Leader
+		for _, n := range nodes {
+			if n.NodeID == leader {
+				return groups.Node{ID: leader, Host: n.Host, Port: n.Port}, nil
 			}
 		}
-		resp.Coordinators = append(resp.Coordinators, answer)
-	}
-	if req.Version < firstBatchedFind {
-		only := resp.Coordinators[0]
-		resp.ErrorCode, resp.ErrorMessage, resp.NodeID, resp.Host, resp.Port = only.ErrorCode, only.ErrorMessage, only.NodeID, only.Host, only.Port
-	}
-	return nil
+		return groups.Node{}, errNoCoordinator
+	})
 }
 
 func (c *call) offsetsTopic(ctx context.Context) (*metadata.Topic, error) {
-	failures := c.createMissing(ctx, []kmsg.MetadataRequestTopic{{Topic: new(group.OffsetsTopic)}}, true)
-	if t := c.Member.Image().Topic(group.OffsetsTopic); t != nil {
+	failures := c.createMissing(ctx, []kmsg.MetadataRequestTopic{{Topic: new(groups.OffsetsTopic)}}, true)
+	if t := c.Member.Image().Topic(groups.OffsetsTopic); t != nil {
 		return t, nil
 	}
-	if cause := failures[group.OffsetsTopic]; cause != nil && !errors.Is(cause, errCreateLater) {
-		return nil, reject.With(kerr.CoordinatorNotAvailable, "cannot create %s: %v", group.OffsetsTopic, cause)
+	if cause := failures[groups.OffsetsTopic]; cause != nil && !errors.Is(cause, errCreateLater) {
+		return nil, fmt.Errorf("cannot create %s: %w", groups.OffsetsTopic, cause)
 	}
 	return nil, errNoCoordinator
 }

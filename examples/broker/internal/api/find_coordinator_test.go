@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/group"
+	"github.com/sluice/sluice/handlers/groups"
 )
 
 func (f *fixture) findCoordinator(t *testing.T, version int16, kind int8, key string) kmsg.FindCoordinatorResponseCoordinator {
@@ -30,7 +30,7 @@ func TestFindCoordinatorMakesTheOffsetsTopicAndNamesItsLeaders(t *testing.T) {
 			found := f.findCoordinator(t, version, 0, key)
 			requireCode(t, nil, found.ErrorCode)
 			assert.Equal(t, key, found.Key)
-			assert.Equal(t, f.Image().Topic(group.OffsetsTopic).Partitions[group.PartitionFor(key, 5)].Leader, found.NodeID)
+			assert.Equal(t, f.Image().Topic(groups.OffsetsTopic).Partitions[groups.ShardOf(key, 5)].Leader, found.NodeID)
 		}
 		if version >= 1 {
 			refused := f.findCoordinator(t, version, 1, "transaction")
@@ -38,14 +38,14 @@ func TestFindCoordinatorMakesTheOffsetsTopicAndNamesItsLeaders(t *testing.T) {
 			assert.Contains(t, *refused.ErrorMessage, "transactions and share groups are not supported")
 		}
 	})
-	offsets := f.Image().Topic(group.OffsetsTopic)
+	offsets := f.Image().Topic(groups.OffsetsTopic)
 	assert.Equal(t, "compact", offsets.Configs["cleanup.policy"])
 	assert.Len(t, offsets.Partitions[0].Replicas, 2)
 
-	deleted, err := (&kmsg.DeleteTopicsRequest{Version: 5, TopicNames: []string{group.OffsetsTopic}}).RequestWith(t.Context(), f.server)
+	deleted, err := (&kmsg.DeleteTopicsRequest{Version: 5, TopicNames: []string{groups.OffsetsTopic}}).RequestWith(t.Context(), f.server)
 	require.NoError(t, err)
 	requireCode(t, kerr.InvalidTopicException, deleted.Topics[0].ErrorCode)
-	grown, err := (&kmsg.CreatePartitionsRequest{Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: group.OffsetsTopic, Count: 9}}}).RequestWith(t.Context(), f.server)
+	grown, err := (&kmsg.CreatePartitionsRequest{Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: groups.OffsetsTopic, Count: 9}}}).RequestWith(t.Context(), f.server)
 	require.NoError(t, err)
 	requireCode(t, kerr.InvalidTopicException, grown.Topics[0].ErrorCode)
 }

@@ -7,9 +7,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/group"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
+	"github.com/sluice/sluice/handlers/groups"
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
 
@@ -107,7 +107,7 @@ func (c *call) createMissing(ctx context.Context, asked []kmsg.MetadataRequestTo
 
 func describeTopic(image *metadata.Image, t *metadata.Topic) kmsg.MetadataResponseTopic {
 	answer := kmsg.NewMetadataResponseTopic()
-	answer.Topic, answer.TopicID, answer.IsInternal = &t.Name, t.ID, t.Name == group.OffsetsTopic
+	answer.Topic, answer.TopicID, answer.IsInternal = &t.Name, t.ID, t.Name == groups.OffsetsTopic
 	answer.Partitions = make([]kmsg.MetadataResponseTopicPartition, len(t.Partitions))
 	for i, p := range t.Partitions {
 		described := &answer.Partitions[i]

@@ -52,7 +52,7 @@ func (s *server) fetch(ctx context.Context, c *handlers.Call, req *kmsg.FetchReq
 	byFollower, refusal := s.checkFollower(c, req)
 	resp.ErrorCode = s.errorCode(refusal)
 	f := s.planFetch(req, resp, byFollower, refusal)
-	if f.news = &s.replicas.Committed; byFollower {
+	if f.news = &s.replicas.Committed.Waitlist; byFollower {
 		c.SkipQuota()
 		f.news = &s.replicas.Appended
 	}

@@ -79,7 +79,8 @@ type Options struct {
 type Manager struct {
 	// Appended is told when a partition has news for its followers, and Committed when it has
 	// news for its consumers and producers. Both are told when its leadership changes.
-	Appended, Committed handlers.Waitlist[*Partition]
+	Appended  handlers.Waitlist[*Partition]
+	Committed commitWaitlist
 
 	opts   Options
 	files  *commitlog.Files

@@ -37,6 +37,8 @@ type Partition struct {
 	log    *commitlog.Log
 	broken error
 
+	onCommit atomic.Pointer[func()]
+
 	consumed        atomic.Int64 // bytes
 	compactionRound int          // the first in which to try; only compactLogs uses it
 

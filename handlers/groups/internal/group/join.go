@@ -146,7 +146,7 @@ func (s *Shard) replaceStatic(g *group, m *member, now time.Time, client Client,
 		g.rebalance(now)
 		return
 	}
-	if err := s.journal(g.record()); err != nil {
+	if err := s.store(g.record()); err != nil {
 		m.answerJoin(JoinRefusal("", err))
 		return
 	}

@@ -1,4 +1,4 @@
-package groupapi
+package groups
 
 import (
 	"cmp"
@@ -8,8 +8,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/group"
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/groups/internal/group"
 )
 
 const (
@@ -23,11 +23,11 @@ func (c *Coordinator) nameTopic(version int16, id [16]byte, name *string) (error
 	if version < firstWithTopicIDs {
 		return 0
 	}
-	t := c.opts.Replicas.Image().TopicByID(id)
-	if t == nil {
+	found, known := c.opts.Topics.NameOf(id)
+	if !known {
 		return kerr.UnknownTopicID.Code
 	}
-	*name = t.Name
+	*name = found
 	return 0
 }
 

@@ -1,5 +1,5 @@
 // Package group is the state machine of consumer groups under Kafka's classic protocol. It does no
-// IO and reads no clock: the time comes with each call, and what must last goes to a [Journal].
+// IO and reads no clock: the time comes with each call, and what must last goes to a [Store].
 package group
 
 import (
@@ -10,7 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/sluice/sluice/protocol/records"
+	"github.com/sluice/sluice/handlers/journal"
 )
 
 const (
@@ -24,7 +24,7 @@ const (
 	groupCost, memberCost, offsetCost = 512, 384, 160
 )
 
-// Config is shared by a broker's shards.
+// Config is shared by a coordinator's shards.
 type Config struct {
 	MinSession, MaxSession time.Duration
 	InitialDelay           time.Duration // how long an empty group waits for more members
@@ -35,6 +35,8 @@ type Config struct {
 	Budget *Budget
 	// NewID returns text that it has never returned before.
 	NewID func() string
+	// Level says which forms of record every reader of the journal understands.
+	Level func() int
 	// Topics is the cluster's current view.
 	Topics Topics
 }
@@ -55,24 +57,24 @@ func (b *Budget) allows(bytes int) bool {
 	return bytes <= 0 || b.used.Load()+int64(bytes) <= b.MaxBytes
 }
 
-// A Journal adds records to the shard's log, all or none, and otherwise says what to tell the client.
-type Journal func([]records.Pair) *kerr.Error
+// Store adds records to the shard's journal, all or none, and otherwise says what to tell the client.
+type Store func([]journal.Record) *kerr.Error
 
-// A Shard holds the groups of one partition of [OffsetsTopic]. It is not safe for concurrent use.
+// A Shard holds the groups of one journal. It is not safe for concurrent use.
 //
 // Its state is always that of its journal's end. So an answer should be sent only once all that
 // the journal held at the time is committed.
 type Shard struct {
 	Config
-	journal   Journal
+	store     Store
 	groups    map[string]*group
 	timetable timetable
 	nextSweep time.Time
 }
 
 // NewShard returns an empty shard, for [Shard.Replay] to fill.
-func NewShard(config Config, journal Journal, now time.Time) *Shard {
-	return &Shard{Config: config, journal: journal, groups: map[string]*group{}, nextSweep: now.Add(config.SweepEvery)}
+func NewShard(config Config, store Store, now time.Time) *Shard {
+	return &Shard{Config: config, store: store, groups: map[string]*group{}, nextSweep: now.Add(config.SweepEvery)}
 }
 
 // NextTick is when Tick should next be called. Any other call may bring it forward.

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/protocol/records"
+	"github.com/sluice/sluice/handlers/journal"
 )
 
 func TestEveryNameInAJoinCountsAgainstTheBudget(t *testing.T) {
@@ -55,8 +55,13 @@ func TestALargeGroupIsDeletedInBatchesThatFitTheSmallestSegment(t *testing.T) {
 	for i := range int32(5000) {
 		w.setOffset(g, topicPartition{strings.Repeat("t", 249), i}, offset{})
 	}
-	w.journal = func(pairs []records.Pair) *kerr.Error {
-		if len(records.FromPairs(0, pairs)) > 1<<20 {
+	w.store = func(records []journal.Record) *kerr.Error {
+		const recordOverhead = 16
+		size := 0
+		for _, r := range records {
+			size += recordOverhead + len(r.Key) + len(r.Value)
+		}
+		if size > 1<<20 {
 			return kerr.InvalidCommitOffsetSize
 		}
 		return nil

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/protocol/records"
+	"github.com/sluice/sluice/handlers/journal"
 )
 
 // firstWithGroupNotFound is the version of OffsetCommit from which a missing group has its own error.
@@ -26,6 +26,7 @@ type offset struct {
 	leaderEpoch int32
 	metadata    string
 	committed   int64    // Unix milliseconds
+	expires     int64    // likewise; zero unless the commit chose its own retention
 	topicID     [16]byte // so that it does not pass to a new topic of the same name
 }
 
@@ -67,13 +68,16 @@ func (s *Shard) Commit(now time.Time, req *kmsg.OffsetCommitRequest, answers []k
 		return err
 	}
 	accepted := map[topicPartition]offset{}
-	var pairs []records.Pair
+	var pairs []journal.Record
 	growth, stored := s.costOfNew(req.Group), 0
 	for i, t := range req.Topics {
 		topicID, partitions := s.Topics.Named(t.Topic)
 		for j, p := range t.Partitions {
 			at := topicPartition{t.Topic, p.Partition}
-			o := offset{p.Offset, p.LeaderEpoch, *cmp.Or(p.Metadata, new("")), now.UnixMilli(), topicID}
+			o := offset{
+				offset: p.Offset, leaderEpoch: p.LeaderEpoch, metadata: *cmp.Or(p.Metadata, new("")),
+				committed: now.UnixMilli(), expires: expiryOf(req, now), topicID: topicID,
+			}
 			switch answer := &answers[i].Partitions[j]; {
 			case answer.ErrorCode != 0:
 			case p.Partition < 0 || int(p.Partition) >= partitions:
@@ -84,7 +88,7 @@ func (s *Shard) Commit(now time.Time, req *kmsg.OffsetCommitRequest, answers []k
 				if stored += len(req.Group) + offsetSize(at, o); stored > maxStoredBytes {
 					return kerr.InvalidCommitOffsetSize
 				}
-				accepted[at], pairs = o, append(pairs, offsetRecord(req.Group, at, o))
+				accepted[at], pairs = o, append(pairs, s.offsetRecord(req.Group, at, o))
 			}
 		}
 	}
@@ -97,7 +101,7 @@ func (s *Shard) Commit(now time.Time, req *kmsg.OffsetCommitRequest, answers []k
 	if !s.Budget.allows(growth) {
 		return kerr.InvalidCommitOffsetSize
 	}
-	if err := s.journal(pairs); err != nil {
+	if err := s.store(pairs); err != nil {
 		return err
 	}
 	g = s.groupOrNew(req.Group, now)
@@ -219,11 +223,11 @@ func (s *Shard) DeleteOffsets(req *kmsg.OffsetDeleteRequest) ([]kmsg.OffsetDelet
 func (s *Shard) eraseOffsets(g *group, doomed []topicPartition) *kerr.Error {
 	const smallestSegmentBytes, keyBytes = 1 << 20, 512 // each key also repeats the group's id
 	for chunk := range slices.Chunk(doomed, smallestSegmentBytes/(len(g.id)+keyBytes)) {
-		tombstones := make([]records.Pair, len(chunk))
+		tombstones := make([]journal.Record, len(chunk))
 		for i, at := range chunk {
 			tombstones[i].Key = offsetKey(g.id, at)
 		}
-		if err := s.journal(tombstones); err != nil {
+		if err := s.store(tombstones); err != nil {
 			return err
 		}
 		for _, at := range chunk {
@@ -249,21 +253,4 @@ func (g *group) subscriptions() func(topic string) bool {
 		understood = understood && r.Ok()
 	}
 	return func(topic string) bool { return !understood || topics[topic] }
-}
-
-// sweep forgets a group's old offsets (KIP-211), and then the group if nothing is left of it.
-// Whatever cannot be written is tried again at the next sweep.
-func (s *Shard) sweep(g *group, now time.Time) {
-	subscribes, oldest := g.subscriptions(), now.Add(-s.Retention).UnixMilli()
-	doomed := slices.DeleteFunc(g.sortedPartitions(), func(at topicPartition) bool {
-		o := g.offsets[at]
-		used := o.committed
-		if g.state == empty && g.protocolType != "" {
-			used = max(used, g.since.UnixMilli())
-		}
-		return !s.orphaned(at, o) && (used > oldest || subscribes(at.topic))
-	})
-	if s.eraseOffsets(g, doomed) == nil && len(g.offsets)+len(g.invited) == 0 {
-		_ = s.Delete(g.id)
-	}
 }

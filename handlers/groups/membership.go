@@ -1,4 +1,4 @@
-package groupapi
+package groups
 
 import (
 	"cmp"
@@ -9,8 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/group"
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/groups/internal/group"
 )
 
 const (
@@ -67,7 +67,7 @@ func park[Answer any](c *Coordinator, call *handlers.Call, id string,
 			// The group may have stored something since the request arrived.
 			result.barrier, result.err = result.shard.run(func(*group.Shard, time.Time) *kerr.Error { return nil })
 		default:
-			result.err = cmp.Or(result.err, kerr.NotCoordinator) // the broker is stopping
+			result.err = cmp.Or(result.err, kerr.NotCoordinator) // the server is stopping
 		}
 		return c.reply(ctx, call, result)
 	})

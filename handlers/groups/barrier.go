@@ -1,4 +1,4 @@
-package groupapi
+package groups
 
 import (
 	"context"
@@ -7,23 +7,27 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/sluice/sluice/examples/broker/internal/replica"
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/journal"
 )
 
-// A barrier is the end of a shard's log at one moment. An answer made then waits until that is
-// committed, so that no client hears of what a failover could undo.
+// A barrier is the end of a shard's journal at one moment. An answer made then waits until that is
+// safe, so that no client hears of what a failover could undo.
 type barrier struct {
-	shard *shard
-	write replica.Write
+	shard   *shard
+	receipt journal.Receipt
 }
 
-func (b barrier) passed() (bool, error) {
-	standing, err := b.shard.partition.Leading(b.shard.leaderEpoch)
-	if err != nil || !standing.Settled {
-		return err != nil, err
+// passed reports whether the wait is over, and the refusal if it ended badly.
+func (b barrier) passed() (bool, *kerr.Error) {
+	safe, err := b.receipt()
+	if safe || err != nil {
+		return true, forClient(err)
 	}
-	return b.write.Done()
+	if b.shard.ctx.Err() != nil {
+		return true, kerr.NotCoordinator
+	}
+	return false, nil
 }
 
 // An outcome is what a shard made of one part of a request, and how to turn that part's answer into a refusal.
@@ -35,14 +39,14 @@ type outcome struct {
 
 // reply sends the response once every outcome has passed its barrier, or been refused.
 func (c *Coordinator) reply(ctx context.Context, call *handlers.Call, outcomes ...outcome) error {
-	var partitions []*replica.Partition
+	var shards []*shard
 	for _, o := range outcomes {
-		if o.err == nil && !slices.Contains(partitions, o.shard.partition) {
-			partitions = append(partitions, o.shard.partition)
+		if o.err == nil && !slices.Contains(shards, o.shard) {
+			shards = append(shards, o.shard)
 		}
 	}
 	call.ReleaseFrame()
-	return c.opts.Replicas.Committed.Await(ctx, call, partitions, c.opts.CommitTimeout, func(_ context.Context, last bool) (bool, error) {
+	return c.waiting.Await(ctx, call, shards, c.opts.CommitTimeout, func(_ context.Context, last bool) (bool, error) {
 		outcomes = slices.DeleteFunc(outcomes, func(o outcome) bool { return o.settle(last) })
 		return len(outcomes) == 0, nil
 	})
@@ -54,7 +58,8 @@ func (o outcome) settle(last bool) (final bool) {
 		if !passed && !last {
 			return false
 		}
-		if o.err = forClient(err); !passed {
+		o.err = err
+		if !passed {
 			o.err = kerr.CoordinatorNotAvailable
 		}
 	}
@@ -64,10 +69,13 @@ func (o outcome) settle(last bool) (final bool) {
 	return true
 }
 
+// maxEntries is the most groups, members, topics or partitions that one request may name.
+const maxEntries = 20_000
+
 // checkEntries returns an error, which closes the connection, if a request is too large to answer.
 func checkEntries(count int) error {
-	if count > replica.MaxPartitions {
-		return fmt.Errorf("the request names %d groups, members, topics or partitions; the limit is %d", count, replica.MaxPartitions)
+	if count > maxEntries {
+		return fmt.Errorf("the request names %d groups, members, topics or partitions; the limit is %d", count, maxEntries)
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-package groupapi
+package groups
 
 import (
 	"cmp"
@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/group"
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/groups/internal/group"
 )
 
 const (

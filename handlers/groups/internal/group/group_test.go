@@ -16,11 +16,6 @@ import (
 
 func TestMain(m *testing.M) { seeded.Main(m) }
 
-func TestPartitionForAgreesWithJava(t *testing.T) {
-	assert.EqualValues(t, 3556498%50, PartitionFor("test", 50))
-	assert.EqualValues(t, 0, PartitionFor("polygenelubricants", 50), "its hash is the least int")
-}
-
 func TestASecondMemberCausesARebalanceAndWaitsForTheLeadersAssignment(t *testing.T) {
 	w := newWorld(t)
 	a, b := w.consumer("range"), w.consumer("range")
@@ -243,10 +238,9 @@ func TestAnyOrderOfEventsAnswersEachRequestOnceAndLosesNoCommit(t *testing.T) {
 func FuzzReplay(f *testing.F) {
 	seed := newWorld(f)
 	seed.stabilize(seed.consumer("range"))
-	records, err := seed.log[0].Pairs()
-	require.NoError(f, err)
+	records := seed.log
 	f.Add(records[0].Key, records[0].Value)
-	committed := offsetRecord("g", topicPartition{"orders", 0}, offset{offset: 1})
+	committed := seed.offsetRecord("g", topicPartition{"orders", 0}, offset{offset: 1, expires: 2})
 	f.Add(committed.Key, committed.Value)
 	f.Fuzz(func(t *testing.T, key, value []byte) {
 		w, record := newWorld(t), records[0]

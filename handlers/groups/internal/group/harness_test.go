@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/protocol/records"
+	"github.com/sluice/sluice/handlers/journal"
 )
 
 const (
@@ -21,7 +21,7 @@ type world struct {
 	*Shard
 	t        require.TestingT
 	now      time.Time
-	log      []records.Batch
+	log      []journal.Record
 	failure  *kerr.Error
 	topicIDs map[string]byte
 }
@@ -31,7 +31,8 @@ func newWorld(t require.TestingT, edits ...func(*Config)) *world {
 	ids := 0
 	config := Config{
 		MinSession: 6 * time.Second, MaxSession: time.Hour, MaxMembers: 100, MaxMetadataBytes: 16, Retention: retention, SweepEvery: time.Hour,
-		Budget: &Budget{MaxBytes: 1 << 30}, Topics: w, NewID: func() string { ids++; return fmt.Sprint(ids) },
+		Budget: &Budget{MaxBytes: 1 << 30}, Topics: w, Level: func() int { return levelWithExpiry },
+		NewID: func() string { ids++; return fmt.Sprint(ids) },
 	}
 	for _, edit := range edits {
 		edit(&config)
@@ -47,9 +48,9 @@ func (w *world) Named(name string) ([16]byte, int) {
 	return [16]byte{}, 0
 }
 
-func (w *world) append(pairs []records.Pair) *kerr.Error {
+func (w *world) append(records []journal.Record) *kerr.Error {
 	if w.failure == nil {
-		w.log = append(w.log, records.FromPairs(0, pairs))
+		w.log = append(w.log, records...)
 	}
 	return w.failure
 }
@@ -59,12 +60,8 @@ func (w *world) failOver() {
 	w.Close()
 	require.Zero(w.t, w.Budget.used.Load())
 	w.Shard = NewShard(w.Config, w.append, w.now)
-	for _, b := range w.log {
-		pairs, err := b.Pairs()
-		require.NoError(w.t, err)
-		for _, r := range pairs {
-			require.NoError(w.t, w.Replay(r))
-		}
+	for _, r := range w.log {
+		require.NoError(w.t, w.Replay(r))
 	}
 	w.Resume(w.now)
 }

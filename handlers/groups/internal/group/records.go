@@ -10,7 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/protocol/records"
+	"github.com/sluice/sluice/handlers/journal"
 )
 
 // The records are Kafka's, so its formatters read them. A key's version tells its kind.
@@ -19,15 +19,25 @@ const (
 	groupKeyVersion, groupValueVersion   = 2, 3
 )
 
+// Kafka stores a commit's own expiry in version 1 of the value, which has no room for the topic's id.
+// Here it is a tagged field, numbered far from Kafka's, and written from levelWithExpiry.
+const (
+	expiryTag       = 10_000
+	levelWithExpiry = 2
+)
+
 func offsetKey(id string, at topicPartition) []byte {
 	return (&kmsg.OffsetCommitKey{Version: offsetKeyVersion, Group: id, Topic: at.topic, Partition: at.partition}).AppendTo(nil)
 }
 
-func offsetRecord(id string, at topicPartition, o offset) records.Pair {
+func (s *Shard) offsetRecord(id string, at topicPartition, o offset) journal.Record {
 	value := kmsg.OffsetCommitValue{
 		Version: offsetValueVersion, Offset: o.offset, LeaderEpoch: o.leaderEpoch, Metadata: o.metadata, CommitTimestamp: o.committed, TopicID: o.topicID,
 	}
-	return records.Pair{Key: offsetKey(id, at), Value: value.AppendTo(nil)}
+	if o.expires != 0 && s.Level() >= levelWithExpiry {
+		value.UnknownTags.Set(expiryTag, binary.BigEndian.AppendUint64(nil, uint64(o.expires)))
+	}
+	return journal.Record{Key: offsetKey(id, at), Value: value.AppendTo(nil)}
 }
 
 func groupKey(id string) []byte {
@@ -35,7 +45,7 @@ func groupKey(id string) []byte {
 }
 
 // record holds a generation that is complete: empty, or with every member's assignment.
-func (g *group) record() []records.Pair {
+func (g *group) record() []journal.Record {
 	value := kmsg.GroupMetadataValue{
 		Version: groupValueVersion, ProtocolType: g.protocolType, Generation: g.generation, CurrentStateTimestamp: g.since.UnixMilli(),
 	}
@@ -50,11 +60,11 @@ func (g *group) record() []records.Pair {
 			Subscription: subscription, Assignment: m.assignment,
 		})
 	}
-	return []records.Pair{{Key: groupKey(g.id), Value: value.AppendTo(nil)}}
+	return []journal.Record{{Key: groupKey(g.id), Value: value.AppendTo(nil)}}
 }
 
 // Replay applies one record of the journal. Call [Shard.Resume] after the last.
-func (s *Shard) Replay(record records.Pair) error {
+func (s *Shard) Replay(record journal.Record) error {
 	if len(record.Key) < 2 {
 		return errors.New("a record has no key")
 	}
@@ -78,7 +88,7 @@ func (s *Shard) Resume(now time.Time) {
 	}
 }
 
-func (s *Shard) replayOffset(record records.Pair) error {
+func (s *Shard) replayOffset(record journal.Record) error {
 	var key kmsg.OffsetCommitKey
 	if err := key.ReadFrom(record.Key); err != nil {
 		return fmt.Errorf("an offset's key: %w", err)
@@ -94,11 +104,20 @@ func (s *Shard) replayOffset(record records.Pair) error {
 	if err := v.ReadFrom(record.Value); err != nil {
 		return fmt.Errorf("an offset of group %.64q: %w", key.Group, err)
 	}
-	s.setOffset(s.groupOrNew(key.Group, time.UnixMilli(v.CommitTimestamp)), at, offset{v.Offset, v.LeaderEpoch, v.Metadata, v.CommitTimestamp, v.TopicID})
+	o := offset{
+		offset: v.Offset, leaderEpoch: v.LeaderEpoch, metadata: v.Metadata,
+		committed: v.CommitTimestamp, topicID: v.TopicID,
+	}
+	v.UnknownTags.Each(func(tag uint32, field []byte) {
+		if tag == expiryTag && len(field) == 8 {
+			o.expires = int64(binary.BigEndian.Uint64(field))
+		}
+	})
+	s.setOffset(s.groupOrNew(key.Group, time.UnixMilli(v.CommitTimestamp)), at, o)
 	return nil
 }
 
-func (s *Shard) replayGroup(record records.Pair) error {
+func (s *Shard) replayGroup(record journal.Record) error {
 	var key kmsg.GroupMetadataKey
 	if err := key.ReadFrom(record.Key); err != nil {
 		return fmt.Errorf("a group's key: %w", err)

@@ -41,7 +41,7 @@ func (s *Shard) endJoins(g *group, now time.Time) {
 		g.enter(empty, now)
 		g.generation, g.protocol, g.phaseEnds = g.generation+1, "", time.Time{}
 		// If this fails, a later coordinator finds the old members, and lets them expire.
-		_ = s.journal(g.record())
+		_ = s.store(g.record())
 		return
 	}
 	if g.leader == nil || g.leader.joining == nil {
@@ -152,7 +152,7 @@ func (s *Shard) assign(g *group, now time.Time, assignments []kmsg.SyncGroupRequ
 	}
 	err := kerr.GroupMaxSizeReached
 	if s.Budget.allows(g.measureMembers() - g.memberBytes) {
-		err = s.journal(g.record())
+		err = s.store(g.record())
 	}
 	if err != nil {
 		for _, m := range g.members {

@@ -4,7 +4,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/protocol/records"
+	"github.com/sluice/sluice/handlers/journal"
 )
 
 // List returns every group, in no particular order.
@@ -50,7 +50,7 @@ func (s *Shard) Delete(id string) *kerr.Error {
 	if err := s.eraseOffsets(g, g.sortedPartitions()); err != nil {
 		return err
 	}
-	if err := s.journal([]records.Pair{{Key: groupKey(id)}}); err != nil {
+	if err := s.store([]journal.Record{{Key: groupKey(id)}}); err != nil {
 		return err
 	}
 	s.forget(g)

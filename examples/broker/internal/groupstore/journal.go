@@ -1,0 +1,106 @@
+package groupstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/sluice/sluice/examples/broker/internal/reject"
+	"github.com/sluice/sluice/examples/broker/internal/replica"
+	"github.com/sluice/sluice/handlers/journal"
+	"github.com/sluice/sluice/protocol/records"
+)
+
+const loadChunkBytes = 1 << 20
+
+// A partitionJournal is one partition's log, for one leader epoch.
+type partitionJournal struct {
+	partition   *replica.Partition
+	leaderEpoch int32
+	logger      *slog.Logger
+	diskFailing bool
+}
+
+// Open goes past the high watermark, since all that a leader's log holds will be committed if it stays leader.
+func (j *partitionJournal) Open(
+	ctx context.Context, replay func(journal.Record) error, changed func(),
+) (journal.Receipt, error) {
+	bounds := j.partition.Log().Bounds()
+	for next := bounds.Start; next < bounds.End && ctx.Err() == nil; {
+		chunk, err := j.read(next)
+		if err != nil {
+			return nil, err
+		}
+		if len(chunk) == 0 {
+			break
+		}
+		for len(chunk) >= records.HeaderSize && chunk.Size() <= int64(len(chunk)) {
+			b := chunk[:max(chunk.Size(), 0)]
+			if err := replayBatch(b, replay); err != nil {
+				return nil, fmt.Errorf("%s at offset %d: %w", j.partition, next, err)
+			}
+			next, chunk = b.LastOffset()+1, chunk[len(b):]
+		}
+	}
+	j.partition.OnCommit(j.leaderEpoch, changed)
+	return j.receipt(replica.Write{}), ctx.Err()
+}
+
+func (j *partitionJournal) read(offset int64) (records.Batch, error) {
+	slice, err := j.partition.Log().Read(offset, loadChunkBytes, true)
+	if err != nil || slice.Length == 0 {
+		return nil, err
+	}
+	defer slice.Release()
+	chunk := make([]byte, slice.Length)
+	_, err = slice.File.ReadAt(chunk, slice.Position)
+	return chunk, err
+}
+
+func replayBatch(b records.Batch, replay func(journal.Record) error) error {
+	pairs, err := b.Pairs()
+	for i := 0; err == nil && i < len(pairs); i++ {
+		err = replay(journal.Record(pairs[i]))
+	}
+	return err
+}
+
+func (j *partitionJournal) Append(entries []journal.Record) (journal.Receipt, error) {
+	pairs := make([]records.Pair, len(entries))
+	for i, entry := range entries {
+		pairs[i] = records.Pair(entry)
+	}
+	w, err := j.partition.Append(records.FromPairs(time.Now().UnixMilli(), pairs), true)
+	diskFailing := err != nil && reject.From(err) == nil
+	if diskFailing && !j.diskFailing {
+		j.logger.Error("cannot store groups", "partition", j.partition.String(), "error", err)
+	}
+	j.diskFailing = diskFailing
+	return j.receipt(w), forCoordinator(err)
+}
+
+// receipt waits for what earlier leaders wrote, as well as for w.
+func (j *partitionJournal) receipt(w replica.Write) journal.Receipt {
+	return func() (bool, error) {
+		standing, err := j.partition.Leading(j.leaderEpoch)
+		if err != nil || !standing.Settled {
+			return false, forCoordinator(err)
+		}
+		done, err := w.Done()
+		return done && err == nil, forCoordinator(err)
+	}
+}
+
+func forCoordinator(err error) error {
+	switch {
+	case errors.Is(err, kerr.NotLeaderForPartition), errors.Is(err, kerr.FencedLeaderEpoch):
+		return journal.ErrFenced
+	case errors.Is(err, kerr.RecordListTooLarge):
+		return journal.ErrTooLarge
+	}
+	return err
+}

@@ -1,0 +1,140 @@
+// Package groups is Kafka's group coordinator: the classic protocol, committed offsets and the APIs
+// that administer them. Groups are divided among shards, each of which is stored in a [journal.Journal]
+// and led by one node at a time.
+//
+// Package logs runs a coordinator over any store. Use this package directly in a server that
+// replicates its own logs.
+package groups
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/groups/internal/group"
+	"github.com/sluice/sluice/handlers/journal"
+)
+
+// A Coordinator answers for the shards that it leads. It is safe for concurrent use.
+type Coordinator struct {
+	opts    Options
+	config  group.Config
+	waiting handlers.Waitlist[*shard] // for a journal's receipts
+
+	mu         sync.RWMutex
+	shards     map[int32]*shard // nil once closed
+	shardCount int
+	loaders    sync.WaitGroup
+}
+
+// New returns a coordinator that leads no shard yet.
+func New(opts Options) (*Coordinator, error) {
+	opts = opts.withDefaults()
+	if err := opts.check(); err != nil {
+		return nil, err
+	}
+	return &Coordinator{opts: opts, config: opts.config(), shards: map[int32]*shard{}}, nil
+}
+
+// Routes returns a route for every group API but FindCoordinator, for which there is [Find].
+func (c *Coordinator) Routes() []handlers.Route {
+	return []handlers.Route{
+		handlers.Typed(0, 9, c.join),
+		handlers.Typed(0, 5, c.sync),
+		handlers.Typed(0, 4, c.heartbeat),
+		handlers.Typed(0, 5, c.leave),
+		handlers.Typed(2, 10, c.commit).Overlapping(),
+		handlers.Typed(1, 10, c.fetch),
+		handlers.Typed(0, 0, c.deleteOffsets),
+		handlers.Typed(0, 5, c.list),
+		handlers.Typed(0, 6, c.describe),
+		handlers.Typed(0, 2, c.deleteGroups),
+	}
+}
+
+// Close resigns every shard. Once it returns, no journal is being opened or appended to.
+func (c *Coordinator) Close() {
+	c.mu.Lock()
+	for _, s := range c.shards {
+		s.close()
+	}
+	c.shards = nil
+	c.mu.Unlock()
+	c.loaders.Wait()
+}
+
+// Lead loads one of shardCount shards from its journal in the background, and then answers for its
+// groups. It replaces any journal that the shard had. Every call must give the same shardCount.
+//
+// The channel, which need not be read, gets the result of the first attempt to load. After a failure
+// the coordinator logs the cause and keeps trying.
+func (c *Coordinator) Lead(index int32, shardCount int, j journal.Journal) <-chan error {
+	loaded := make(chan error, 1)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.shards == nil {
+		loaded <- kerr.NotCoordinator
+		return loaded
+	}
+	c.resign(index)
+	ctx, cancel := context.WithCancel(context.Background())
+	s := &shard{
+		journal: j, logger: c.opts.Logger.With("shard", index), waiting: &c.waiting,
+		ctx: ctx, cancel: cancel, unavailable: kerr.CoordinatorLoadInProgress,
+	}
+	c.shards[index] = s
+	c.shardCount = shardCount
+	c.loaders.Go(func() { s.load(c.config, loaded) })
+	return loaded
+}
+
+// Resign forgets a shard's groups, if it is led here. Their requests get NOT_COORDINATOR, parked ones too.
+func (c *Coordinator) Resign(index int32) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.resign(index)
+}
+
+func (c *Coordinator) resign(index int32) {
+	if s := c.shards[index]; s != nil {
+		s.close()
+		delete(c.shards, index)
+	}
+}
+
+// withGroup runs f on the shard that holds a group, and returns what its answers must wait for.
+func (c *Coordinator) withGroup(id string, f func(*group.Shard, time.Time) *kerr.Error) (barrier, *kerr.Error) {
+	s := c.shardOf(id)
+	if s == nil {
+		return barrier{}, kerr.NotCoordinator
+	}
+	return s.run(f)
+}
+
+// withNamedGroup is withGroup for the requests that refuse an empty id.
+func (c *Coordinator) withNamedGroup(id string, f func(*group.Shard, time.Time) *kerr.Error) (barrier, *kerr.Error) {
+	if id == "" {
+		return barrier{}, kerr.InvalidGroupID
+	}
+	return c.withGroup(id, f)
+}
+
+func (c *Coordinator) shardOf(id string) *shard {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if len(c.shards) == 0 {
+		return nil
+	}
+	return c.shards[ShardOf(id, c.shardCount)]
+}
+
+func (c *Coordinator) allShards() []*shard {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return slices.Collect(maps.Values(c.shards))
+}

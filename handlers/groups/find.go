@@ -1,0 +1,82 @@
+package groups
+
+import (
+	"strings"
+	"unicode/utf16"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// OffsetsTopic is Kafka's name for the topic whose partitions are the shards' journals.
+const OffsetsTopic = "__consumer_offsets"
+
+const (
+	groupCoordinator = 0
+	firstBatchedFind = 4 // KIP-699
+
+	onlyGroups = "transactions and share groups are not supported by this broker"
+)
+
+// ShardOf returns the shard that holds a group. It is Kafka's choice of a partition of [OffsetsTopic],
+// made from Java's hash of the id, so tools that compute it agree.
+func ShardOf(group string, shardCount int) int32 {
+	var hash int32
+	for _, unit := range utf16.Encode([]rune(group)) {
+		hash = 31*hash + int32(unit)
+	}
+	return max(hash, -hash, 0) % int32(shardCount) // the least int32 is its own negation
+}
+
+// A Node is a server, at the address where the client that asked can reach it.
+type Node struct {
+	ID   int32
+	Host string
+	Port int32
+}
+
+// Find answers FindCoordinator in versions 0 to 6. Software is the client's name, from Conn.Software.
+// Locate returns the node that leads a group's shard. If it fails, the client is given the error's
+// text and told to try again. Find's own error means that the request is too large to answer.
+func Find(req *kmsg.FindCoordinatorRequest, resp *kmsg.FindCoordinatorResponse, software string,
+	locate func(group string) (Node, error),
+) error {
+	if err := checkEntries(len(req.CoordinatorKeys)); err != nil {
+		return err
+	}
+	find := func(key string) kmsg.FindCoordinatorResponseCoordinator {
+		if req.CoordinatorType != groupCoordinator {
+			return notFound(key, unsupportedFor(software), onlyGroups)
+		}
+		node, err := locate(key)
+		if err != nil {
+			return notFound(key, kerr.CoordinatorNotAvailable, err.Error())
+		}
+		return kmsg.FindCoordinatorResponseCoordinator{Key: key, NodeID: node.ID, Host: node.Host, Port: node.Port}
+	}
+	if req.Version < firstBatchedFind {
+		only := find(req.CoordinatorKey)
+		resp.ErrorCode, resp.ErrorMessage = only.ErrorCode, only.ErrorMessage
+		resp.NodeID, resp.Host, resp.Port = only.NodeID, only.Host, only.Port
+		return nil
+	}
+	for _, key := range req.CoordinatorKeys {
+		resp.Coordinators = append(resp.Coordinators, find(key))
+	}
+	return nil
+}
+
+func notFound(key string, code *kerr.Error, reason string) kmsg.FindCoordinatorResponseCoordinator {
+	return kmsg.FindCoordinatorResponseCoordinator{
+		Key: key, NodeID: -1, Port: -1, ErrorCode: code.Code, ErrorMessage: &reason,
+	}
+}
+
+// unsupportedFor returns a code that makes a client give up, where COORDINATOR_NOT_AVAILABLE would
+// have it retry for ever.
+func unsupportedFor(software string) *kerr.Error {
+	if strings.Contains(software, "rdkafka") || strings.HasPrefix(software, "confluent-kafka") {
+		return kerr.TransactionalIDAuthorizationFailed // librdkafka retries every other, and shows this one's message
+	}
+	return kerr.UnsupportedVersion
+}
