@@ -24,6 +24,7 @@ type audit struct {
 	mu      sync.Mutex
 	done    []bool // for each block, whether the index intervals that start in it have been checked
 	damaged []span
+	empties []int64 // the positions of checked batches that have no records, in order
 }
 
 // A span runs from a bad batch to the next that the index can find.
@@ -138,6 +139,9 @@ func (v *view) auditInterval(r *bufio.Reader, first offsetEntry, stop int64) (go
 		}
 		if !intact || !inOrder {
 			return good, err
+		}
+		if header.Count() == 0 {
+			v.segment.audit.noteEmpty(good)
 		}
 	}
 	return good, nil

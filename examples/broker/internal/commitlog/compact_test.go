@@ -142,6 +142,9 @@ func TestCleanedLogsAgreeWithAModel(t *testing.T) {
 			start, held := l.Bounds().Start, mustConsume(t, l)
 			require.EqualValues(t, len(written), l.Bounds().End)
 			require.Equal(t, table(written[start:]), table(held))
+			if len(written) < 60 { // it reads from every offset
+				requireReadableReplies(t, l, held)
+			}
 			largest, limit := int64(-1), rapid.Int64Range(start, int64(len(written))).Draw(t, "limit")
 			if s, _ := l.Read(limit, 1, true); s.Length > 0 {
 				limit = records.Batch(drain(t, s)).BaseOffset()

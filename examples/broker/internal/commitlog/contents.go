@@ -19,6 +19,8 @@ type contents struct {
 	firstTimestamp int64     // the first batch's largest
 	newest         timeEntry // the largest timestamp, and the first batch with it
 
+	empties []int64 // the positions of batches with no records, but for those left to the segment's audit
+
 	offsets       offsetIndex
 	times         timeIndex
 	indexesOnDisk bool // and not in the two fields above
@@ -31,10 +33,15 @@ type extent struct {
 	Base     int64 `json:"base"`
 	End      int64 `json:"end"`
 	Empty    bool  `json:"empty"` // compaction has left it no records
+
+	whole bool // it is known to have a record at every offset
 }
 
 func extentOf(header records.Batch, position int64) extent {
-	return extent{Position: position, Size: header.Size(), Base: header.BaseOffset(), End: header.LastOffset() + 1, Empty: header.Count() == 0}
+	base, end, count := header.BaseOffset(), header.LastOffset()+1, int64(header.Count())
+	return extent{
+		Position: position, Size: header.Size(), Base: base, End: end, Empty: count == 0, whole: count == end-base,
+	}
 }
 
 func emptyContents(base int64) contents {
@@ -56,6 +63,9 @@ func (c *contents) add(header records.Batch) {
 		c.times = c.times.with(c.newest)
 	}
 	c.last = extentOf(header, c.size)
+	if c.last.Empty {
+		c.empties = append(c.empties, c.size)
+	}
 	c.size, c.end = c.size+c.last.Size, c.last.End
 }
 

@@ -42,15 +42,15 @@ func (l *Log) Read(offset, maxBytes int64, atLeastOne bool) (Slice, error) {
 }
 
 // ReadBelow is Read for a consumer, to whom the log seems to stop before the batch that holds
-// limit. An offset between there and the real end gives an empty slice. It starts at a batch
-// that has records, if there is one, since some clients never get past a reply with none.
+// limit. An offset between there and the real end gives an empty slice. It starts at the
+// next batch that has a record at or after offset, if there is one, and never holds two empty batches in a row.
 func (l *Log) ReadBelow(limit, offset, maxBytes int64, atLeastOne bool) (Slice, error) {
-	return l.read(query{limit: limit, offset: offset, maxBytes: maxBytes, atLeastOne: atLeastOne, skipEmpty: true})
+	return l.read(query{limit: limit, offset: offset, maxBytes: maxBytes, atLeastOne: atLeastOne, forConsumer: true})
 }
 
 type query struct {
 	limit, offset, maxBytes int64
-	atLeastOne, skipEmpty   bool
+	atLeastOne, forConsumer bool
 }
 
 func (l *Log) read(q query) (Slice, error) {
@@ -73,8 +73,8 @@ func (l *Log) read(q query) (Slice, error) {
 		if err := v.segment.pin(); err != nil {
 			return slice, err
 		}
-		first, err := v.findFirst(q)
-		if err == nil && q.skipEmpty && first.Empty && first.End < q.limit {
+		first, spent, err := v.findFirst(q)
+		if err == nil && spent && first.End < q.limit {
 			v.segment.unpin()
 			q.offset = first.End
 			continue
@@ -106,16 +106,6 @@ func (l *Log) viewAt(offset int64) (view, Bounds) {
 	return view{s.contents, s}, l.bounds()
 }
 
-func (v *view) findFirst(q query) (extent, error) {
-	first, err := v.findOffset(q.offset)
-	if err != nil || !q.skipEmpty || !first.Empty {
-		return first, err
-	}
-	return v.findFrom(q.offset, func(header records.Batch) bool {
-		return header.LastOffset() >= q.offset && (header.Count() > 0 || header.LastOffset()+1 >= min(v.end, q.limit))
-	})
-}
-
 // measure sets the slice's range, which starts at first and stops short of any damage.
 func (v *view) measure(slice *Slice, first extent, q query) error {
 	stop := v.size
@@ -130,6 +120,9 @@ func (v *view) measure(slice *Slice, first extent, q query) error {
 	}
 	end := first.Position + min(max(q.maxBytes, first.Size), stop-first.Position)
 	end, err := upToDamage(end, v.vouch(first.Position, end))
+	if q.forConsumer {
+		end = v.beforeSecondEmpty(first.Position, end)
+	}
 	slice.Position, slice.Length = first.Position, end-first.Position
 	slice.More = end < stop || v.end < q.limit
 	return err

@@ -39,7 +39,8 @@ func (l *Log) Expire(keep Retention, committed int64, now time.Time) (deleted in
 			if keep.Millis < 0 {
 				return deleted, nil
 			}
-			if age, err := v.age(now); err != nil || age <= keep.Millis {
+			since, err := l.retainedFrom(&v, bounds.Start, committed)
+			if err != nil || now.UnixMilli()-since <= keep.Millis {
 				return deleted, err
 			}
 		}
@@ -49,16 +50,33 @@ func (l *Log) Expire(keep Retention, committed int64, now time.Time) (deleted in
 	}
 }
 
-// age is that of the newest record, in milliseconds.
-func (v *view) age(now time.Time) (int64, error) {
+// retainedFrom returns the time from which the oldest segment's age counts. One that compaction has emptied is no
+// younger than the next that has records, or a replica's new copy of it would shield those that have expired.
+func (l *Log) retainedFrom(oldest *view, start, committed int64) (int64, error) {
+	since, err := oldest.newestTime()
+	if err != nil || oldest.newest.timestamp != records.NoTimestamp || !oldest.last.Empty {
+		return since, err
+	}
+	first, _ := l.ReadBelow(committed, start, 1, true) // damage is no reason to keep a segment beyond its own age
+	defer first.Release()
+	if first.Length == 0 {
+		return since, nil
+	}
+	holder, _ := l.viewAt(first.pinned.base)
+	next, err := holder.newestTime()
+	return min(since, next), err
+}
+
+// newestTime is the segment's largest timestamp or, if it has none, its file's time.
+func (v *view) newestTime() (int64, error) {
 	if v.newest.timestamp != records.NoTimestamp {
-		return now.UnixMilli() - v.newest.timestamp, nil
+		return v.newest.timestamp, nil
 	}
 	info, err := os.Stat(v.segment.path(logSuffix))
 	if err != nil {
 		return 0, err
 	}
-	return now.Sub(info.ModTime()).Milliseconds(), nil
+	return info.ModTime().UnixMilli(), nil
 }
 
 // deleteOldest reports false if the segment is no longer as v saw it.

@@ -62,6 +62,53 @@ func TestASegmentWithoutTimestampsIsAsOldAsItsFile(t *testing.T) {
 	}
 }
 
+// emptiedLog has a segment whose only record, from time 10, is compacted away, and then one from time 50.
+func emptiedLog(t *testing.T) *Log {
+	l := newLog(t, rollingAt(1<<20))
+	for i, pair := range []string{"a=1", "a=2"} {
+		mustAppend(t, l, batchtest.Encode(keyed(t, records.None, 10+40*int64(i), pair)))
+		put(t, l)
+	}
+	l.SetLimits(100, math.MaxInt64) // so that none are merged
+	require.True(t, mustCompact(t, l, eager, 60))
+	return l
+}
+
+func startAfterExpiry(t *testing.T, l *Log, keepMillis int64, now time.Time) int64 {
+	_, err := l.Expire(Retention{Millis: keepMillis, Bytes: -1}, l.Bounds().End, now)
+	require.NoError(t, err)
+	return l.Bounds().Start
+}
+
+func TestAnEmptiedSegmentExpiresWhenItsRecordsWouldHave(t *testing.T) {
+	l := emptiedLog(t)
+	for _, step := range []struct{ keep, start int64 }{{90, 0}, {89, 1}, {50, 1}, {49, 2}} {
+		assert.Equal(t, step.start, startAfterExpiry(t, l, step.keep, time.UnixMilli(100)), "keeping %d ms", step.keep)
+	}
+}
+
+func TestAnEmptiedSegmentWithANewFileShieldsNothing(t *testing.T) {
+	follower, leader := newLog(t, rollingAt(100)), emptiedLog(t)
+	for caughtUp := false; !caughtUp; {
+		caughtUp = follow(t, follower, leader, 1000)
+	}
+	assert.EqualValues(t, 0, startAfterExpiry(t, follower, 50, time.UnixMilli(100)))
+	assert.EqualValues(t, 2, startAfterExpiry(t, follower, 49, time.UnixMilli(100)))
+}
+
+func TestRecordsWithoutTimestampsKeepTheirAge(t *testing.T) {
+	l, now := newLog(t, rollingAt(1<<20)), time.Now()
+	for _, pair := range []string{"a=1", "a=2"} {
+		mustAppend(t, l, batchtest.Encode(keyed(t, records.None, records.NoTimestamp, pair)))
+	}
+	put(t, l)
+	require.NoError(t, os.Chtimes(filesOf(t, l.dir, logSuffix)[0], now, now.Add(-time.Hour)))
+	mustAppend(t, l, batchtest.Encode(keyed(t, records.None, 0, "b=long expired")))
+	require.True(t, mustCompact(t, l, eager, 0))
+	assert.EqualValues(t, 0, startAfterExpiry(t, l, (61*time.Minute).Milliseconds(), now))
+	assert.EqualValues(t, 3, startAfterExpiry(t, l, (59*time.Minute).Milliseconds(), now))
+}
+
 func TestASealThatCannotBeWrittenStopsNeitherSyncsNorRetention(t *testing.T) {
 	l := mustOpen(t, t.TempDir(), rollingAt(perSegment*batchBytes), false)
 	defer abandon(l)

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/sluice/sluice/examples/broker/internal/durable"
 	"github.com/sluice/sluice/protocol/records"
@@ -85,10 +86,33 @@ func (p *pass) rewrite(ctx context.Context, group []view) error {
 	if err != nil || !changed {
 		return err
 	}
-	if err := errors.Join(w.Flush(), fsync(file)); err != nil {
+	if err := w.Flush(); err != nil {
+		return err
+	}
+	if merged.contents.newest.timestamp == records.NoTimestamp {
+		if err := keepAge(file.Name(), group); err != nil {
+			return err
+		}
+	}
+	if err := fsync(file); err != nil {
 		return err
 	}
 	return p.install(merged, group)
+}
+
+// keepAge dates a file that holds no timestamp as the segments that it replaces, since retention will go by that.
+func keepAge(path string, group []view) error {
+	var newest int64
+	for _, v := range group {
+		at, err := v.newestTime()
+		if errors.Is(err, fs.ErrNotExist) {
+			return errOvertaken
+		} else if err != nil {
+			return err
+		}
+		newest = max(newest, at)
+	}
+	return os.Chtimes(path, time.Time{}, time.UnixMilli(min(newest, time.Now().UnixMilli())))
 }
 
 // install commits with one rename. If the group's other segments are still there after a crash,

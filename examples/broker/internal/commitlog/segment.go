@@ -37,6 +37,8 @@ type segment struct {
 	history  []byte   // the log's history at the segment's end, to be written with the seal
 	audit    audit
 
+	lastRecords lastRecords
+
 	kept    atomic.Bool // by files
 	retired atomic.Bool // it has left its log, and its name may be another file's
 

@@ -140,6 +140,7 @@ func (l *Log) prefix(v *view, offset int64) (*segment, error) {
 		s.contents = contents{
 			base: v.base, end: header.BaseOffset(), size: offsets.last().position,
 			firstTimestamp: v.firstTimestamp, newest: times.last(), offsets: offsets, times: times,
+			empties: v.emptiesBefore(offsets.last().position),
 		}
 	}
 	if err := s.scan(size, math.MaxInt64); err != nil {
