@@ -13,6 +13,9 @@ import (
 
 const (
 	votersName             = "controller.quorum.voters"
+	clusterIDName          = "cluster.id"
+	foundingName           = "controller.quorum.founding.enable"
+	foundingWaitName       = "controller.quorum.founding.wait.ms"
 	rolesName              = "process.roles"
 	heartbeatName          = "broker.heartbeat.interval.ms"
 	sessionName            = "broker.session.timeout.ms"
@@ -32,6 +35,9 @@ func clusterSettings() []settings.Setting {
 	const hour = 3_600_000
 	return []settings.Setting{
 		{Name: votersName, Check: checkVoters},
+		{Name: clusterIDName, Check: checkClusterID},
+		{Name: foundingName, Default: "true", Check: checkBoolean},
+		{Name: foundingWaitName, Default: "15000", Check: between(0, math.MaxInt32)},
 		{Name: rolesName, Check: checkRoles},
 		{Name: heartbeatName, Default: "250", Check: between(10, hour)},
 		{Name: sessionName, Default: "2000", Check: between(100, hour)},

@@ -10,7 +10,7 @@ import (
 
 func TestClusterFormsInAnyOrderAndOutlivesItsProcesses(t *testing.T) {
 	t.Parallel()
-	config := threeNodes(t)
+	config := threeNodes(t, "controller.quorum.founding.wait.ms=500")
 	config.Brokers = append(config.Brokers, 4)
 	cluster := clustertest.New(t, config)
 	cluster.Node(4).Start()

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -110,7 +111,7 @@ func run(opts *options, logger *slog.Logger) error {
 		return err
 	}
 	logWarnings(loaded, logger)
-	refusal := checkTogether(loaded)
+	refusal := cmp.Or(checkTogether(loaded), checkMeantAlone(opts, loaded, logger))
 	if opts.PrintConfig {
 		if refusal != nil {
 			logger.Warn("the broker would not start", "error", refusal)

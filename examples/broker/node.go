@@ -61,8 +61,9 @@ func (n *node) adopt(s *settings.Settings) {
 }
 
 func (n *node) assemble(s *settings.Settings) (err error) {
+	n.warnOfOtherClusterID(s)
 	network := &rpc.Network{
-		ClusterID: n.dir.ClusterID,
+		ClusterID: n.clusterID,
 		Level:     n.dir,
 		IsNode:    func(c *handlers.Conn) bool { return n.peers.Load().control.admits(c) },
 		Dial: func(ctx context.Context, addr string) (*client.Conn, error) {

@@ -166,6 +166,6 @@ func (c *Controller) propose(ctx context.Context, _ *sessions, command *metadata
 }
 
 func (c *Controller) latest(ctx context.Context, _ *sessions, _ *struct{}) (int64, error) {
-	err := await(ctx, c.quorum.VerifyLeader().Error)
+	err := await(ctx, c.quorum.ConfirmLeader)
 	return c.log.image().Version, err
 }

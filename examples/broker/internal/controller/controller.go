@@ -30,6 +30,9 @@ const (
 type Options struct {
 	quorum.Options
 
+	// ClusterID is given to a cluster that this voter founds. It is random if empty.
+	ClusterID string
+
 	// Brokers send a heartbeat each HeartbeatInterval, and are fenced after SessionTimeout without one.
 	HeartbeatInterval, SessionTimeout time.Duration
 	// RebalanceInterval is the time between automatic preferred elections, or 0 for none.
@@ -129,7 +132,7 @@ func (c *Controller) startTerm(ctx context.Context) (end func()) {
 func (c *Controller) lead(ctx context.Context) {
 	o := &c.options
 	// Once this is applied, so is everything that earlier controllers committed.
-	activation := &metadata.Activation{ClusterID: metadata.FormatID(metadata.NewID()), UncleanByDefault: o.UncleanByDefault}
+	activation := &metadata.Activation{ClusterID: cmp.Or(o.ClusterID, metadata.FormatID(metadata.NewID())), UncleanByDefault: o.UncleanByDefault}
 	sweeps := time.Tick(o.HeartbeatInterval / 5)
 	for {
 		if _, err := c.commit(ctx, &metadata.Command{Activate: activation}); err == nil {

@@ -118,18 +118,18 @@ func (o *outage) mixEntries(synced, cached listing) listing {
 }
 
 func (o *outage) restoreFile(file id, to string, whole bool) error {
+	if whole { // it stays the same file, so that a voter does not take it for a copy
+		return os.Link(o.disk.cached(file), to)
+	}
 	contents, err := os.ReadFile(o.disk.cached(file))
 	if err != nil {
 		return err
 	}
-	if !whole {
-		synced, err := os.ReadFile(o.disk.synced(file))
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-		contents = o.mixSectors(synced, contents)
+	synced, err := os.ReadFile(o.disk.synced(file))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
 	}
-	return os.WriteFile(to, contents, 0o644)
+	return os.WriteFile(to, o.mixSectors(synced, contents), 0o644)
 }
 
 // mixSectors gives a file any length between its two, and each sector from either. One that was never written is zeros.

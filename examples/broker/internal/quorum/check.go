@@ -22,7 +22,7 @@ var (
 func (t *transport) check(request raft.WithRPCHeader) error {
 	header := request.GetRPCHeader()
 	sender := raft.ServerID(header.ID)
-	if _, isVoter := t.clients[sender]; !isVoter || sender == serverID(t.options.NodeID) || !bytes.Equal(header.Addr, header.ID) {
+	if t.peers[sender] == nil || !bytes.Equal(header.Addr, header.ID) {
 		return fmt.Errorf("the sender, %.20q, is not one of the other voters", sender)
 	}
 	switch req := request.(type) {
@@ -30,7 +30,7 @@ func (t *transport) check(request raft.WithRPCHeader) error {
 		return t.checkEntries(req)
 	case *raft.RequestVoteRequest:
 		return checkPosition(req.Term, req.LastLogTerm, req.LastLogIndex)
-	case *raft.RequestPreVoteRequest:
+	case *preVoteRequest:
 		return checkPosition(req.Term, req.LastLogTerm, req.LastLogIndex)
 	case *raft.InstallSnapshotRequest:
 		if req.SnapshotVersion != raft.SnapshotVersionMax || !bytes.Equal(req.Configuration, t.voters) || req.ConfigurationIndex != 1 {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/hashicorp/raft"
 	"golang.org/x/time/rate"
 
+	"github.com/sluice/sluice/examples/broker/internal/durable"
 	"github.com/sluice/sluice/examples/broker/internal/rpc"
 )
 
@@ -44,6 +46,14 @@ type Options struct {
 	ElectionTimeout time.Duration
 	// SnapshotEntries is how many entries are logged between snapshots, and kept after one.
 	SnapshotEntries uint64
+
+	// FoundingWait is how long a majority with empty directories waits for the other voters, which
+	// may hold a cluster, before it founds a new one.
+	FoundingWait time.Duration
+	// NeverFound forbids this voter to help found a cluster.
+	NeverFound bool
+	// Joined says that the node has belonged to a cluster, so that an empty Dir is a loss.
+	Joined bool
 }
 
 // A StateMachine is what the voters replicate.
@@ -63,42 +73,89 @@ type Quorum struct {
 // Open starts the voter. Every empty directory is given the same first entry, the list of voters,
 // so they can start in any order.
 func Open(o Options, fsm StateMachine) (*Quorum, error) {
-	q := &Quorum{transport: newTransport(o, fsm)}
+	q := &Quorum{transport: newTransport(&o, fsm)}
 	if err := q.start(o, fsm); err != nil {
 		return nil, fmt.Errorf("the controller's log in %s: %w", o.Dir, errors.Join(err, q.Close()))
 	}
+	q.transport.startSurvey()
 	return q, nil
 }
 
+// noDisk is the disk of a voter that is in memory.
+type noDisk struct{}
+
+func (noDisk) flush() error      { return nil }
+func (noDisk) savedTerm() uint64 { return 0 }
+
 func (q *Quorum) openStores(o Options, logger hclog.Logger) (raft.LogStore, raft.StableStore, raft.SnapshotStore, error) {
+	t := q.transport
 	if o.InMemory {
+		t.disk = noDisk{}
 		memory := raft.NewInmemStore()
 		return memory, memory, raft.NewInmemSnapshotStore(), nil
+	}
+	if err := durable.MkdirAll(filepath.Join(o.Dir, snapshotsName)); err != nil {
+		return nil, nil, nil, err
 	}
 	snapshots, err := raft.NewFileSnapshotStoreWithLogger(o.Dir, keptSnapshots, logger)
 	if err != nil {
 		return nil, nil, nil, err
 	}
-	if q.store, err = recoverStore(o, snapshots); err != nil {
+	if err := t.guard.load(); err != nil {
 		return nil, nil, nil, err
 	}
+	q.store, err = recoverStore(o, snapshots, t.guard.forget)
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	t.disk, q.store.onWrite = q.store, t.keepPace
 	logs, err := raft.NewLogCache(cachedEntries, q.store)
 	return logs, q.store, snapshots, err
 }
 
-func (q *Quorum) start(o Options, fsm raft.FSM) error {
-	config, voters := o.raftConfig(), configurationOf(o.Voters)
-	logs, stable, snapshots, err := q.openStores(o, config.Logger)
+// bootstrap gives an empty directory its first entry. A voter that has no other is new, or has lost all that it had.
+func (q *Quorum) bootstrap(config *raft.Config, stable raft.StableStore, snapshots snapshotStore) error {
+	t := q.transport
+	last, err := snapshots.log.LastIndex()
 	if err != nil {
 		return err
 	}
-	if err := raft.BootstrapCluster(config, logs, stable, snapshots, q.transport, voters); err != nil && !errors.Is(err, raft.ErrCantBootstrap) {
+	stored, err := snapshots.List()
+	if err != nil || last > 1 || len(stored) > 0 {
 		return err
 	}
-	if q.Raft, err = raft.NewRaft(config, fsm, logs, stable, snapshots, q.transport); err != nil {
+	if t.options.NeverFound && len(t.options.Voters) == 1 {
+		return errors.New("it is empty, and founding a new cluster is forbidden")
+	}
+	if err := t.guard.forget(""); err != nil {
 		return err
 	}
-	q.transport.raft.Store(q.Raft)
+	err = raft.BootstrapCluster(config, snapshots.log, stable, snapshots, t, configurationOf(t.options.Voters))
+	if errors.Is(err, raft.ErrCantBootstrap) {
+		return nil
+	}
+	return err
+}
+
+func (q *Quorum) start(o Options, fsm raft.FSM) error {
+	t, config, voters := q.transport, o.raftConfig(), configurationOf(o.Voters)
+	logs, stable, files, err := q.openStores(o, config.Logger)
+	if err != nil {
+		return err
+	}
+	snapshots := snapshotStore{SnapshotStore: files, log: logs, flush: t.disk.flush}
+	if err := q.bootstrap(config, stable, snapshots); err != nil {
+		return err
+	}
+	if err := snapshots.alignWithNewest(); err != nil {
+		return err
+	}
+	t.guard.begin(t.disk.savedTerm())
+	q.Raft, err = raft.NewRaft(config, fsm, logs, stable, snapshots, t)
+	if err != nil {
+		return err
+	}
+	t.raft.Store(q.Raft)
 	if stored, given := listIDs(q.GetConfiguration().Configuration()), listIDs(voters); stored != given {
 		return fmt.Errorf("it was made for the voters [%s], not [%s], and a cluster's voters cannot change", stored, given)
 	}

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/hashicorp/raft"
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+	"go.etcd.io/bbolt"
 
 	"github.com/sluice/sluice/examples/broker/internal/durable"
 )
@@ -20,78 +20,144 @@ const (
 	storeName     = "raft.db"
 	witnessName   = "raft.last"
 	snapshotsName = "snapshots"
+	asideName     = "damaged"
 
 	// ignoredSuffix hides a snapshot from Raft, which takes it for an unfinished one.
 	ignoredSuffix = ".tmp"
 
 	copyBytes = 16 << 20 // in one transaction
-
-	remedy = "restore the directory from a backup or, if the other voters are up and current, start with an empty one"
 )
 
-// stableKeys is all that Raft stores besides its log.
-var stableKeys = []string{"CurrentTerm", "LastVoteTerm", "LastVoteCand"}
+// A damageError says that something the voter needs has gone from its files.
+type damageError struct{ error }
 
 // recoverStore checks all that the voter has stored, which Raft and bbolt would believe or panic at.
-// It copies what is whole into a new database, so that no damage to the old one's structure lives on.
-// If anything that is needed has gone, it changes nothing.
-func recoverStore(o Options, snapshots raft.SnapshotStore) (_ *store, err error) {
-	found, err := checkSnapshots(o.Dir, snapshots)
+// It calls forget before going on with less than the voter may have had. A lone voter has nobody to
+// learn from, so if anything that it needs has gone, it changes nothing and fails.
+func recoverStore(o Options, snapshots raft.SnapshotStore, forget func(why string) error) (*store, error) {
+	err := mend(o, snapshots, forget)
+	if damage, ok := errors.AsType[damageError](err); ok {
+		if len(o.Voters) == 1 {
+			return nil, fmt.Errorf("%w, and no other voter has a copy; restore the whole data directory from a backup", err)
+		}
+		if err := forget(damage.Error()); err != nil {
+			return nil, err
+		}
+		if err := setAside(o); err != nil {
+			return nil, err
+		}
+		err = mend(o, snapshots, forget)
+	}
 	if err != nil {
 		return nil, err
 	}
-	path, fresh := filepath.Join(o.Dir, storeName), &store{witness: filepath.Join(o.Dir, witnessName)}
-	reached, _ := durable.ReadJSON[uint64](fresh.witness)
-	found.reached = max(found.reached, reached)
+	s, err := openStore(filepath.Join(o.Dir, storeName), false)
+	if err != nil {
+		return nil, err
+	}
+	s.witness = filepath.Join(o.Dir, witnessName)
+	if err := s.view(stableBucket, s.load); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	s.roomNeeded(0)
+	return s, nil
+}
 
-	if err := os.RemoveAll(path + ".new"); err != nil {
-		return nil, err
+// mend leaves a database that is fit to be written. If it finds one, it needs no room on the disk.
+func mend(o Options, snapshots raft.SnapshotStore, forget func(why string) error) error {
+	found, err := checkSnapshots(o.Dir, snapshots)
+	if err != nil {
+		return err
 	}
-	if fresh.BoltStore, err = openBolt(path+".new", false); err != nil {
-		return nil, err
+	path := filepath.Join(o.Dir, storeName)
+	reached, _ := durable.ReadJSON[uint64](filepath.Join(o.Dir, witnessName))
+	found.reached = max(found.reached, reached)
+	old, err := found.checkStore(path)
+	if err != nil {
+		return err
 	}
-	if err := errors.Join(found.copyStore(path, fresh), fresh.Close()); err != nil {
-		return nil, errors.Join(err, os.Remove(path+".new"))
+	if old != nil {
+		defer old.Close()
+	}
+	if found.torn {
+		o.Logger.Warn("a meta page is torn, so the last write may be missing", "path", path)
+		if err := forget("its last write may be missing"); err != nil {
+			return err
+		}
 	}
 	for _, damaged := range found.damaged {
 		o.Logger.Warn("setting aside a damaged snapshot, which is not needed", "path", damaged)
-		err = errors.Join(err, os.Rename(damaged, damaged+ignoredSuffix))
+		if err := os.Rename(damaged, damaged+ignoredSuffix); err != nil {
+			return err
+		}
 	}
-	if err := errors.Join(err, os.Rename(path+".new", path), durable.Sync(o.Dir)); err != nil {
-		return nil, err
+	if err := os.RemoveAll(path + ".new"); err != nil {
+		return err
 	}
-	if fresh.BoltStore, err = openBolt(path, false); err != nil {
-		return nil, err
+	if old != nil && found.flaws == (flaws{}) {
+		return nil
 	}
-	return fresh, nil
+	if err := found.copyStore(old, path+".new"); err != nil {
+		return errors.Join(err, os.RemoveAll(path+".new"))
+	}
+	if err := os.Rename(path+".new", path); err != nil {
+		return err
+	}
+	return durable.Sync(o.Dir)
+}
+
+// setAside keeps the voter's files for the operator, in place of any that were set aside before.
+func setAside(o Options) error {
+	aside := filepath.Join(o.Dir, asideName)
+	o.Logger.Warn("setting aside the voter's damaged files", "to", aside)
+	if err := os.RemoveAll(aside); err != nil {
+		return err
+	}
+	if err := durable.MkdirAll(aside); err != nil {
+		return err
+	}
+	for _, name := range []string{storeName, snapshotsName, witnessName} {
+		err := os.Rename(filepath.Join(o.Dir, name), filepath.Join(aside, name))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	if err := durable.Sync(aside); err != nil {
+		return err
+	}
+	return durable.MkdirAll(filepath.Join(o.Dir, snapshotsName))
 }
 
 // findings are what a voter's files show.
 type findings struct {
-	index, term uint64   // of the newest good snapshot
+	flaws
+	snapshot    position // the newest good one
 	reached     uint64   // an index that the voter has had
 	damaged     []string // snapshots
+	first, last uint64   // of the run of good entries that ends the log
 }
 
 func checkSnapshots(dir string, snapshots raft.SnapshotStore) (found findings, err error) {
 	entries, err := os.ReadDir(filepath.Join(dir, snapshotsName))
 	for _, entry := range entries {
-		var term, index uint64
-		if _, err := fmt.Sscanf(entry.Name(), "%d-%d-", &term, &index); err != nil || strings.HasSuffix(entry.Name(), ignoredSuffix) {
+		var at position
+		_, err := fmt.Sscanf(entry.Name(), "%d-%d-", &at.Term, &at.Index)
+		if err != nil || strings.HasSuffix(entry.Name(), ignoredSuffix) {
 			continue
 		}
-		found.reached = max(found.reached, index)
-		if !isWhole(snapshots, entry.Name(), term, index) {
+		found.reached = max(found.reached, at.Index)
+		if !isWhole(snapshots, entry.Name(), at) {
 			found.damaged = append(found.damaged, filepath.Join(dir, snapshotsName, entry.Name()))
-		} else if index > found.index {
-			found.index, found.term = index, term
+		} else if at.Index > found.snapshot.Index {
+			found.snapshot = at
 		}
 	}
 	return found, err
 }
 
-// isWhole checks what a snapshot's own checksum does not cover. The voters never change, so they date from the first entry.
-func isWhole(snapshots raft.SnapshotStore, id string, term, index uint64) bool {
+// isWhole checks what a snapshot's own checksum does not cover. The voters never change, so they
+// date from the first entry.
+func isWhole(snapshots raft.SnapshotStore, id string, at position) bool {
 	meta, state, err := snapshots.Open(id)
 	if err != nil {
 		return false
@@ -99,87 +165,113 @@ func isWhole(snapshots raft.SnapshotStore, id string, term, index uint64) bool {
 	defer state.Close()
 	size, err := io.Copy(io.Discard, state)
 	servers := meta.Configuration.Servers
-	return err == nil && meta.Size == size && meta.ID == id && meta.Term == term && meta.Index == index &&
-		meta.Version == raft.SnapshotVersionMax && meta.ConfigurationIndex == 1 && len(servers) > 0 &&
-		!slices.ContainsFunc(servers, func(s raft.Server) bool { return s.Suffrage != raft.Voter || s.ID == "" || s.Address == "" })
+	isWrong := func(s raft.Server) bool {
+		return s.Suffrage != raft.Voter || s.ID == "" || string(s.Address) != string(s.ID)
+	}
+	return err == nil && meta.Size == size && meta.ID == id && meta.Term == at.Term && meta.Index == at.Index &&
+		meta.Version == raft.SnapshotVersionMax && meta.ConfigurationIndex == 1 &&
+		len(servers) > 0 && !slices.ContainsFunc(servers, isWrong)
 }
 
-func (f *findings) refusal(cause error) error {
-	what := storeName + " is damaged"
-	if len(f.damaged) > 0 {
-		what = fmt.Sprintf("%s is damaged, and %s cannot make up for it", strings.Join(f.damaged, " and "), storeName)
+func (f *findings) damage(cause error) error {
+	if len(f.damaged) == 0 {
+		return damageError{fmt.Errorf("%s is damaged (%w)", storeName, cause)}
 	}
-	return fmt.Errorf("%s (%w); %s", what, cause, remedy)
+	snapshots := strings.Join(f.damaged, " and ")
+	return damageError{fmt.Errorf("%s is damaged, and %s cannot make up for it (%w)", snapshots, storeName, cause)}
 }
 
-func (f *findings) copyStore(path string, to *store) (err error) {
-	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) && f.reached == 0 {
-		return nil
+// checkStore returns the database, open for reading, or nil if the voter has never had one.
+func (f *findings) checkStore(path string) (*store, error) {
+	file, err := os.Open(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist) && f.reached == 0:
+		return nil, nil //nolint:nilnil // as the comment says
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, f.damage(err)
+	case err != nil:
+		return nil, err
 	}
-	defer func() { // raft-boltdb panics if a bucket's name or an index's length is wrong
+	defer file.Close()
+	f.flaws, err = checkPages(file)
+	if err != nil {
+		return nil, f.damage(err)
+	}
+	s, err := openStore(path, true)
+	if err != nil {
+		return nil, err
+	}
+	if err := f.checkContents(s); err != nil {
+		return nil, errors.Join(f.damage(err), s.Close())
+	}
+	return s, nil
+}
+
+// checkContents finds the run of good entries that ends the log. Any before it must be in a snapshot.
+func (f *findings) checkContents(s *store) (err error) {
+	defer func() { // bbolt and msgpack panic at some lengths
 		if fault := recover(); fault != nil {
-			err = f.refusal(fmt.Errorf("%v", fault))
+			err = fmt.Errorf("%v", fault)
 		}
 	}()
-	from := new(store)
-	if err = checkPages(path); err == nil {
-		from.BoltStore, err = openBolt(path, true)
+	if err := s.view(stableBucket, s.load); err != nil {
+		return err
 	}
+	f.last, err = s.LastIndex()
 	if err != nil {
-		return f.refusal(err)
+		return err
 	}
-	defer from.Close()
-	first, last, err := f.checkLog(from)
-	if err != nil {
-		return f.refusal(err)
+	if have := max(f.last, f.snapshot.Index); have < f.reached {
+		return fmt.Errorf("the log ends at entry %d, and had reached %d", have, f.reached)
 	}
-	for _, key := range stableKeys {
-		value, err := from.Get([]byte(key))
-		if errors.Is(err, raftboltdb.ErrKeyNotFound) {
-			continue
-		} else if err != nil {
-			return f.refusal(err)
-		}
-		if err := to.Set([]byte(key), value); err != nil {
-			return err
-		}
-	}
-	return copyEntries(from, to, first, last)
-}
-
-// checkLog returns the run of good entries that ends the log. Any before it must be in a snapshot.
-func (f *findings) checkLog(s *store) (first, last uint64, err error) {
-	if last, err = s.LastIndex(); err != nil {
-		return 0, 0, err
-	}
-	if have := max(last, f.index); have < f.reached {
-		return 0, 0, fmt.Errorf("the log ends at entry %d, and had reached %d", have, f.reached)
-	}
-	term := f.term
-	for first = last + 1; first > 1; first-- {
+	term := f.snapshot.Term
+	for f.first = f.last + 1; f.first > 1; f.first-- {
 		var entry raft.Log
-		if err := s.GetLog(first-1, &entry); err != nil && first-1 > f.index {
-			return 0, 0, fmt.Errorf("entry %d: %w", first-1, err)
-		} else if err != nil {
+		err := s.GetLog(f.first-1, &entry)
+		if err != nil && f.first-1 > f.snapshot.Index {
+			return fmt.Errorf("entry %d: %w", f.first-1, err)
+		}
+		if err != nil {
 			break
 		}
 		term = max(term, entry.Term)
 	}
-	if current, _ := s.GetUint64([]byte(stableKeys[0])); current < term {
-		return 0, 0, errors.New("the current term is missing")
+	if s.savedTerm() < term {
+		return errors.New("the current term is missing")
 	}
-	return first, last, nil
+	return s.view(logBucket, func(log *bbolt.Bucket) error {
+		var count uint64
+		err := log.ForEach(func(_, _ []byte) error {
+			count++
+			return nil
+		})
+		f.untidy = f.untidy || count != f.last+1-f.first
+		return err
+	})
 }
 
-func copyEntries(from, to *store, first, last uint64) error {
-	for first <= last {
+// copyStore puts what is whole into a new database, so that no damage to the old one's structure lives on.
+func (f *findings) copyStore(from *store, path string) (err error) {
+	to, err := openStore(path, false)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, to.Close()) }()
+	if from != nil {
+		to.changed = from.saved
+	}
+	if err := to.update(0, func(*bbolt.Bucket) error { return nil }); err != nil || from == nil {
+		return err
+	}
+	for next := f.first; next <= f.last; {
 		var entries []*raft.Log
-		for size := 0; first <= last && size < copyBytes; first++ {
+		for size := 0; next <= f.last && size < copyBytes; next++ {
 			entry := new(raft.Log)
-			if err := from.GetLog(first, entry); err != nil {
+			if err := from.GetLog(next, entry); err != nil {
 				return err
 			}
-			entries, size = append(entries, entry), size+len(entry.Data)
+			entries = append(entries, entry)
+			size += len(entry.Data)
 		}
 		if err := to.StoreLogs(entries); err != nil {
 			return err

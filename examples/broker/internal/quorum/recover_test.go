@@ -19,6 +19,7 @@ import (
 	"github.com/hashicorp/raft"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.etcd.io/bbolt"
 
 	"github.com/sluice/sluice/examples/broker/internal/rpc"
 	"github.com/sluice/sluice/internal/seeded"
@@ -42,6 +43,8 @@ func (s *transcript) Snapshot() (raft.FSMSnapshot, error) {
 }
 
 func (s *transcript) Restore(from io.ReadCloser) (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.text, err = io.ReadAll(from)
 	return err
 }
@@ -106,20 +109,18 @@ func TestADamagedVoterRecoversEverythingOrRefusesUntouched(t *testing.T) {
 		files := maps.Clone(whole)
 		files[name] = data
 		require.NoError(t, os.RemoveAll(dir))
-		for name, data := range files {
-			require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o755))
-			require.NoError(t, os.WriteFile(filepath.Join(dir, name), data, 0o644))
-		}
+		writeFiles(t, dir, files)
 		q, got, err := openAlone(t, dir)
 		outcomes[fmt.Sprint(filepath.Base(name), " recovered=", err == nil)]++
 		if err != nil {
-			require.Regexp(t, "is damaged.*backup|made for the voters", err.Error())
+			require.Regexp(t, "is damaged.*backup", err.Error())
 			if strings.Contains(err.Error(), "is damaged") {
 				require.True(t, maps.EqualFunc(files, filesUnder(t, dir), bytes.Equal), "the files were changed: %v", err)
 			}
 			return false
 		}
 		require.NoError(t, q.Close())
+		require.Zero(t, flawsOf(t, dir), "after damage to %s", name)
 		require.True(t, bytes.Equal(want.text, got.text), "damage to %s changed the state", name)
 		return true
 	}
@@ -138,22 +139,46 @@ func TestADamagedVoterRecoversEverythingOrRefusesUntouched(t *testing.T) {
 	assert.False(t, try(storeName, nil), "an empty database")
 	assert.False(t, try(storeName, bytes.ReplaceAll(db, []byte("  70"), []byte("  71"))), "a changed entry")
 	assert.True(t, try(storeName, bytes.ReplaceAll(db, []byte("  55"), []byte("  56"))), "a changed entry that a snapshot covers")
+	assert.True(t, try(storeName, tear(db, false)), "a torn meta page that was being overwritten")
+	assert.False(t, try(storeName, tear(db, true)), "a bad meta page that held an acknowledged entry")
 	t.Log(outcomes)
 }
 
+func flawsOf(t *testing.T, dir string) flaws {
+	file, err := os.Open(filepath.Join(dir, storeName))
+	require.NoError(t, err)
+	defer file.Close()
+	found, err := checkPages(file)
+	require.NoError(t, err)
+	return found
+}
+
+// tear spoils one of a database's two meta pages.
+func tear(db []byte, newest bool) []byte {
+	const transactionAt = pageHeaderBytes + 48
+	db, page := bytes.Clone(db), os.Getpagesize()
+	at := transactionAt
+	if secondIsNewest := native.Uint64(db[page+at:]) > native.Uint64(db[at:]); secondIsNewest == newest {
+		at += page
+	}
+	clear(db[at : at+16])
+	return db
+}
+
 func TestOverruledEntriesAreNotTakenForLostOnes(t *testing.T) {
-	o, snapshots := Options{Dir: t.TempDir()}, raft.NewInmemSnapshotStore()
+	o, snapshots := Options{Dir: t.TempDir(), Voters: []Voter{{ID: 1}}}, raft.NewInmemSnapshotStore()
 	require.NoError(t, os.Mkdir(filepath.Join(o.Dir, snapshotsName), 0o755))
-	s, err := recoverStore(o, snapshots)
+	s, err := recoverStore(o, snapshots, nil)
 	require.NoError(t, err)
 	require.NoError(t, s.StoreLogs([]*raft.Log{{Index: 1}, {Index: 2}, {Index: 3}}))
 	require.NoError(t, s.DeleteRange(2, 3))
+	require.NoError(t, s.StoreLog(&raft.Log{Index: 2}))
 	require.NoError(t, s.Close())
 
-	s, err = recoverStore(o, snapshots)
+	s, err = recoverStore(o, snapshots, nil)
 	require.NoError(t, err)
-	require.NoError(t, s.BoltStore.DeleteRange(1, 1))
+	require.NoError(t, s.update(0, func(log *bbolt.Bucket) error { return deleteEntries(log, 2, 2) }))
 	require.NoError(t, s.Close())
-	_, err = recoverStore(o, snapshots)
-	require.ErrorContains(t, err, "the log ends at entry 0, and had reached 1")
+	_, err = recoverStore(o, snapshots, nil)
+	require.ErrorContains(t, err, "the log ends at entry 1, and had reached 2")
 }

@@ -38,7 +38,8 @@ func (t *transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, req 
 		if _, err := io.ReadFull(data, chunk.Data); err != nil {
 			return err
 		}
-		if err := t.persist(req.Term, func() error { return send(t, installChunk, id, logLane, writeTime(int(req.Size)), &chunk, resp) }); err != nil {
+		attempt := func() error { return send(t, installChunk, id, logLane, t.writeTimeout(int(req.Size)), &chunk, resp) }
+		if err := t.persist(req.Term, attempt); err != nil {
 			return err
 		}
 	}
@@ -49,6 +50,13 @@ func (t *transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, req 
 func (t *transport) receiveChunk(ctx context.Context, chunk *snapshotChunk) (*raft.InstallSnapshotResponse, error) {
 	if err := t.check(&chunk.Of); err != nil {
 		return nil, err
+	}
+	barred, err := t.guard.admit(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if chunk.Of.Term < barred {
+		return &raft.InstallSnapshotResponse{Term: barred}, nil
 	}
 	whole, err := t.incoming.add(chunk)
 	if whole == nil {

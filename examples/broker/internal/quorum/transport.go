@@ -2,11 +2,14 @@ package quorum
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sluice/sluice/examples/broker/internal/reject"
 	"github.com/sluice/sluice/examples/broker/internal/rpc"
@@ -15,37 +18,57 @@ import (
 const smallRequestBytes = 4 << 10
 
 var (
-	appendEntries  = rpc.Method[raft.AppendEntriesRequest, *raft.AppendEntriesResponse]{Key: 10000, MaxBytes: maxBatch * MaxEntryBytes * 3 / 2, MaxObjects: 2 * maxBatch}
+	appendEntries = rpc.Method[raft.AppendEntriesRequest, *raft.AppendEntriesResponse]{
+		Key: 10000, MaxBytes: maxBatch * MaxEntryBytes * 3 / 2, MaxObjects: 2 * maxBatch,
+	}
 	requestVote    = rpc.Method[raft.RequestVoteRequest, *raft.RequestVoteResponse]{Key: 10001, MaxBytes: smallRequestBytes}
-	requestPreVote = rpc.Method[raft.RequestPreVoteRequest, *raft.RequestPreVoteResponse]{Key: 10002, MaxBytes: smallRequestBytes}
+	requestPreVote = rpc.Method[preVoteRequest, *preVoteResponse]{Key: 10002, MaxBytes: smallRequestBytes}
 	timeoutNow     = rpc.Method[raft.TimeoutNowRequest, *raft.TimeoutNowResponse]{Key: 10003, MaxBytes: smallRequestBytes}
 	installChunk   = rpc.Method[snapshotChunk, *raft.InstallSnapshotResponse]{Key: 10004, MaxBytes: 2 * chunkBytes}
 )
 
 // A lane is a connection to each voter. Replies leave a connection in order, so heartbeats and
-// votes have their own and never wait for a disk write.
+// votes have their own and never wait for a write of entries.
 type lane int
 
 const (
 	logLane lane = iota
 	heartbeatLane
 	voteLane
+	surveyLane
 	lanes
 )
 
+// A remote is another voter, as this one knows it.
+type remote struct {
+	clients [lanes]*rpc.Client
+	stoodAt atomic.Pointer[position] // the end of its log when it last asked for votes
+	loyalty atomic.Pointer[loyalty]
+}
+
+// A disk holds the term and the vote.
+type disk interface {
+	flush() error
+	savedTerm() uint64
+}
+
 // transport is a raft.Transport over ordinary routes.
 type transport struct {
-	options     Options
-	fsm         StateMachine
-	voters      []byte // as Raft encodes them
-	clients     map[raft.ServerID][lanes]*rpc.Client
-	inbox       chan raft.RPC
-	onHeartbeat func(raft.RPC) // set before the routes are served
-	raft        atomic.Pointer[raft.Raft]
-	incoming    incomingSnapshot
+	options    *Options
+	fsm        StateMachine
+	guard      *guard
+	disk       disk
+	voters     []byte // as Raft encodes them
+	peers      map[raft.ServerID]*remote
+	inbox      chan raft.RPC
+	heartbeats chan *raft.AppendEntriesRequest
+	raft       atomic.Pointer[raft.Raft]
+	pace       atomic.Int64 // how long a transaction has lately taken
+	incoming   incomingSnapshot
 
-	ctx  context.Context
-	stop context.CancelFunc
+	ctx     context.Context
+	stop    context.CancelFunc
+	running sync.WaitGroup
 }
 
 var (
@@ -53,133 +76,157 @@ var (
 	_ raft.WithPreVote = (*transport)(nil)
 )
 
-func newTransport(o Options, fsm StateMachine) *transport {
-	t := &transport{options: o, fsm: fsm, clients: map[raft.ServerID][lanes]*rpc.Client{}, inbox: make(chan raft.RPC)}
-	t.voters = raft.EncodeConfiguration(configurationOf(o.Voters))
+func newTransport(o *Options, fsm StateMachine) *transport {
+	t := &transport{
+		options: o, fsm: fsm, guard: newGuard(o), peers: map[raft.ServerID]*remote{},
+		voters: raft.EncodeConfiguration(configurationOf(o.Voters)),
+		inbox:  make(chan raft.RPC), heartbeats: make(chan *raft.AppendEntriesRequest, 1),
+	}
 	t.ctx, t.stop = context.WithCancel(context.Background())
 	for _, v := range o.Voters {
-		t.clients[serverID(v.ID)] = [lanes]*rpc.Client{o.Network.Client(v.Addr), o.Network.Client(v.Addr), o.Network.Client(v.Addr)}
+		if v.ID == o.NodeID {
+			continue
+		}
+		p := new(remote)
+		for on := range lanes {
+			p.clients[on] = o.Network.Client(v.Addr)
+		}
+		t.peers[serverID(v.ID)] = p
 	}
+	t.running.Go(t.passHeartbeats)
 	return t
 }
 
 func (t *transport) close() {
 	t.stop()
-	for _, clients := range t.clients {
-		for _, c := range clients {
+	t.running.Wait()
+	for _, p := range t.peers {
+		for _, c := range p.clients {
 			c.Close()
 		}
 	}
 }
 
-func (t *transport) endpoints() []rpc.Endpoint {
-	return []rpc.Endpoint{
-		endpoint(t, appendEntries), endpoint(t, requestVote), endpoint(t, requestPreVote), endpoint(t, timeoutNow),
-		installChunk.Endpoint(t.options.Network, t.receiveChunk),
+// pause reports false if the transport was closed.
+func (t *transport) pause(d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-t.ctx.Done():
+		return false
 	}
 }
 
-func endpoint[Req, Resp any](t *transport, m rpc.Method[Req, *Resp]) rpc.Endpoint {
-	return m.Endpoint(t.options.Network, func(ctx context.Context, req *Req) (*Resp, error) {
-		if err := t.check(any(req).(raft.WithRPCHeader)); err != nil {
-			return nil, err
-		}
-		return deliver[Resp](ctx, t, raft.RPC{Command: req})
-	})
-}
-
-// deliver hands a request to Raft and waits for the answer.
-func deliver[Resp any](ctx context.Context, t *transport, call raft.RPC) (*Resp, error) {
-	answers := make(chan raft.RPCResponse, 1)
-	call.RespChan = answers
-	inbox := t.inbox
-	if req, ok := call.Command.(*raft.AppendEntriesRequest); ok && isHeartbeat(req) && t.followsIn(req.Term) {
-		t.onHeartbeat(call) // passes Raft's main loop, which may be writing to the disk
-		inbox = nil
-	}
-	for {
-		select {
-		case inbox <- call:
-			inbox = nil
-		case answer := <-answers:
-			resp, _ := answer.Response.(*Resp)
-			return resp, answer.Error
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		case <-t.ctx.Done():
-			return nil, raft.ErrTransportShutdown
-		}
-	}
-}
-
-// followsIn reports whether a heartbeat would change neither the term nor the role. Any other must
-// go through Raft's main loop. That does not notice a change made beside it, so a deposed leader
-// would log one more command, under its successor's term, and take it for the successor's entry.
-func (t *transport) followsIn(term uint64) bool {
-	r := t.raft.Load()
-	return r.CurrentTerm() == term && r.State() == raft.Follower
-}
-
-func isHeartbeat(req *raft.AppendEntriesRequest) bool {
-	return req.Term != 0 && req.PrevLogEntry == 0 && req.PrevLogTerm == 0 && len(req.Entries) == 0 && req.LeaderCommitIndex == 0
-}
-
-// send allows a request extra time on top of what any round trip may take.
-func send[Req, Resp any](t *transport, m rpc.Method[Req, *Resp], to raft.ServerID, on lane, extra time.Duration, req *Req, resp *Resp) error {
-	clients, known := t.clients[to]
+func send[Req, Resp any](
+	t *transport, m rpc.Method[Req, *Resp], to raft.ServerID, on lane, timeout time.Duration, req *Req, resp *Resp,
+) error {
+	p, known := t.peers[to]
 	if !known {
 		return fmt.Errorf("node %.20s is not among the voters", to)
 	}
-	ctx, cancel := context.WithTimeout(t.ctx, t.options.ElectionTimeout+extra)
+	ctx, cancel := context.WithTimeout(t.ctx, timeout)
 	defer cancel()
-	answer, err := m.Call(ctx, clients[on], req)
+	if on != surveyLane { // which tells only what is on the disk
+		if err := t.disk.flush(); err != nil {
+			return err
+		}
+	}
+	answer, err := m.Call(ctx, p.clients[on], req)
+	if err != nil {
+		return err
+	}
 	if answer != nil {
 		*resp = *answer
 	}
-	return err
+	return nil
 }
 
 // persist repeats a failed attempt for as long as this node leads in the term. Left to itself Raft
 // backs off for up to ten seconds, during which a voter that has returned cannot help to commit.
-// A refusal is left to Raft, which logs it.
+// A refusal that will not pass by itself is left to Raft, which logs it.
 func (t *transport) persist(term uint64, attempt func() error) error {
 	for {
 		err := attempt()
-		if r := t.raft.Load(); err == nil || reject.From(err) != nil || r == nil || r.State() != raft.Leader || r.CurrentTerm() != term {
+		if err == nil || reject.From(err) != nil && !errors.Is(err, kerr.CoordinatorLoadInProgress) {
 			return err
 		}
-		select {
-		case <-time.After(t.options.ElectionTimeout / 5):
-		case <-t.ctx.Done():
+		r := t.raft.Load()
+		if r == nil || r.State() != raft.Leader || r.CurrentTerm() != term || !t.pause(t.options.ElectionTimeout/5) {
 			return err
 		}
 	}
 }
 
-// writeTime is how long a voter may take to receive and store so many bytes.
-func writeTime(bytes int) time.Duration { return time.Duration(2+bytes>>20) * time.Second }
+// writeTimeout is how long a voter may take to receive and store so many bytes.
+func (t *transport) writeTimeout(bytes int) time.Duration {
+	return t.options.ElectionTimeout + time.Duration(2+bytes>>20)*time.Second + 2*time.Duration(t.pace.Load())
+}
 
-func (t *transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+func (t *transport) AppendEntries(
+	id raft.ServerID, _ raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse,
+) error {
 	if isHeartbeat(req) {
-		return send(t, appendEntries, id, heartbeatLane, 0, req, resp)
+		return t.sendEntries(id, heartbeatLane, t.options.ElectionTimeout, req, resp)
 	}
 	size := 0
 	for _, entry := range req.Entries {
 		size += len(entry.Data)
 	}
-	return t.persist(req.Term, func() error { return send(t, appendEntries, id, logLane, writeTime(size), req, resp) })
+	return t.persist(req.Term, func() error { return t.sendEntries(id, logLane, t.writeTimeout(size), req, resp) })
 }
 
-func (t *transport) RequestVote(id raft.ServerID, _ raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
-	return send(t, requestVote, id, voteLane, t.options.ElectionTimeout, req, resp)
+func (t *transport) sendEntries(
+	id raft.ServerID, on lane, timeout time.Duration, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse,
+) error {
+	sent := time.Now()
+	if err := send(t, appendEntries, id, on, timeout, req, resp); err != nil || !resp.Success {
+		return err
+	}
+	t.peers[id].loyalty.Store(&loyalty{req.Term, sent})
+	if n := len(req.Entries); n > 0 {
+		t.guard.saw(id, progress(req.Term, position{req.Entries[n-1].Term, req.Entries[n-1].Index}))
+	}
+	return nil
 }
 
-func (t *transport) RequestPreVote(id raft.ServerID, _ raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
-	return send(t, requestPreVote, id, voteLane, 0, req, resp)
+func (t *transport) RequestVote(
+	id raft.ServerID, _ raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse,
+) error {
+	if refusal := t.refuseVote(t.ctx, req); refusal != nil {
+		*resp = *refusal
+		return nil
+	}
+	timeout, sent := t.options.voteTimeout(time.Duration(t.pace.Load())), time.Now()
+	if err := send(t, requestVote, id, voteLane, timeout, req, resp); err != nil {
+		return err
+	}
+	if time.Since(sent) > timeout { // a voter that has forgotten relies on this, even if this process was paused
+		return context.DeadlineExceeded
+	}
+	if resp.Granted {
+		t.guard.saw(id, position{Term: req.Term})
+	}
+	return nil
 }
 
-func (t *transport) TimeoutNow(id raft.ServerID, _ raft.ServerAddress, req *raft.TimeoutNowRequest, resp *raft.TimeoutNowResponse) error {
-	return send(t, timeoutNow, id, voteLane, 0, req, resp)
+func (t *transport) RequestPreVote(
+	id raft.ServerID, _ raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse,
+) error {
+	if t.refusesPreVote(t.ctx, req) {
+		*resp = raft.RequestPreVoteResponse{Term: req.Term}
+		return nil
+	}
+	var answer preVoteResponse
+	question := &preVoteRequest{RequestPreVoteRequest: *req}
+	err := send(t, requestPreVote, id, voteLane, t.options.ElectionTimeout, question, &answer)
+	*resp = answer.RequestPreVoteResponse
+	return err
+}
+
+func (t *transport) TimeoutNow(
+	id raft.ServerID, _ raft.ServerAddress, req *raft.TimeoutNowRequest, resp *raft.TimeoutNowResponse,
+) error {
+	return send(t, timeoutNow, id, voteLane, t.options.ElectionTimeout, req, resp)
 }
 
 // AppendEntriesPipeline declines: metadata changes too seldom to need more than batching.
@@ -189,7 +236,8 @@ func (t *transport) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (ra
 
 func (t *transport) Consumer() <-chan raft.RPC { return t.inbox }
 
-func (t *transport) SetHeartbeatHandler(handle func(raft.RPC)) { t.onHeartbeat = handle }
+// SetHeartbeatHandler declines: see passHeartbeats.
+func (t *transport) SetHeartbeatHandler(func(raft.RPC)) {}
 
 func (t *transport) LocalAddr() raft.ServerAddress {
 	return raft.ServerAddress(serverID(t.options.NodeID))

@@ -1,0 +1,36 @@
+package quorum
+
+import (
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+// A loyalty says that a voter accepted this one as the leader of a term, at some time after sent.
+type loyalty struct {
+	term uint64
+	sent time.Time
+}
+
+// ConfirmLeader returns nil if no other voter had been elected when it was called. Raft's
+// VerifyLeader also counts a reply that was already on its way, however long that took.
+func (q *Quorum) ConfirmLeader() error {
+	term, called := q.CurrentTerm(), time.Now()
+	for {
+		if err := q.VerifyLeader().Error(); err != nil {
+			return err
+		}
+		if q.CurrentTerm() != term {
+			return raft.ErrLeadershipLost
+		}
+		loyal := 1
+		for _, p := range q.transport.peers {
+			if l := p.loyalty.Load(); l != nil && l.term == term && !l.sent.Before(called) {
+				loyal++
+			}
+		}
+		if loyal > len(q.transport.options.Voters)/2 {
+			return nil
+		}
+	}
+}

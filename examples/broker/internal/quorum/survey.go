@@ -1,0 +1,136 @@
+package quorum
+
+import (
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+// A report is what two voters tell each other, about once an election timeout. It travels in a
+// pre-vote for term 1, which a release that knows nothing of reports turns down with no ill effect.
+type report struct {
+	Standing standing
+	// Seen is the most progress that the sender has seen the receiver make.
+	Seen position
+}
+
+func (r *report) check() error {
+	s := r.Standing
+	if max(s.Term, s.Last.Term, s.Last.Index, r.Seen.Term, r.Seen.Index) > maxCount {
+		return errOutOfRange
+	}
+	return nil
+}
+
+type preVoteRequest struct {
+	raft.RequestPreVoteRequest
+	Report *report `json:",omitempty"`
+}
+
+type preVoteResponse struct {
+	raft.RequestPreVoteResponse
+	Report *report `json:",omitempty"`
+}
+
+// standing leaves Unsure to the guard.
+func (t *transport) standing() standing {
+	term := t.disk.savedTerm()
+	stats := t.raft.Load().Stats() // Raft has no other way to the term of its last entry
+	read := func(name string) uint64 {
+		n, _ := strconv.ParseUint(stats[name], 10, 64)
+		return n
+	}
+	last := position{read("last_log_term"), read("last_log_index")}
+	if index := read("last_snapshot_index"); index > last.Index {
+		last = position{read("last_snapshot_term"), index}
+	}
+	return standing{Term: term, Last: last, Leads: stats["state"] == raft.Leader.String(), Joined: t.options.Joined}
+}
+
+// startSurvey follows the start of Raft.
+func (t *transport) startSurvey() {
+	if t.guard.others == nil {
+		return
+	}
+	for _, id := range t.guard.others {
+		t.running.Go(func() { t.survey(id) })
+	}
+	t.running.Go(func() {
+		if t.pause(t.options.ElectionTimeout / 2) {
+			t.guard.stopWaitingForFirstAnswers()
+		}
+	})
+	t.running.Go(func() { t.guard.keepSaved(t.ctx) })
+}
+
+func (t *transport) survey(id raft.ServerID) {
+	for {
+		a, _ := t.ask(id) // Raft and the node both log that a voter cannot be reached
+		eager := t.guard.takeAnswer(id, a, t.standing())
+		interval := t.options.ElectionTimeout
+		if eager {
+			interval /= 10
+		}
+		if a != nil && a.rough { // it logs each question
+			interval *= 4
+		}
+		if !t.pause(interval) {
+			return
+		}
+	}
+}
+
+func (t *transport) ask(id raft.ServerID) (*answer, error) {
+	self := []byte(t.LocalAddr())
+	header := raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: self, Addr: self}
+	req := preVoteRequest{raft.RequestPreVoteRequest{RPCHeader: header, Term: 1}, t.guard.reportTo(id, t.standing())}
+	asked := time.Now()
+	var resp preVoteResponse
+	if err := send(t, requestPreVote, id, surveyLane, 2*t.options.ElectionTimeout, &req, &resp); err != nil {
+		return nil, err
+	}
+	if resp.Report == nil {
+		s, err := t.askOlderRelease(id, header, resp.Term)
+		if err != nil {
+			return nil, err
+		}
+		return &answer{standing: s, asked: asked, rough: true}, nil
+	}
+	if err := resp.Report.check(); err != nil {
+		return nil, err
+	}
+	t.guard.takeReport(id, resp.Report, t.standing())
+	return &answer{standing: resp.Report.Standing, asked: asked}, nil
+}
+
+// askOlderRelease learns the length of a voter's log from its refusal of a stale heartbeat. The
+// last entry's term is at most the voter's own, and is known exactly if it has asked for votes.
+func (t *transport) askOlderRelease(id raft.ServerID, header raft.RPCHeader, term uint64) (standing, error) {
+	if term <= 1 {
+		return standing{Term: 1, Last: position{1, 1}}, nil
+	}
+	req := raft.AppendEntriesRequest{RPCHeader: header, Term: 1}
+	var resp raft.AppendEntriesResponse
+	if err := send(t, appendEntries, id, surveyLane, 2*t.options.ElectionTimeout, &req, &resp); err != nil {
+		return standing{}, err
+	}
+	if resp.Term < term || max(resp.Term, resp.LastLog) > maxCount {
+		return standing{}, errors.New("the voter's answers do not agree")
+	}
+	last := position{resp.Term, resp.LastLog}
+	if told := t.peers[id].stoodAt.Load(); told != nil && told.Index == last.Index {
+		last = *told
+	}
+	return standing{Term: resp.Term, Last: last}, nil
+}
+
+func (t *transport) receiveReport(from raft.ServerID, r *report) (*preVoteResponse, error) {
+	if err := r.check(); err != nil {
+		return nil, err
+	}
+	own := t.standing()
+	t.guard.takeReport(from, r, own)
+	return &preVoteResponse{raft.RequestPreVoteResponse{Term: own.Term}, t.guard.reportTo(from, own)}, nil
+}
