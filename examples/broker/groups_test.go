@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -119,6 +120,45 @@ func TestParkedJoinsHoldNoWorkerAndAreAnsweredAtShutdown(t *testing.T) {
 	for range members {
 		assert.ErrorIs(t, <-answers, kerr.NotCoordinator)
 	}
+}
+
+func TestACommitsOwnRetentionIsStoredFromFeatureLevelTwo(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	commitBriefly := func(p *process, group string) {
+		req := &kmsg.OffsetCommitRequest{
+			Group: group, Generation: -1, RetentionTimeMillis: 1,
+			Topics: []kmsg.OffsetCommitRequestTopic{
+				{Topic: "events", Partitions: []kmsg.OffsetCommitRequestTopicPartition{{Offset: 1}}},
+			},
+		}
+		versions := kversion.Tip()
+		versions.SetMaxKeyVersion(req.Key(), 2)
+		resp, err := req.RequestWith(patience(t), connect(t, p.data, kgo.MaxVersions(versions)))
+		require.NoError(t, err)
+		require.Zero(t, resp.Topics[0].Partitions[0].ErrorCode)
+	}
+	with := func(setting string) []string { return append([]string{"--override", setting}, quickGroups...) }
+
+	p := start(t, dir, with("feature.level.max=1")...)
+	createTopic(t, p.data, "events")
+	commitBriefly(p, "before")
+	p.kill(t)
+
+	p = start(t, dir, quickGroups...)
+	require.Eventually(t, func() bool {
+		return strings.Contains(p.scrape(t), "sluice_feature_level 2")
+	}, time.Minute, 10*time.Millisecond)
+	commitBriefly(p, "after")
+	p.kill(t)
+
+	p = start(t, dir, with("offsets.retention.check.interval.ms=10")...)
+	admin := kadm.NewClient(connect(t, p.data))
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		listed, err := admin.ListGroups(patience(t))
+		require.NoError(c, err)
+		assert.Equal(c, []string{"before"}, listed.Groups())
+	}, time.Minute, 10*time.Millisecond)
 }
 
 func TestClusterGroupOutlivesItsCoordinator(t *testing.T) {

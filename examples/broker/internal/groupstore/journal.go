@@ -38,19 +38,22 @@ func (j *partitionJournal) Open(
 		if len(chunk) == 0 {
 			break
 		}
-		for len(chunk) >= records.HeaderSize && chunk.Size() <= int64(len(chunk)) {
-			b := chunk[:max(chunk.Size(), 0)]
+		from := next
+		for b := range records.Batches(chunk) {
 			if err := replayBatch(b, replay); err != nil {
 				return nil, fmt.Errorf("%s at offset %d: %w", j.partition, next, err)
 			}
-			next, chunk = b.LastOffset()+1, chunk[len(b):]
+			next = b.LastOffset() + 1
+		}
+		if next <= from {
+			return nil, fmt.Errorf("%s has no whole batch at offset %d", j.partition, from)
 		}
 	}
 	j.partition.OnCommit(j.leaderEpoch, changed)
 	return j.receipt(replica.Write{}), ctx.Err()
 }
 
-func (j *partitionJournal) read(offset int64) (records.Batch, error) {
+func (j *partitionJournal) read(offset int64) ([]byte, error) {
 	slice, err := j.partition.Log().Read(offset, loadChunkBytes, true)
 	if err != nil || slice.Length == 0 {
 		return nil, err
@@ -62,19 +65,28 @@ func (j *partitionJournal) read(offset int64) (records.Batch, error) {
 }
 
 func replayBatch(b records.Batch, replay func(journal.Record) error) error {
-	pairs, err := b.Pairs()
-	for i := 0; err == nil && i < len(pairs); i++ {
-		err = replay(journal.Record(pairs[i]))
+	for r, err := range b.Records() {
+		if err == nil {
+			err = replay(journal.Record{Key: r.Key, Value: r.Value})
+		}
+		if err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
 func (j *partitionJournal) Append(entries []journal.Record) (journal.Receipt, error) {
-	pairs := make([]records.Pair, len(entries))
+	now := time.Now().UnixMilli()
+	all := make([]records.Record, len(entries))
 	for i, entry := range entries {
-		pairs[i] = records.Pair(entry)
+		all[i] = records.Record{Timestamp: now, Key: entry.Key, Value: entry.Value}
 	}
-	w, err := j.partition.Append(records.FromPairs(time.Now().UnixMilli(), pairs), true)
+	b, err := records.Build(records.None, all...)
+	if err != nil {
+		return nil, err
+	}
+	w, err := j.partition.Append(b, true)
 	diskFailing := err != nil && reject.From(err) == nil
 	if diskFailing && !j.diskFailing {
 		j.logger.Error("cannot store groups", "partition", j.partition.String(), "error", err)
