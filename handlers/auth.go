@@ -2,7 +2,6 @@ package handlers
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"slices"
@@ -34,7 +33,8 @@ type Mechanism interface {
 // returns the token to send back, with a Login once the client has proved who it is. An error ends
 // the attempt: it is logged, so it must hold no secret, and the client is told only that it failed.
 //
-// It runs on a worker, so it must not wait long. Its context ends after the plane's LoginTimeout.
+// It runs on a goroutine of its own, so it may wait on the network. Its context gives the connection
+// to [LoginConn], and ends when the client leaves or after the plane's LoginTimeout.
 type Exchange func(ctx context.Context, token []byte) (reply []byte, login *Login, err error)
 
 // Login is the result of a successful Exchange.
@@ -44,23 +44,10 @@ type Login struct {
 
 	// Expires, if set, is when the credentials stop being valid.
 	Expires time.Time
-}
 
-// Principal is who a connection acts for.
-type Principal struct {
-	// Name is the SASL user; or else the subject of the client's verified certificate, as in
-	// "CN=orders,O=Example"; or else "ANONYMOUS".
-	Name string
-
-	// Mechanism is the SASL mechanism, "TLS" for a certificate, or empty if the client is anonymous.
-	Mechanism string
-}
-
-func principalOf(state *tls.ConnectionState) Principal {
-	if state != nil && len(state.VerifiedChains) > 0 {
-		return Principal{Name: state.VerifiedChains[0][0].Subject.String(), Mechanism: "TLS"}
-	}
-	return Principal{Name: "ANONYMOUS"}
+	// Claims is whatever else the mechanism has verified, such as a token's scopes, in a type of
+	// its choosing. Handlers get it from [Conn.Claims].
+	Claims any
 }
 
 func (s *SASL) check() error {

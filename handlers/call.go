@@ -48,6 +48,7 @@ type call struct {
 
 	received, started clock.Instant
 	local             time.Duration // spent on workers
+	pause             time.Duration // asked for by Throttle
 
 	bodyAt, requestBytes    int32
 	replyBytes              int32

@@ -23,10 +23,12 @@ type Conn struct {
 	alarm   clock.Alarm
 	graceBy clock.Instant // when to give up on parked calls, once the client has closed; else 0
 
-	principal Principal
-	login     *login        // nil unless the listener requires SASL
-	quota     *allowance    // nil unless the plane has quotas
-	resumeAt  clock.Instant // when a throttled connection may start its next request
+	principal  Principal
+	respelling *respelling   // nil unless Go would write the principal's name differently
+	login      *login        // nil unless the listener requires SASL
+	quota      *allowance    // nil unless the plane has quotas
+	resumeAt   clock.Instant // when a throttled connection may start its next request
+	heldUntil  clock.Instant // the part of that which is due to Call.Throttle
 
 	backlogged bool // the socket has not taken all that was sent
 	mute       bool // no more replies can be delivered
@@ -53,9 +55,6 @@ func (c *Conn) LocalAddr() net.Addr { return c.pipe.Peer.Local }
 // in its PROXY header.
 func (c *Conn) RemoteAddr() net.Addr { return c.pipe.Peer.Remote }
 
-// Principal returns who the connection acts for.
-func (c *Conn) Principal() Principal { return c.principal }
-
 // TLS returns the result of the connection's TLS handshake, or nil. The caller must not change it.
 func (c *Conn) TLS() *tls.ConnectionState { return c.pipe.Peer.TLS }
 
@@ -72,6 +71,13 @@ func (c *Conn) Close(cause error) {
 // OnClose adds a hook that runs once, on a worker, after the connection has closed and its last
 // handler has returned. Hooks run in the reverse of the order added, like deferred calls.
 func (c *Conn) OnClose(hook func()) { c.closeHooks = append(c.closeHooks, hook) }
+
+// CloseReason tells an OnClose hook why the connection ended. The reason is one of the names that
+// logs and metrics use, such as "client_closed" or "idle_timeout". The cause may be nil.
+func (c *Conn) CloseReason() (reason string, cause error) {
+	why, cause := c.pipe.CloseReason()
+	return why.String(), cause
+}
 
 // Local is a variable of type T that each connection has its own copy of. Declare one and use it
 // by its address:

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -17,7 +16,6 @@ import (
 
 const (
 	maxHandshakeBytes = 64 << 10
-	maxLoginTokens    = 16
 	minReauthInterval = time.Second
 )
 
@@ -26,6 +24,8 @@ type login struct {
 	stage       loginStage
 	config      *SASL
 	mechanism   string
+	user        string // before any mapping
+	claims      any
 	exchange    Exchange
 	tokens      int
 	askedAPIs   bool
@@ -46,6 +46,8 @@ const (
 // loginRoutes take the place of the user's routes and middleware until a client has logged in.
 type loginRoutes struct {
 	versions, handshake, authenticate, bareToken, intruder *route
+
+	turns chan struct{} // one for each Exchange that is running
 }
 
 func (t *table) newLoginRoutes() loginRoutes {
@@ -58,6 +60,7 @@ func (t *table) newLoginRoutes() loginRoutes {
 		authenticate: own(Typed(0, 2, saslAuthenticate)),
 		bareToken:    own(Raw(protocol.API{Key: int16(kmsg.SASLAuthenticate)}, saslBareToken)),
 		intruder:     t.newRoute(Raw(protocol.API{Key: -1}, refuseIntruder), "BeforeLogin"),
+		turns:        make(chan struct{}, maxExchanges),
 	}
 	routes.bareToken.headerless, routes.intruder.headerless = true, true
 	return routes
@@ -169,66 +172,28 @@ func saslAuthenticate(ctx context.Context, c *Call, req *kmsg.SASLAuthenticateRe
 		}
 		return refuseLogin(c, errors.New("the client sent SaslAuthenticate before SaslHandshake"))
 	}
-	reply, err := c.conn.takeToken(ctx, req.SASLAuthBytes)
-	if err != nil {
-		resp.ErrorCode = kerr.SaslAuthenticationFailed.Code
-		resp.ErrorMessage = new("Authentication failed: invalid credentials for SASL mechanism " + l.mechanism)
-		return refuseLogin(c, err)
-	}
-	resp.SASLAuthBytes = reply
-	if l.stage == loggedIn && l.expires != 0 {
-		resp.SessionLifetimeMillis = max(l.expires.Sub(clock.Now()).Milliseconds(), 1)
-	}
-	return nil
+	return takeToken(ctx, c, req.SASLAuthBytes, func(reply []byte, err error) error {
+		if err != nil {
+			resp.ErrorCode = kerr.SaslAuthenticationFailed.Code
+			resp.ErrorMessage = new("Authentication failed: invalid credentials for SASL mechanism " + l.mechanism)
+			return refuseLogin(c, err)
+		}
+		resp.SASLAuthBytes = reply
+		if l.stage == loggedIn && l.expires != 0 {
+			resp.SessionLifetimeMillis = max(l.expires.Sub(clock.Now()).Milliseconds(), 1)
+		}
+		return nil
+	})
 }
 
 func saslBareToken(ctx context.Context, c *Call) error {
-	reply, err := c.conn.takeToken(ctx, c.Body())
-	if err != nil {
-		c.NoReply()
-		return refuseLogin(c, err)
-	}
-	c.reply.BeginBare(len(reply))
-	c.reply.Append(reply)
-	return nil
-}
-
-// takeToken passes one token to the mechanism, and logs the connection in if that was the last.
-func (c *Conn) takeToken(ctx context.Context, token []byte) ([]byte, error) {
-	l := c.login
-	if l.tokens++; l.tokens > maxLoginTokens {
-		return nil, fmt.Errorf("%s: the exchange took more than %d tokens", l.mechanism, maxLoginTokens)
-	}
-	ctx, cancel := context.WithTimeout(ctx, c.pool.channel.Limits().LoginTimeout)
-	defer cancel()
-	reply, result, err := l.exchange(ctx, token)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", l.mechanism, err)
-	}
-	if result == nil {
-		return reply, nil
-	}
-
-	lifetime := time.Duration(math.MaxInt64)
-	if l.config.Lifetime > 0 {
-		lifetime = l.config.Lifetime
-	}
-	if !result.Expires.IsZero() {
-		lifetime = min(lifetime, time.Until(result.Expires))
-	}
-	switch {
-	case result.User == "":
-		return nil, fmt.Errorf("%s: the mechanism named no user", l.mechanism)
-	case lifetime <= 0:
-		return nil, fmt.Errorf("%s: the credentials of %.100q have expired", l.mechanism, result.User)
-	case l.renewing && result.User != c.principal.Name:
-		return nil, fmt.Errorf("%s: the client tried to change its user from %.100q to %.100q", l.mechanism, c.principal.Name, result.User)
-	}
-	if l.expires = clock.Now().Add(lifetime); l.expires == clock.Never {
-		l.expires = 0
-	}
-	l.stage, l.exchange = loggedIn, nil
-	c.principal, c.quota = Principal{Name: result.User, Mechanism: l.mechanism}, nil
-	c.pipe.LogIn()
-	return reply, nil
+	return takeToken(ctx, c, c.Body(), func(reply []byte, err error) error {
+		if err != nil {
+			c.NoReply()
+			return refuseLogin(c, err)
+		}
+		c.reply.BeginBare(len(reply))
+		c.reply.Append(reply)
+		return nil
+	})
 }

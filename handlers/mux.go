@@ -23,6 +23,7 @@ type Mux struct {
 	routes     []Route
 	middleware []Middleware
 	narrow     func(*Conn, protocol.API) (protocol.API, bool)
+	rename     func(*Conn) (string, error)
 }
 
 // NewMux returns a Mux with the given routes.
@@ -68,11 +69,12 @@ type table struct {
 	stats          map[string]*routeStats
 	advertised     []protocol.API // in key order
 	narrow         func(*Conn, protocol.API) (protocol.API, bool)
+	rename         func(*Conn) (string, error)
 	hasNonBlocking bool
 }
 
 func (m *Mux) freeze() (*table, error) {
-	t := &table{others: make(map[int16]*route), stats: make(map[string]*routeStats), narrow: m.narrow}
+	t := &table{others: make(map[int16]*route), stats: make(map[string]*routeStats), narrow: m.narrow, rename: m.rename}
 	routes := slices.Clone(m.routes)
 	if !slices.ContainsFunc(routes, Route.isAPIVersions) {
 		routes = append(routes, defaultAPIVersions())

@@ -135,12 +135,9 @@ func (p *Pool) Stats() (parked int, apis map[string]APIStats) {
 // connOf returns the workers' side of a connection, making it on first use.
 func (p *Pool) connOf(pipe *requestchannel.Conn) *Conn {
 	if pipe.Session == nil {
-		s := &session{pipe: pipe, pool: p, ctx: pipe.NewContext(), principal: principalOf(pipe.Peer.TLS)}
-		if pipe.Flags()&requestchannel.LoggedIn == 0 {
-			s.principal = principalOf(nil)
-			s.login = &login{stage: awaitingHandshake, config: new(SASL)}
-		}
+		s := &session{pipe: pipe, pool: p, ctx: pipe.NewContext()}
 		pipe.Session = s
+		(*Conn)(s).identify()
 	}
 	return (*Conn)(pipe.Session.(*session))
 }

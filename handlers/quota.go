@@ -58,6 +58,7 @@ type quotaKey struct{ user, clientID string }
 // quotaTable is a set of quotas. The debts outlast it, so that changing one quota forgives no other.
 type quotaTable struct {
 	rates map[quotaKey][resources]float64
+	users map[string]bool // those that are named
 	debts *quotaDebts
 }
 
@@ -76,7 +77,7 @@ func newQuotaTable(quotas []Quota, debts *quotaDebts) (*quotaTable, error) {
 	if len(quotas) == 0 {
 		return nil, nil
 	}
-	t := &quotaTable{rates: make(map[quotaKey][resources]float64), debts: debts}
+	t := &quotaTable{rates: make(map[quotaKey][resources]float64), users: make(map[string]bool), debts: debts}
 	for _, q := range quotas {
 		key := quotaKey{q.User, q.ClientID}
 		if _, repeated := t.rates[key]; repeated {
@@ -88,6 +89,9 @@ func newQuotaTable(quotas []Quota, debts *quotaDebts) (*quotaTable, error) {
 			}
 		}
 		t.rates[key] = q.rates()
+		if q.User != "" {
+			t.users[q.User] = true
+		}
 	}
 	return t, nil
 }
@@ -140,13 +144,14 @@ func (c *Conn) throttled(clientID []byte, now clock.Instant) bool {
 	table := c.pool.settings.Load().quotas
 	switch {
 	case table == nil || (c.login != nil && c.login.stage != loggedIn):
-		c.quota, c.resumeAt = nil, 0
+		c.quota, c.resumeAt = nil, c.heldUntil
 	case c.quota == nil || c.quota.table != table || c.quota.clientID != string(clientID):
 		// Old debts count, or a client could shed them by reconnecting.
 		if c.quota != nil && c.quota.table != table {
-			c.resumeAt = 0
+			c.resumeAt = c.heldUntil
 		}
-		c.quota = table.allowanceOf(c.principal.Name, string(clientID))
+		user := c.ListedName(func(name string) bool { return table.users[name] })
+		c.quota = table.allowanceOf(user, string(clientID))
 		c.resumeAt = max(c.resumeAt, now.Add(c.quota.charge([resources]int64{}, now)))
 	}
 	return now < c.resumeAt && c.pipe.Flags()&requestchannel.Draining == 0
@@ -172,6 +177,11 @@ func (c *Call) SkipQuota() {
 	c.quota = nil
 }
 
+// Throttle pauses the call's connection as a quota would, for limits that the program keeps itself.
+// The reply is sent as usual, with throttle_time_ms set on a typed route, and the next request waits
+// for d after that. The longest of several pauses counts. A drain ends it.
+func (c *Call) Throttle(d time.Duration) { c.pause = max(c.pause, d) }
+
 // metering is what a call under a quota keeps.
 type metering struct {
 	*allowance
@@ -190,11 +200,16 @@ func (c *Call) meter(a *allowance) {
 
 // chargeQuota charges a finished call, pauses its connection if need be, and returns the pause.
 func (c *Call) chargeQuota(now clock.Instant) time.Duration {
-	if c.quota == nil {
+	if c.quota == nil && c.pause == 0 {
 		return 0
 	}
-	wait := c.quota.charge([...]int64{bytesIn: int64(c.requestBytes), bytesOut: int64(c.replyBytes), requestTime: int64(c.local)}, now)
-	c.quota = nil
+	wait := c.pause
+	c.conn.heldUntil = max(c.conn.heldUntil, now.Add(c.pause))
+	if c.quota != nil {
+		used := [...]int64{bytesIn: int64(c.requestBytes), bytesOut: int64(c.replyBytes), requestTime: int64(c.local)}
+		wait = max(wait, c.quota.charge(used, now))
+	}
+	c.quota, c.pause = nil, 0
 	c.conn.resumeAt = max(c.conn.resumeAt, now.Add(wait))
 	if c.watch != nil {
 		c.watch.outcome.Throttle = wait

@@ -8,6 +8,7 @@ import (
 	"iter"
 	"log/slog"
 	"math"
+	"net"
 	"net/netip"
 	"slices"
 
@@ -62,6 +63,11 @@ type Listener struct {
 	// Addr is host:port, or a socket's path. Port 0 picks a free port, which [Server.Addr] reports.
 	Addr string
 
+	// Socket, if set, is a listener that is already open, as from socket activation, and takes the
+	// place of Network and Addr. It must be a *net.TCPListener or a *net.UnixListener. Once Listen or
+	// Reconfigure has succeeded, the server owns it and closes it; after an error it is still open.
+	Socket net.Listener
+
 	// TLS, if set, encrypts the listener's connections. With ClientAuth set to verify, a client's
 	// certificate gives its principal. To renew certificates, use GetCertificate or [Server.Reconfigure].
 	TLS *tls.Config
@@ -78,7 +84,8 @@ type Listener struct {
 	MaxConnections, ConnectionsPerSecond int
 
 	// Exempt frees the listener from waiting on its plane's count and rate, as Kafka does for
-	// replication. Its own limits still apply.
+	// replication. Its own limits still apply, and without a count of its own it still leaves the
+	// descriptors that [Limits] keeps back.
 	Exempt bool
 
 	// Backlog is how many connections the kernel holds for the acceptor, and SendBufferBytes and
@@ -112,7 +119,10 @@ func (p *Plane) listeners(plane string) ([]Listener, error) {
 
 func (l *Listener) check() error {
 	switch {
-	case l.Addr == "":
+	case l.Socket != nil && !isPlainSocket(l.Socket):
+		return fmt.Errorf("the Socket is a %T; it must be an open *net.TCPListener or *net.UnixListener, "+
+			"with any encryption set in the field TLS", l.Socket)
+	case l.Socket == nil && l.Addr == "":
 		return errors.New("no Addr is set; give host:port, such as 127.0.0.1:9092")
 	case !slices.Contains([]string{"tcp", "tcp4", "tcp6", "unix"}, l.Network):
 		return fmt.Errorf("network %q is not one of tcp, tcp4, tcp6 and unix", l.Network)
@@ -127,16 +137,28 @@ func (l *Listener) check() error {
 	return nil
 }
 
+// isPlainSocket is false for a wrapper, whose Accept the server would pass by.
+func isPlainSocket(l net.Listener) bool {
+	switch socket := l.(type) {
+	case *net.TCPListener:
+		return socket != nil
+	case *net.UnixListener:
+		return socket != nil
+	default:
+		return false
+	}
+}
+
 // sameSocket reports whether two listeners agree in all that cannot change while one is bound.
 func (l *Listener) sameSocket(other *Listener) bool {
-	return l.Network == other.Network && l.Addr == other.Addr &&
+	return l.Network == other.Network && l.Addr == other.Addr && l.Socket == other.Socket &&
 		(l.TLS == nil) == (other.TLS == nil) && (l.SASL == nil) == (other.SASL == nil) &&
 		l.Backlog == other.Backlog && l.SendBufferBytes == other.SendBufferBytes && l.ReceiveBufferBytes == other.ReceiveBufferBytes
 }
 
 func (l *Listener) forReactor() reactor.ListenerConfig {
 	return reactor.ListenerConfig{
-		Name: l.Name, Network: l.Network, Addr: l.Addr,
+		Name: l.Name, Network: l.Network, Addr: l.Addr, Socket: l.Socket,
 		TLS: l.TLS, TrustedProxies: l.TrustedProxies, RequiresLogin: l.SASL != nil, Exempt: l.Exempt,
 		MaxConnections: l.MaxConnections, ConnectionsPerSecond: l.ConnectionsPerSecond,
 		Backlog: l.Backlog, SendBufferBytes: l.SendBufferBytes, ReceiveBufferBytes: l.ReceiveBufferBytes,

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"net/netip"
-	"syscall"
 	"time"
 
 	"github.com/sluice/sluice/requestchannel"
@@ -23,7 +22,6 @@ func defaultLimits(plane string) Limits {
 		ReadTimeout:            30 * time.Second,
 		WriteTimeout:           30 * time.Second,
 		CloseGrace:             2 * time.Second,
-		MaxConnections:         min(1_000_000, descriptorLimit()/8*7),
 		MaxHandshakes:          1024,
 		LoginTimeout:           10 * time.Second,
 		MaxLoginBytes:          512 << 10,
@@ -32,7 +30,7 @@ func defaultLimits(plane string) Limits {
 	}
 	if plane == controlName {
 		l.Processors, l.Workers, l.QueuedRequests, l.BudgetBytes = 1, 1, 20, 64<<20
-		l.MaxConnections, l.MaxHandshakes = min(10_000, max(descriptorLimit()/16, 1)), 128
+		l.MaxHandshakes = 128
 	}
 	return l
 }
@@ -41,6 +39,11 @@ func defaultLimits(plane string) Limits {
 func resolveLimits(plane string, l Limits) (Limits, error) {
 	const longest = time.Duration(math.MaxInt64)
 	d := defaultLimits(plane)
+	shares := shareDescriptors(descriptorLimit(), cmp.Or(l.Processors, d.Processors))
+	d.MaxConnections = shares.data
+	if plane == controlName {
+		d.MaxConnections = shares.control
+	}
 	budget := cmp.Or(l.BudgetBytes, d.BudgetBytes)
 	l.YieldAfter = cmp.Or(l.YieldAfter, d.YieldAfter)
 	l.FailedLoginDelay = cmp.Or(l.FailedLoginDelay, d.FailedLoginDelay)
@@ -81,13 +84,4 @@ func resolve[T int | time.Duration](field string, value *T, fallback, lowest, hi
 		return fmt.Errorf("the field Limits.%s is %v; it must be at most %v", field, *value, highest)
 	}
 	return nil
-}
-
-// descriptorLimit is shared out so that a full data plane leaves descriptors for the control plane and for files.
-func descriptorLimit() int {
-	var limit syscall.Rlimit
-	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) != nil {
-		return math.MaxInt32
-	}
-	return int(min(limit.Cur, math.MaxInt32))
 }

@@ -26,18 +26,26 @@ type boundListener struct {
 	socket *reactor.Listener
 }
 
+// close ends a listener that has been in service, whose Socket is therefore the server's.
+func (l *boundListener) close() {
+	l.socket.Close()
+	if l.config.Socket != nil {
+		_ = l.config.Socket.Close()
+	}
+}
+
 // startPlane starts a plane's goroutines. It has no listeners yet.
 func startPlane(name string, cfg *Plane, server *Config) (*plane, error) {
 	if cfg.Mux == nil {
-		return nil, errors.New("no Mux is set; make one with handlers.NewMux")
+		return nil, invalid(errors.New("no Mux is set; make one with handlers.NewMux"))
 	}
 	limits, err := resolveLimits(name, cfg.Limits)
 	if err != nil {
-		return nil, err
+		return nil, invalid(err)
 	}
 	p := &plane{name: name}
 	if p.pool, err = handlers.NewPool(name, cfg.Mux, server.APIStats, server.Observers); err != nil {
-		return nil, err
+		return nil, invalid(err)
 	}
 	p.channel = requestchannel.New(limits, p.pool.Screen, cmp.Or(server.Logger, slog.Default()).With("plane", name))
 	if p.reactor, err = reactor.New(p.channel, p.pool.NewStandIn); err != nil {
@@ -51,6 +59,7 @@ func startPlane(name string, cfg *Plane, server *Config) (*plane, error) {
 type change struct {
 	plane         *plane
 	limits        Limits
+	ceiling       int
 	listeners     map[string]*boundListener
 	applySettings func()
 }
@@ -59,23 +68,25 @@ type change struct {
 func (p *plane) prepare(cfg *Plane, taken map[string]bool) (_ *change, err error) {
 	c := &change{plane: p, listeners: make(map[string]*boundListener)}
 	if c.limits, err = resolveLimits(p.name, cfg.Limits); err != nil {
-		return nil, err
+		return nil, invalid(err)
 	}
 	listeners, err := cfg.listeners(p.name)
 	if err != nil {
-		return nil, err
+		return nil, invalid(err)
 	}
+	c.ceiling = socketCeiling(p.name, &c.limits, listeners)
 	sasl := make(map[string]*handlers.SASL)
 	for _, l := range listeners {
 		if taken[l.Name] {
-			return nil, fmt.Errorf("two listeners are named %q; give each its own Name", l.Name)
+			return nil, invalid(fmt.Errorf("two listeners are named %q; give each its own Name", l.Name))
 		}
-		if taken[l.Name] = true; l.SASL != nil {
+		taken[l.Name] = true
+		if l.SASL != nil {
 			sasl[l.Name] = l.SASL
 		}
 	}
 	if c.applySettings, err = p.pool.Prepare(sasl, cfg.Quotas); err != nil {
-		return nil, err
+		return nil, invalid(err)
 	}
 	for _, l := range listeners {
 		socket, err := p.socketFor(&l)
@@ -98,7 +109,8 @@ func (p *plane) socketFor(l *Listener) (*reactor.Listener, error) {
 		return p.reactor.Listen(l.forReactor())
 	}
 	if !old.config.sameSocket(l) {
-		return nil, errors.New("its address, socket options and use of TLS and SASL cannot change; restart, or add a listener with another name")
+		return nil, needsRestart("its address, socket options and use of TLS and SASL cannot change; " +
+			"restart, or add a listener with another name")
 	}
 	return old.socket, nil
 }
@@ -116,7 +128,7 @@ func (c *change) apply(serving bool) {
 	p := c.plane
 	for name, l := range p.listeners {
 		if c.listeners[name] == nil {
-			l.socket.Close()
+			l.close()
 			p.channel.Drain(func(listener string) bool { return listener == name })
 		}
 	}
@@ -124,7 +136,9 @@ func (c *change) apply(serving bool) {
 	p.channel.SetLimits(c.limits)
 	p.pool.ApplyLimits()
 	for name, l := range c.listeners {
-		l.socket.Reconfigure(l.config.forReactor())
+		cfg := l.config.forReactor()
+		cfg.PlaneCeiling = c.ceiling
+		l.socket.Reconfigure(cfg)
 		if serving && p.listeners[name] == nil {
 			l.socket.Accept()
 		}
@@ -135,7 +149,7 @@ func (c *change) apply(serving bool) {
 
 func (p *plane) stopAccepting() {
 	for _, l := range p.listeners {
-		l.socket.Close()
+		l.close()
 	}
 }
 

@@ -54,6 +54,8 @@ func TestProxyHeaderGivesTheAddresses(t *testing.T) {
 		"v2 IPv6":                 {proxyV2(1, 0x21, proxyV2Addresses("2001:db8::1", "2001:db8::9")), proxiedV6},
 		"v2 with TLVs":            {proxyV2(1, 0x11, v4, kbin.AppendString([]byte{0x04}, strings.Repeat("\x00", 300))), proxiedV4},
 		"v2 local":                {proxyV2(0, 0), ""},
+		"v2 local with a family":  {proxyV2(0, 0x11), ""},
+		"v2 local, cut short":     {proxyV2(0, 0x21, v4), ""},
 		"v2 local with addresses": {proxyV2(0, 0x11, v4), ""},
 	} {
 		t.Run(name, func(t *testing.T) {

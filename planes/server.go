@@ -13,7 +13,6 @@ package planes
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"sync"
@@ -68,10 +67,10 @@ func (s *Server) Reconfigure(cfg Config) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.stopping {
-		return errors.New("the server is shutting down")
+		return ErrServerClosed
 	}
 	if (cfg.Control != nil) != (len(s.planes) > 1) {
-		return errors.New("the control plane cannot be added or removed without a restart")
+		return needsRestart("the control plane cannot be added or removed without a restart")
 	}
 	var changes []*change
 	names := make(map[string]bool)
@@ -105,7 +104,7 @@ func (s *Server) Addr(listener string) net.Addr {
 }
 
 // Serve accepts connections until Shutdown, and returns when that has finished: nil after a
-// complete drain, and an error if connections had to be cut.
+// complete drain, and [ErrConnectionsCut] if connections had to be cut.
 func (s *Server) Serve() error {
 	s.mu.Lock()
 	again := s.serving
@@ -119,7 +118,7 @@ func (s *Server) Serve() error {
 	s.serving = true
 	s.mu.Unlock()
 	if again {
-		return errors.New("planes: Serve was called twice")
+		return ErrAlreadyServing
 	}
 
 	select {
@@ -128,7 +127,7 @@ func (s *Server) Serve() error {
 	}
 	select {
 	case <-s.forced:
-		return errors.New("planes: shutdown ran out of time, and connections were cut")
+		return ErrConnectionsCut
 	default:
 		return nil
 	}

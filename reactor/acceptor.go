@@ -59,13 +59,13 @@ func (l *Listener) accept() (fd int, remote unix.Sockaddr, err error) {
 // admit applies the connection limits to a new socket, and hands it to a processor if it passes.
 func (r *Reactor) admit(l *Listener, fd int, remote unix.Sockaddr) {
 	cfg := l.config.Load()
-	peer := requestchannel.Peer{Listener: cfg.Name, Local: l.bound.Addr(), Remote: gnetsocket.SockaddrToTCPOrUnixAddr(remote)}
+	peer := requestchannel.Peer{Listener: cfg.Name, Local: l.addr, Remote: gnetsocket.SockaddrToTCPOrUnixAddr(remote)}
 	s := &socket{fd: fd, listener: l, quota: noQuota, state: cfg.stateAfterProxy()}
 	if address := addressOf(peer.Remote); cfg.trusts(address) {
 		s.state = stateProxyHeader // the address that counts is still to come
 	} else if refused := r.admission.admitAddress(address); refused != nil {
 		r.channel.RecordClose(peer, refused.reason, refused.cause)
-		r.admission.turnAway(fd, refused.delay)
+		r.admission.turnAway(l, fd, refused.delay)
 		return
 	} else {
 		s.address = address

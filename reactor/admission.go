@@ -56,10 +56,10 @@ func (a *admission) applyLimits() {
 	setPace(a.pace, a.channel.Limits().ConnectionsPerSecond)
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.rouse()
+	a.wakeAcceptors()
 }
 
-func (a *admission) rouse() {
+func (a *admission) wakeAcceptors() {
 	if a.changed != nil {
 		close(a.changed)
 		a.changed = nil
@@ -98,7 +98,12 @@ func (a *admission) hasRoom(l *Listener) bool {
 	if listenerMax == 0 {
 		listenerMax = planeMax
 	}
-	return l.connections < listenerMax && (cfg.Exempt || a.connections < planeMax)
+	return l.connections < listenerMax && (cfg.Exempt || a.connections < planeMax) && a.belowCeiling(l)
+}
+
+func (a *admission) belowCeiling(l *Listener) bool {
+	ceiling := l.config.Load().PlaneCeiling
+	return ceiling == 0 || a.connections+len(a.turnedAway) < ceiling
 }
 
 // block lets go of a.mu while it waits for either channel, or for l to close.
@@ -159,18 +164,19 @@ func (a *admission) release(l *Listener, address netip.Addr) {
 	if l != nil {
 		a.connections--
 		l.connections--
-		a.rouse()
+		a.wakeAcceptors()
 	}
-	if a.byAddress[address]--; a.byAddress[address] <= 0 {
+	a.byAddress[address]--
+	if a.byAddress[address] <= 0 {
 		delete(a.byAddress, address)
 	}
 }
 
 // turnAway closes a refused socket after a delay, so that its client does not retry in a tight loop.
-func (a *admission) turnAway(fd int, delay time.Duration) {
+func (a *admission) turnAway(l *Listener, fd int, delay time.Duration) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if delay == 0 || len(a.turnedAway) >= maxTurnedAway {
+	if delay == 0 || len(a.turnedAway) >= maxTurnedAway || !a.belowCeiling(l) {
 		_ = unix.Close(fd)
 		return
 	}
@@ -188,6 +194,7 @@ func (a *admission) closeHeld(timer *time.Timer) {
 		timer.Stop()
 		delete(a.turnedAway, timer)
 		_ = unix.Close(fd)
+		a.wakeAcceptors()
 	}
 }
 

@@ -23,6 +23,12 @@ type ListenerConfig struct {
 	RequiresLogin, Exempt                        bool
 	MaxConnections, ConnectionsPerSecond         int
 	Backlog, SendBufferBytes, ReceiveBufferBytes int
+
+	// Socket, if set, is used in place of binding. It stays the caller's to close.
+	Socket net.Listener
+
+	// PlaneCeiling, if set, is the number of the plane's sockets at which even an exempt listener waits.
+	PlaneCeiling int
 }
 
 func (cfg *ListenerConfig) trusts(address netip.Addr) bool {
@@ -52,8 +58,9 @@ func (cfg *ListenerConfig) receiveBufferBytes() int {
 type Listener struct {
 	reactor *Reactor
 	config  atomic.Pointer[ListenerConfig]
-	bound   net.Listener
-	file    *os.File // the same socket, in a form that lets the acceptor take bare descriptors from it
+	addr    net.Addr
+	bound   net.Listener // nil if the caller opened it
+	file    *os.File     // the same socket, in a form that lets the acceptor take bare descriptors from it
 	raw     syscall.RawConn
 
 	pace        *rate.Limiter
@@ -66,23 +73,31 @@ type Listener struct {
 
 // Listen binds a listener. Connections wait in the kernel until Accept.
 func (r *Reactor) Listen(cfg ListenerConfig) (*Listener, error) {
-	bound, err := net.Listen(cfg.Network, cfg.Addr)
-	if err != nil {
-		return nil, err
-	}
-	l := &Listener{reactor: r, bound: bound, pace: rate.NewLimiter(rate.Inf, 1), closed: make(chan struct{})}
-	if l.file, err = bound.(interface{ File() (*os.File, error) }).File(); err == nil {
-		l.raw, err = l.file.SyscallConn()
-	}
-	if err == nil {
-		err = l.tuneSocket(&cfg)
-	}
-	if err != nil {
+	l := &Listener{reactor: r, pace: rate.NewLimiter(rate.Inf, 1), closed: make(chan struct{})}
+	if err := l.open(&cfg); err != nil {
 		l.Close()
 		return nil, err
 	}
 	l.Reconfigure(cfg)
 	return l, nil
+}
+
+func (l *Listener) open(cfg *ListenerConfig) (err error) {
+	socket := cfg.Socket
+	if socket == nil {
+		if l.bound, err = net.Listen(cfg.Network, cfg.Addr); err != nil {
+			return err
+		}
+		socket = l.bound
+	}
+	l.addr = socket.Addr()
+	if l.file, err = socket.(interface{ File() (*os.File, error) }).File(); err != nil {
+		return err
+	}
+	if l.raw, err = l.file.SyscallConn(); err != nil {
+		return err
+	}
+	return l.tuneSocket(cfg)
 }
 
 // tuneSocket sets the options that accepted sockets inherit, and the backlog.
@@ -102,7 +117,7 @@ func (l *Listener) tuneSocket(cfg *ListenerConfig) error {
 }
 
 // Addr returns the address that the listener is bound to.
-func (l *Listener) Addr() net.Addr { return l.bound.Addr() }
+func (l *Listener) Addr() net.Addr { return l.addr }
 
 // Reconfigure applies to the connections still to come. It does not touch the listening socket.
 func (l *Listener) Reconfigure(cfg ListenerConfig) {
@@ -119,7 +134,9 @@ func (l *Listener) Close() {
 	l.closeOnce.Do(func() {
 		close(l.closed)
 		_ = l.file.Close()
-		_ = l.bound.Close()
+		if l.bound != nil {
+			_ = l.bound.Close()
+		}
 		l.acceptor.Wait()
 	})
 }

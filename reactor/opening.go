@@ -81,6 +81,11 @@ func (p *processor) readProxyHeader(s *socket) {
 
 // proxiedAddresses returns nil addresses if a whole header says to keep the socket's own.
 func proxiedAddresses(whole []byte) (source, destination *net.TCPAddr, err error) {
+	// The rest of a LOCAL header is to be skipped, whatever family it names. The parser would check it.
+	const v2Local = 0x20
+	if bytes.HasPrefix(whole, proxyproto.SIGV2) && whole[len(proxyproto.SIGV2)] == v2Local {
+		return nil, nil, nil
+	}
 	header, err := proxyproto.Read(bufio.NewReader(bytes.NewReader(whole)))
 	if err != nil {
 		return nil, nil, err

@@ -46,8 +46,9 @@ type Limits struct {
 	CloseGrace time.Duration
 
 	// MaxConnections is how many connections the plane holds. Further ones wait in the kernel's
-	// backlog. The data plane's default is 1,000,000, or seven eighths of the process's limit on
-	// descriptors if that is less. The control plane's is 10,000, or a sixteenth of that limit.
+	// backlog. The control plane's default is a sixteenth of the process's limit on descriptors, up to
+	// 10,000. The data plane's, up to 1,000,000, leaves that, and for the program's own files a quarter
+	// of the limit, up to 4,096.
 	MaxConnections int
 
 	// MaxConnectionsPerAddress is how many connections one IP address may hold; a further one is

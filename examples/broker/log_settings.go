@@ -67,7 +67,7 @@ func logSettings() []settings.Setting {
 	return own
 }
 
-// openSegments leaves at least three quarters of the process's descriptors to connections.
+// openSegments keeps within the quarter of the process's descriptors that connections leave for files.
 func openSegments(s *settings.Settings) int {
 	limit := int(number(s, openSegmentsName))
 	var process unix.Rlimit

@@ -63,7 +63,7 @@ func newLink(s *settings.Settings, l planes.Listener) link {
 		k.TLS = &tls.Config{Certificates: l.TLS.Certificates, RootCAs: l.TLS.ClientCAs, MinVersion: l.TLS.MinVersion, MaxVersion: l.TLS.MaxVersion}
 		k.authenticates = l.TLS.ClientAuth != tls.NoClientCert
 		if leaf := l.TLS.Certificates[0].Leaf; leaf != nil {
-			self = leaf.Subject.String()
+			self = handlers.SubjectName(leaf)
 		}
 	}
 	if l.SASL != nil {
@@ -93,8 +93,11 @@ func logIn(mechanism, user, password string) sasl.Mechanism {
 // admits reports whether a connection may act as a node. Other listeners never may, so an open one
 // for clients is no way round a secured one for nodes.
 func (k *link) admits(c *handlers.Conn) bool {
-	who := c.Principal()
-	return c.Listener() == k.listener && (!k.authenticates || (who.Mechanism != "" && slices.Contains(k.principals, who.Name)))
+	if c.Listener() != k.listener {
+		return false
+	}
+	isNode := func(name string) bool { return slices.Contains(k.principals, name) }
+	return !k.authenticates || (c.Principal().Mechanism != "" && isNode(c.ListedName(isNode)))
 }
 
 // checkCredentials refuses a member of a cluster that could never log in to the others.

@@ -10,9 +10,9 @@ import (
 )
 
 // OAuthBearer returns OAUTHBEARER (RFC 7628). Validate is given the bearer token and the client's
-// extensions (KIP-342), which nothing vouches for, and returns whose token it is and when it expires.
-// It runs on a worker, so it should check against cached keys and not call out each time. Its error
-// is logged, so it must not quote the token.
+// extensions (KIP-342), which nothing vouches for, and returns whose token it is, when it expires and
+// any claims that handlers need. It may wait on the network, and [handlers.LoginConn] gives it the
+// connection. Its error is logged, so it must not quote the token.
 func OAuthBearer(validate func(ctx context.Context, token string, extensions map[string]string) (handlers.Login, error)) handlers.Mechanism {
 	return &mechanism{"OAUTHBEARER", func() handlers.Exchange {
 		return func(ctx context.Context, message []byte) ([]byte, *handlers.Login, error) {

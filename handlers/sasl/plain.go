@@ -26,7 +26,8 @@ func errWrongPassword(user string) error {
 }
 
 // Plain returns PLAIN (RFC 4616), which sends the password as it is and so belongs behind TLS.
-// Check should take the same time whether or not the user exists. It runs on a worker.
+// Check should take the same time whether or not the user exists. It may wait on the network, and
+// [handlers.LoginConn] gives it the connection.
 func Plain(check func(ctx context.Context, user, password string) bool) handlers.Mechanism {
 	var exchange handlers.Exchange = func(ctx context.Context, token []byte) ([]byte, *handlers.Login, error) {
 		fields := strings.SplitN(string(token), "\x00", 4)

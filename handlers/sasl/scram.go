@@ -75,7 +75,7 @@ var decoyKey = []byte(rand.Text())
 func (h Hash) decoySalt(user string) []byte { return h.mac(decoyKey, user)[:saltBytes] }
 
 // Scram returns SCRAM-SHA-256 or SCRAM-SHA-512 (RFC 5802), without channel binding. Lookup runs on
-// a worker. An unknown user is taken through the whole exchange with a made-up salt.
+// a goroutine of its own. An unknown user is taken through the whole exchange with a made-up salt.
 func Scram(h Hash, lookup func(ctx context.Context, user string) (Credential, bool)) handlers.Mechanism {
 	return &mechanism{"SCRAM-" + h.function().String(), func() handlers.Exchange {
 		s := &scram{hash: h, lookup: lookup}

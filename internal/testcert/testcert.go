@@ -8,11 +8,13 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/asn1"
 	"encoding/pem"
 	"net"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -60,16 +62,39 @@ func (ca *CA) Server(t testing.TB) Cert {
 // Node issues a certificate for loopback that serves both ends of a connection. Its subject is "CN=" and name.
 func (ca *CA) Node(t testing.TB, name string) Cert {
 	t.Helper()
+	return issue(t, ca, nodeTemplate(name))
+}
+
+func nodeTemplate(name string) *x509.Certificate {
 	template := clientTemplate(name)
 	template.DNSNames, template.IPAddresses = []string{"localhost"}, []net.IP{net.IPv4(127, 0, 0, 1)}
 	template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
-	return issue(t, ca, template)
+	return template
 }
 
 // Client issues a certificate whose subject is "CN=" and name.
 func (ca *CA) Client(t testing.TB, name string) Cert {
 	t.Helper()
 	return issue(t, ca, clientTemplate(name))
+}
+
+// NodeWithSubject is like Node, for a subject such as "CN=alice,CN=Users,DC=corp". That is read as
+// RFC 2253 has it, the last attribute first, and may have CN, O, OU and DC.
+func (ca *CA) NodeWithSubject(t testing.TB, subject string) Cert {
+	t.Helper()
+	types := map[string]asn1.ObjectIdentifier{
+		"CN": {2, 5, 4, 3}, "O": {2, 5, 4, 10}, "OU": {2, 5, 4, 11}, "DC": {0, 9, 2342, 19200300, 100, 1, 25},
+	}
+	var levels pkix.RDNSequence
+	for _, attribute := range slices.Backward(strings.Split(subject, ",")) {
+		keyword, value, _ := strings.Cut(attribute, "=")
+		levels = append(levels, pkix.RelativeDistinguishedNameSET{{Type: types[keyword], Value: value}})
+	}
+	raw, err := asn1.Marshal(levels)
+	require.NoError(t, err)
+	template := nodeTemplate("")
+	template.RawSubject = raw
+	return issue(t, ca, template)
 }
 
 // ExpiredClient is like Client, but the certificate ran out a minute ago.

@@ -82,7 +82,12 @@ func (p *Policy) Authorize(next handlers.Handler) handlers.Handler {
 		if inspect == nil {
 			return fmt.Errorf("the policy cannot inspect %s", kmsg.NameForKey(c.Key()))
 		}
-		g := grant{prefixes: p.rules()[c.Conn().Principal().Name], names: &p.names}
+		rules := p.rules()
+		principal := c.Conn().ListedName(func(name string) bool {
+			_, listed := rules[name]
+			return listed
+		})
+		g := grant{prefixes: rules[principal], names: &p.names}
 		v := inspect(g, c.Request(), c.Response())
 		if v.amend != nil {
 			c.BeforeReply(func() error {

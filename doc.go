@@ -1,0 +1,29 @@
+// Package sluice is the server side of the Kafka protocol, as net/http is of HTTP. It has no code of
+// its own; this page says where to start.
+//
+// A server is a set of routes from package handlers, given to package planes:
+//
+//	srv, err := planes.Listen(planes.Config{Data: planes.Plane{
+//		Mux:       handlers.NewMux(handlers.Typed(0, 12, metadata)),
+//		Listeners: []planes.Listener{{Addr: "127.0.0.1:9092"}},
+//	}})
+//	if err != nil {
+//		return err
+//	}
+//	return srv.Serve()
+//
+// The program in examples/hello is a whole one, and docs/guide.md grows it into a broker.
+//
+// # The packages that programs use
+//
+//   - [github.com/sluice/sluice/planes] configures, starts and stops a server. Its sub-packages
+//     read Kafka's settings files, export metrics, forward to another server and start servers in tests.
+//   - [github.com/sluice/sluice/handlers] has routes, middleware, logins and replies that wait.
+//     Its sub-packages have SASL mechanisms and ready-made routes.
+//   - [github.com/sluice/sluice/protocol] describes APIs and file regions, and its sub-package
+//     records reads and writes record batches.
+//   - [github.com/sluice/sluice/reactor/client] is one connection to a Kafka server.
+//
+// Packages reactor and requestchannel are the machinery beneath planes, and a program need not import
+// them. They are described in docs/architecture.md.
+package sluice

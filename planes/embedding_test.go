@@ -1,0 +1,149 @@
+package planes_test
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"path/filepath"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/planes"
+)
+
+func openSocket(t *testing.T, network, addr string) net.Listener {
+	socket, err := net.Listen(network, addr)
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = socket.Close() })
+	return socket
+}
+
+func configFor(listeners ...planes.Listener) planes.Config {
+	return planes.Config{Data: planes.Plane{Mux: frontEndMux(), Listeners: listeners}}
+}
+
+func TestOpenListenerIsServedAndThenClosed(t *testing.T) {
+	for network, addr := range map[string]string{"tcp": freePort, "unix": filepath.Join(t.TempDir(), "s")} {
+		socket := openSocket(t, network, addr)
+		early := dial(t, socket.Addr())
+		cfg := configFor(planes.Listener{Socket: socket})
+		srv, err := planes.Listen(cfg)
+		require.NoError(t, err)
+		served := inBackground(srv.Serve)
+		assert.Equal(t, socket.Addr(), srv.Addr("data"))
+		early.expectServed()
+		require.NoError(t, srv.Reconfigure(cfg))
+		dial(t, socket.Addr()).expectServed()
+		require.NoError(t, srv.Shutdown(t.Context()))
+		require.NoError(t, receive(t, served))
+		assert.ErrorIs(t, socket.Close(), net.ErrClosed)
+	}
+}
+
+func TestOpenListenerStaysItsOwnersAfterAnError(t *testing.T) {
+	socket := openSocket(t, "tcp", freePort)
+	_, err := planes.Listen(configFor(planes.Listener{Socket: socket}, planes.Listener{Name: "b", Addr: socket.Addr().String()}))
+	require.ErrorIs(t, err, syscall.EADDRINUSE)
+	require.NotErrorIs(t, err, planes.ErrInvalidConfig)
+
+	_, err = planes.Listen(configFor(planes.Listener{Socket: tls.NewListener(socket, new(tls.Config))}))
+	require.ErrorContains(t, err, "*tls.listener")
+	serveConfig(t, configFor(planes.Listener{Socket: socket})).dial().expectServed()
+}
+
+func TestMistakesInAConfigCanBeTestedFor(t *testing.T) {
+	for name, spoil := range map[string]func(*planes.Plane){
+		"no mux":      func(p *planes.Plane) { p.Mux = nil },
+		"route":       func(p *planes.Plane) { p.Mux.Handle(raw(testKey, nil)) },
+		"limit":       func(p *planes.Plane) { p.Limits.Workers = -1 },
+		"no listener": func(p *planes.Plane) { p.Listeners = nil },
+		"same name":   func(p *planes.Plane) { p.Listeners = append(p.Listeners, p.Listeners[0]) },
+		"nil socket":  func(p *planes.Plane) { p.Listeners[0].Socket = (*net.TCPListener)(nil) },
+		"quota":       func(p *planes.Plane) { p.Quotas = []handlers.Quota{{BytesIn: -1}} },
+	} {
+		cfg := configFor(planes.Listener{Addr: freePort})
+		spoil(&cfg.Data)
+		_, err := planes.Listen(cfg)
+		assert.ErrorIs(t, err, planes.ErrInvalidConfig, name)
+	}
+}
+
+func TestErrorsOfARunningServerCanBeTestedFor(t *testing.T) {
+	g := newGate(t)
+	cfg := configFor(planes.Listener{Addr: freePort})
+	cfg.Data.Mux.Handle(g.route())
+	srv, err := planes.Listen(cfg)
+	require.NoError(t, err)
+	served := inBackground(srv.Serve)
+	dial(t, srv.Addr("data")).send(requests(blockKey, 1))
+	receive(t, g.entered)
+
+	require.ErrorIs(t, srv.Serve(), planes.ErrAlreadyServing)
+	require.ErrorIs(t, srv.Reconfigure(configFor()), planes.ErrInvalidConfig)
+	moved := configFor(planes.Listener{Socket: openSocket(t, "tcp", freePort), Addr: freePort})
+	require.ErrorIs(t, srv.Reconfigure(moved), planes.ErrNeedsRestart)
+	require.ErrorIs(t, srv.Reconfigure(planes.Config{Data: cfg.Data, Control: &cfg.Data}), planes.ErrNeedsRestart)
+
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	require.ErrorIs(t, srv.Shutdown(ended), context.Canceled)
+	require.ErrorIs(t, receive(t, served), planes.ErrConnectionsCut)
+	require.ErrorIs(t, srv.Reconfigure(cfg), planes.ErrServerClosed)
+	g.open()
+	require.NoError(t, srv.Shutdown(t.Context()))
+}
+
+func TestCloseHookLearnsWhy(t *testing.T) {
+	reasons := make(chan string, 1)
+	srv := serve(t, planes.Limits{}, raw(testKey, func(_ context.Context, c *handlers.Call) error {
+		conn := c.Conn()
+		if len(c.Body()) > 0 {
+			conn.Close(errors.New(string(c.Body())))
+			return nil
+		}
+		conn.OnClose(func() {
+			reason, cause := conn.CloseReason()
+			reasons <- fmt.Sprint(reason, ": ", cause)
+		})
+		return nil
+	}))
+	for want, end := range map[string]func(*wire){
+		"client_closed: <nil>":    (*wire).halfClose,
+		"client_reset: <nil>":     (*wire).reset,
+		"handler_closed: go away": func(w *wire) { w.send(request(testKey, 2, "go away")) },
+	} {
+		w := srv.dial()
+		w.query(testKey)
+		end(w)
+		assert.Equal(t, want, receive(t, reasons))
+		_ = w.Close()
+	}
+}
+
+func TestThrottleAnnouncesAPauseAndHoldsTheClientToIt(t *testing.T) {
+	for _, quotas := range [][]handlers.Quota{nil, {{BytesIn: 1 << 30}}} {
+		mux := frontEndMux(emptyMetadata())
+		mux.Use(func(next handlers.Handler) handlers.Handler {
+			return func(ctx context.Context, c *handlers.Call) error {
+				if c.Request() != nil {
+					c.Throttle(shortDeadline)
+					c.Throttle(time.Millisecond)
+				}
+				return next(ctx, c)
+			}
+		})
+		w := serveFrontEnd(t, planes.Config{Data: planes.Plane{Mux: mux, Quotas: quotas}}).dial()
+		began := time.Now()
+		assert.EqualValues(t, shortDeadline.Milliseconds(), roundTrip(w, &kmsg.MetadataRequest{Version: 9}).ThrottleMillis)
+		w.expectServed() // under another client id, which is no way round it
+		assert.GreaterOrEqual(t, time.Since(began), shortDeadline)
+	}
+}
