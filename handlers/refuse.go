@@ -87,21 +87,26 @@ func (c *Call) refuseParts(policy refusal.Policy) (rest bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	var amend func(kmsg.Response)
 	if c.Response() != nil && refusal.CanSplit(c.Key()) {
-		rest, amend, err = policy.Split(req)
-	} else if cause := policy.Judge(req); cause != nil {
+		rest, amend, err := policy.Split(req)
+		c.amendResponse(amend)
+		return rest, err
+	}
+	if cause := policy.Judge(req); cause != nil {
 		return false, c.refuse(req, cause)
-	} else {
-		rest, amend = true, policy.Hider(c.Key())
 	}
-	if amend != nil && c.Response() != nil {
-		c.BeforeReply(func() error {
-			amend(c.Response())
-			return nil
-		})
+	c.amendResponse(policy.Hider(c.Key()))
+	return true, nil
+}
+
+func (c *Call) amendResponse(amend func(kmsg.Response)) {
+	if amend == nil || c.Response() == nil {
+		return
 	}
-	return rest, err
+	c.BeforeReply(func() error {
+		amend(c.Response())
+		return nil
+	})
 }
 
 // decoded returns the request, on a raw route too.
@@ -117,7 +122,8 @@ func (c *Call) decoded() (kmsg.Request, error) {
 	case body == nil:
 		return nil, fmt.Errorf("cannot read a %s request after ReleaseFrame", name)
 	case len(body) > defaultTypedBytes && c.Key() != int16(kmsg.Produce):
-		return nil, fmt.Errorf("cannot read a %s request of %d bytes; the limit is %d", name, len(body), defaultTypedBytes)
+		return nil, fmt.Errorf("cannot read a %s request of %d bytes; the limit is %d", name, len(body),
+			defaultTypedBytes)
 	}
 	if _, err := protocol.DecodeCost(c.Key(), c.Version(), body); err != nil {
 		return nil, err

@@ -108,7 +108,8 @@ func answersOf(resp kmsg.Response) []answer {
 
 func appendAnswers(answers []answer, v reflect.Value, at answer) []answer {
 	for f, field := range v.Fields() {
-		if field = reflect.Indirect(field); !field.IsValid() || f.Name == "ErrorMessage" {
+		field = reflect.Indirect(field)
+		if !field.IsValid() || f.Name == "ErrorMessage" {
 			continue
 		}
 		name := ""
@@ -157,7 +158,8 @@ func TestEveryRequestCanBeRefusedWhole(t *testing.T) {
 			assert.Equal(t, kerr.PolicyViolation.Code, a.code, label)
 		}
 		if len(answers) > 1 && !slices.Contains(anonymous, kmsg.Key(req.Key())) {
-			assert.Contains(t, answers[len(answers)-1].names, "secret", "%s does not say what each answer is for", label)
+			assert.Contains(t, answers[len(answers)-1].names, "secret", "%s does not say what each answer is for",
+				label)
 		}
 	})
 }
@@ -165,10 +167,22 @@ func TestEveryRequestCanBeRefusedWhole(t *testing.T) {
 // Those APIs that name topics, by whether their replies have an error code for each.
 var (
 	answeredByTopic = []kmsg.Key{
-		0, 1, 2, 3, 8, 9, 19, 20, 21, 23, 24, 27, 28, 32, 33, 34, 37, 43, 44, 45, 47, 52, 53, 54, 55, 56, 59, 61, 73, 75,
-		78, 79, 83, 84, 85, 86, 87, 90, 91, 92,
+		kmsg.Produce, kmsg.Fetch, kmsg.ListOffsets, kmsg.Metadata, kmsg.OffsetCommit, kmsg.OffsetFetch,
+		kmsg.CreateTopics, kmsg.DeleteTopics, kmsg.DeleteRecords, kmsg.OffsetForLeaderEpoch,
+		kmsg.AddPartitionsToTxn, kmsg.WriteTxnMarkers, kmsg.TxnOffsetCommit, kmsg.DescribeConfigs,
+		kmsg.AlterConfigs, kmsg.AlterReplicaLogDirs, kmsg.CreatePartitions, kmsg.ElectLeaders,
+		kmsg.IncrementalAlterConfigs, kmsg.AlterPartitionAssignments, kmsg.OffsetDelete, kmsg.Vote,
+		kmsg.BeginQuorumEpoch, kmsg.EndQuorumEpoch, kmsg.DescribeQuorum, kmsg.AlterPartition, kmsg.FetchSnapshot,
+		kmsg.DescribeProducers, kmsg.AssignReplicasToDirs, kmsg.DescribeTopicPartitions, kmsg.ShareFetch,
+		kmsg.ShareAcknowledge, kmsg.InitializeShareGroupState, kmsg.ReadShareGroupState, kmsg.WriteShareGroupState,
+		kmsg.DeleteShareGroupState, kmsg.ReadShareGroupStateSummary, kmsg.DescribeShareGroupOffsets,
+		kmsg.AlterShareGroupOffsets, kmsg.DeleteShareGroupOffsets,
 	}
-	answeredWhole = []kmsg.Key{4, 5, 6, 35, 46, 68, 76, 88}
+	answeredWhole = []kmsg.Key{
+		kmsg.LeaderAndISR, kmsg.StopReplica, kmsg.UpdateMetadata, kmsg.DescribeLogDirs,
+		kmsg.ListPartitionReassignments, kmsg.ConsumerGroupHeartbeat, kmsg.ShareGroupHeartbeat,
+		kmsg.StreamsGroupHeartbeat,
+	}
 )
 
 func hideSecret(topic string) error {
@@ -242,7 +256,8 @@ func TestARefusedPartitionIsAnsweredBesideItsTopicsOthers(t *testing.T) {
 			tried++
 			slices.Sort(found)
 			assert.Equal(t, []string{"open0:6", "open1:7", "secret0:7", "secret1:7"}, slices.Compact(found), label)
-			if topics := reflect.ValueOf(resp).Elem().FieldByName("Topics"); topics.IsValid() && req.Key() != 34 {
+			topics := reflect.ValueOf(resp).Elem().FieldByName("Topics")
+			if topics.IsValid() && req.Key() != int16(kmsg.AlterReplicaLogDirs) { // whose request repeats topics
 				assert.LessOrEqual(t, topics.Len(), 2, "%s names a topic twice", label)
 			}
 		}
@@ -259,7 +274,10 @@ func TestTopicsThatWereNotAskedForAreHidden(t *testing.T) {
 		c.Response().SetVersion(c.Version())
 		return nil
 	})
-	for _, key := range []kmsg.Key{3, 9, 35, 43, 46, 75, 90} {
+	for _, key := range []kmsg.Key{
+		kmsg.Metadata, kmsg.OffsetFetch, kmsg.DescribeLogDirs, kmsg.ElectLeaders, kmsg.ListPartitionReassignments,
+		kmsg.DescribeTopicPartitions, kmsg.DescribeShareGroupOffsets,
+	} {
 		for version := range key.Request().MaxVersion() + 1 {
 			req := key.Request()
 			req.SetVersion(version)
@@ -279,7 +297,8 @@ func TestTopicsThatWereNotAskedForAreHidden(t *testing.T) {
 
 func topicsIn(v reflect.Value) (topics []string) {
 	for f, field := range v.Fields() {
-		switch field = reflect.Indirect(field); {
+		field = reflect.Indirect(field)
+		switch {
 		case f.Name == "Topic" && field.IsValid() && field.String() != "":
 			topics = append(topics, field.String())
 		case f.Name == "TopicID" && !field.IsZero():

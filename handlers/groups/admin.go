@@ -21,7 +21,9 @@ const (
 	maxFilters = 64
 )
 
-func (c *Coordinator) list(_ context.Context, _ *handlers.Call, req *kmsg.ListGroupsRequest, resp *kmsg.ListGroupsResponse) error {
+func (c *Coordinator) list(
+	_ context.Context, _ *handlers.Call, req *kmsg.ListGroupsRequest, resp *kmsg.ListGroupsResponse,
+) error {
 	if max(len(req.StatesFilter), len(req.TypesFilter)) > maxFilters {
 		resp.ErrorCode = kerr.InvalidRequest.Code
 		return nil
@@ -44,10 +46,14 @@ func (c *Coordinator) list(_ context.Context, _ *handlers.Call, req *kmsg.ListGr
 }
 
 func passes(filter []string, value string) bool {
-	return len(filter) == 0 || slices.ContainsFunc(filter, func(wanted string) bool { return strings.EqualFold(wanted, value) })
+	return len(filter) == 0 || slices.ContainsFunc(filter, func(wanted string) bool {
+		return strings.EqualFold(wanted, value)
+	})
 }
 
-func (c *Coordinator) describe(_ context.Context, _ *handlers.Call, req *kmsg.DescribeGroupsRequest, resp *kmsg.DescribeGroupsResponse) error {
+func (c *Coordinator) describe(
+	_ context.Context, _ *handlers.Call, req *kmsg.DescribeGroupsRequest, resp *kmsg.DescribeGroupsResponse,
+) error {
 	if err := checkEntries(len(req.Groups)); err != nil {
 		return err
 	}
@@ -69,7 +75,9 @@ func (c *Coordinator) describe(_ context.Context, _ *handlers.Call, req *kmsg.De
 	return nil
 }
 
-func (c *Coordinator) deleteGroups(ctx context.Context, call *handlers.Call, req *kmsg.DeleteGroupsRequest, resp *kmsg.DeleteGroupsResponse) error {
+func (c *Coordinator) deleteGroups(
+	ctx context.Context, call *handlers.Call, req *kmsg.DeleteGroupsRequest, resp *kmsg.DeleteGroupsResponse,
+) error {
 	if err := checkEntries(len(req.Groups)); err != nil {
 		return err
 	}

@@ -75,7 +75,8 @@ const maxEntries = 20_000
 // checkEntries returns an error, which closes the connection, if a request is too large to answer.
 func checkEntries(count int) error {
 	if count > maxEntries {
-		return fmt.Errorf("the request names %d groups, members, topics or partitions; the limit is %d", count, maxEntries)
+		return fmt.Errorf("the request names %d groups, members, topics or partitions; the limit is %d", count,
+			maxEntries)
 	}
 	return nil
 }

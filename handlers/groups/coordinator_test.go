@@ -100,9 +100,11 @@ func TestACommitIsAnsweredAsItsReceiptSays(t *testing.T) {
 		end    func(*groups.Coordinator, *heldJournal)
 		wanted error
 	}{
-		"safe":     {func(_ *groups.Coordinator, j *heldJournal) { j.release(nil) }, nil},
-		"fenced":   {func(_ *groups.Coordinator, j *heldJournal) { j.release(journal.ErrFenced) }, kerr.NotCoordinator},
-		"failed":   {func(_ *groups.Coordinator, j *heldJournal) { j.release(assert.AnError) }, kerr.CoordinatorNotAvailable},
+		"safe":   {func(_ *groups.Coordinator, j *heldJournal) { j.release(nil) }, nil},
+		"fenced": {func(_ *groups.Coordinator, j *heldJournal) { j.release(journal.ErrFenced) }, kerr.NotCoordinator},
+		"failed": {
+			func(_ *groups.Coordinator, j *heldJournal) { j.release(assert.AnError) }, kerr.CoordinatorNotAvailable,
+		},
 		"resigned": {func(c *groups.Coordinator, _ *heldJournal) { c.Resign(0) }, kerr.NotCoordinator},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -130,7 +132,9 @@ func TestAShardAnswersOnlyWhenItIsLedAndLoaded(t *testing.T) {
 	assert.Equal(t, kerr.NotCoordinator, commit(t, server))
 	require.NoError(t, <-coordinator.Lead(1-groups.ShardOf("g", 2), 2, newHeldJournal()))
 	assert.Equal(t, kerr.NotCoordinator, commit(t, server))
-	require.ErrorIs(t, <-coordinator.Lead(groups.ShardOf("g", 2), 2, &heldJournal{openErr: assert.AnError}), assert.AnError)
+	require.ErrorIs(t, <-coordinator.Lead(groups.ShardOf("g", 2), 2, &heldJournal{
+		openErr: assert.AnError,
+	}), assert.AnError)
 	assert.Equal(t, kerr.CoordinatorNotAvailable, commit(t, server))
 }
 

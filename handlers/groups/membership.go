@@ -21,7 +21,9 @@ const (
 	firstBatchedLeave         = 3
 )
 
-func (c *Coordinator) join(_ context.Context, call *handlers.Call, req *kmsg.JoinGroupRequest, resp *kmsg.JoinGroupResponse) error {
+func (c *Coordinator) join(
+	_ context.Context, call *handlers.Call, req *kmsg.JoinGroupRequest, resp *kmsg.JoinGroupResponse,
+) error {
 	host, _, _ := net.SplitHostPort(call.Conn().RemoteAddr().String())
 	client, memberID, version := group.Client{ID: call.ClientID(), Host: "/" + host}, req.MemberID, req.Version
 	return park(c, call, req.Group,
@@ -30,14 +32,17 @@ func (c *Coordinator) join(_ context.Context, call *handlers.Call, req *kmsg.Joi
 		},
 		func(err *kerr.Error) kmsg.JoinGroupResponse { return group.JoinRefusal(memberID, err) },
 		func(answer kmsg.JoinGroupResponse) {
-			if answer.Version = version; version < firstJoinWithNullProtocol {
+			answer.Version = version
+			if version < firstJoinWithNullProtocol {
 				answer.Protocol = cmp.Or(answer.Protocol, new(""))
 			}
 			*resp = answer
 		})
 }
 
-func (c *Coordinator) sync(_ context.Context, call *handlers.Call, req *kmsg.SyncGroupRequest, resp *kmsg.SyncGroupResponse) error {
+func (c *Coordinator) sync(
+	_ context.Context, call *handlers.Call, req *kmsg.SyncGroupRequest, resp *kmsg.SyncGroupResponse,
+) error {
 	return park(c, call, req.Group,
 		func(groups *group.Shard, now time.Time, answer func(kmsg.SyncGroupResponse)) {
 			groups.Sync(now, req, answer)
@@ -78,21 +83,28 @@ func park[Answer any](c *Coordinator, call *handlers.Call, id string,
 		})
 		return nil
 	})
-	if call.ReleaseFrame(); result.err != nil {
+	call.ReleaseFrame()
+	if result.err != nil {
 		wake()
 	}
 	return nil
 }
 
-func (c *Coordinator) heartbeat(_ context.Context, _ *handlers.Call, req *kmsg.HeartbeatRequest, resp *kmsg.HeartbeatResponse) error {
-	_, err := c.withNamedGroup(req.Group, func(groups *group.Shard, now time.Time) *kerr.Error { return groups.Heartbeat(now, req) })
+func (c *Coordinator) heartbeat(
+	_ context.Context, _ *handlers.Call, req *kmsg.HeartbeatRequest, resp *kmsg.HeartbeatResponse,
+) error {
+	_, err := c.withNamedGroup(req.Group, func(groups *group.Shard, now time.Time) *kerr.Error {
+		return groups.Heartbeat(now, req)
+	})
 	if err != nil && err != kerr.CoordinatorLoadInProgress { // the member's session starts once loading ends
 		resp.ErrorCode = err.Code
 	}
 	return nil
 }
 
-func (c *Coordinator) leave(_ context.Context, _ *handlers.Call, req *kmsg.LeaveGroupRequest, resp *kmsg.LeaveGroupResponse) error {
+func (c *Coordinator) leave(
+	_ context.Context, _ *handlers.Call, req *kmsg.LeaveGroupRequest, resp *kmsg.LeaveGroupResponse,
+) error {
 	if err := checkEntries(len(req.Members)); err != nil {
 		return err
 	}

@@ -31,19 +31,26 @@ func (c *Coordinator) nameTopic(version int16, id [16]byte, name *string) (error
 	return 0
 }
 
-func (c *Coordinator) commit(ctx context.Context, call *handlers.Call, req *kmsg.OffsetCommitRequest, resp *kmsg.OffsetCommitResponse) error {
-	if err := checkEntries(countEntries(req.Topics, func(t *kmsg.OffsetCommitRequestTopic) int { return len(t.Partitions) })); err != nil {
+func (c *Coordinator) commit(
+	ctx context.Context, call *handlers.Call, req *kmsg.OffsetCommitRequest, resp *kmsg.OffsetCommitResponse,
+) error {
+	entries := countEntries(req.Topics, func(t *kmsg.OffsetCommitRequestTopic) int { return len(t.Partitions) })
+	if err := checkEntries(entries); err != nil {
 		return err
 	}
 	for i, t := range req.Topics {
 		answer := kmsg.OffsetCommitResponseTopic{Topic: t.Topic, TopicID: t.TopicID}
 		code := c.nameTopic(req.Version, t.TopicID, &req.Topics[i].Topic)
 		for _, p := range t.Partitions {
-			answer.Partitions = append(answer.Partitions, kmsg.OffsetCommitResponseTopicPartition{Partition: p.Partition, ErrorCode: code})
+			answer.Partitions = append(answer.Partitions, kmsg.OffsetCommitResponseTopicPartition{
+				Partition: p.Partition, ErrorCode: code,
+			})
 		}
 		resp.Topics = append(resp.Topics, answer)
 	}
-	stored, err := c.withGroup(req.Group, func(groups *group.Shard, now time.Time) *kerr.Error { return groups.Commit(now, req, resp.Topics) })
+	stored, err := c.withGroup(req.Group, func(groups *group.Shard, now time.Time) *kerr.Error {
+		return groups.Commit(now, req, resp.Topics)
+	})
 	return c.reply(ctx, call, outcome{stored, err, func(err *kerr.Error) {
 		for _, t := range resp.Topics {
 			for i, p := range t.Partitions {
@@ -54,7 +61,9 @@ func (c *Coordinator) commit(ctx context.Context, call *handlers.Call, req *kmsg
 }
 
 // fetch works on the batched form (KIP-709), and converts older requests to it.
-func (c *Coordinator) fetch(ctx context.Context, call *handlers.Call, req *kmsg.OffsetFetchRequest, resp *kmsg.OffsetFetchResponse) error {
+func (c *Coordinator) fetch(
+	ctx context.Context, call *handlers.Call, req *kmsg.OffsetFetchRequest, resp *kmsg.OffsetFetchResponse,
+) error {
 	asked := distinct(req.Groups, func(g kmsg.OffsetFetchRequestGroup) string { return g.Group })
 	if req.Version < firstBatchedFetch {
 		asked = []kmsg.OffsetFetchRequestGroup{batched(req)}
@@ -76,7 +85,9 @@ func (c *Coordinator) fetch(ctx context.Context, call *handlers.Call, req *kmsg.
 	return c.reply(ctx, call, outcomes...)
 }
 
-func (c *Coordinator) fetchGroup(version int16, asked kmsg.OffsetFetchRequestGroup, answer *kmsg.OffsetFetchResponseGroup) outcome {
+func (c *Coordinator) fetchGroup(
+	version int16, asked kmsg.OffsetFetchRequestGroup, answer *kmsg.OffsetFetchResponseGroup,
+) outcome {
 	answer.Group = asked.Group
 	codes := make([]int16, len(asked.Topics))
 	for i, t := range asked.Topics {
@@ -121,19 +132,26 @@ func unbatch(resp *kmsg.OffsetFetchResponse, asked kmsg.OffsetFetchRequestGroup)
 	for _, t := range asked.Topics {
 		topic := kmsg.OffsetFetchResponseTopic{Topic: t.Topic}
 		for _, p := range t.Partitions {
-			topic.Partitions = append(topic.Partitions, kmsg.OffsetFetchResponseTopicPartition{Partition: p, Offset: -1, Metadata: new(""), ErrorCode: answer.ErrorCode})
+			topic.Partitions = append(topic.Partitions, kmsg.OffsetFetchResponseTopicPartition{
+				Partition: p, Offset: -1, Metadata: new(""), ErrorCode: answer.ErrorCode,
+			})
 		}
 		resp.Topics = append(resp.Topics, topic)
 	}
 }
 
-func (c *Coordinator) deleteOffsets(ctx context.Context, call *handlers.Call, req *kmsg.OffsetDeleteRequest, resp *kmsg.OffsetDeleteResponse) error {
-	if err := checkEntries(countEntries(req.Topics, func(t *kmsg.OffsetDeleteRequestTopic) int { return len(t.Partitions) })); err != nil {
+func (c *Coordinator) deleteOffsets(
+	ctx context.Context, call *handlers.Call, req *kmsg.OffsetDeleteRequest, resp *kmsg.OffsetDeleteResponse,
+) error {
+	entries := countEntries(req.Topics, func(t *kmsg.OffsetDeleteRequestTopic) int { return len(t.Partitions) })
+	if err := checkEntries(entries); err != nil {
 		return err
 	}
 	stored, err := c.withNamedGroup(req.Group, func(groups *group.Shard, _ time.Time) (err *kerr.Error) {
 		resp.Topics, err = groups.DeleteOffsets(req)
 		return err
 	})
-	return c.reply(ctx, call, outcome{stored, err, func(err *kerr.Error) { resp.ErrorCode, resp.Topics = err.Code, nil }})
+	return c.reply(ctx, call, outcome{
+		stored, err, func(err *kerr.Error) { resp.ErrorCode, resp.Topics = err.Code, nil },
+	})
 }

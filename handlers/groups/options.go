@@ -82,7 +82,8 @@ func (o Options) check() error {
 		return errors.New("groups: Options.Topics is required")
 	}
 	if o.MaxMetadataBytes > math.MaxInt16 {
-		return fmt.Errorf("groups: MaxMetadataBytes is %d, but a reply can hold only %d", o.MaxMetadataBytes, math.MaxInt16)
+		return fmt.Errorf("groups: MaxMetadataBytes is %d, but a reply can hold only %d", o.MaxMetadataBytes,
+			math.MaxInt16)
 	}
 	for name, value := range map[string]int64{
 		"MinSession": int64(o.MinSession), "MaxSession": int64(o.MaxSession), "InitialDelay": int64(o.InitialDelay),

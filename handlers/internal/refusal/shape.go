@@ -126,7 +126,8 @@ var apis = sync.OnceValue(func() []api {
 func newShape(entry, answer reflect.Type, listName string) *shape {
 	s := &shape{
 		answer: answer, code: fieldOf(answer, "ErrorCode"), message: fieldOf(answer, "ErrorMessage"),
-		name: fieldOf(entry, "Topic"), id: fieldOf(entry, "TopicID"), ordinal: fieldOf(entry, "Partition"), kind: absent,
+		name: fieldOf(entry, "Topic"), id: fieldOf(entry, "TopicID"), ordinal: fieldOf(entry, "Partition"),
+		kind: absent,
 	}
 	if kind := fieldOf(entry, "ResourceType"); kind != absent && listName == "Resources" {
 		s.kind, s.name = kind, fieldOf(entry, "ResourceName")

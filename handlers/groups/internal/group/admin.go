@@ -11,7 +11,9 @@ import (
 func (s *Shard) List() []kmsg.ListGroupsResponseGroup {
 	listed := make([]kmsg.ListGroupsResponseGroup, 0, len(s.groups))
 	for _, g := range s.groups {
-		listed = append(listed, kmsg.ListGroupsResponseGroup{Group: g.id, ProtocolType: g.protocolType, GroupState: g.state.String(), GroupType: "classic"})
+		listed = append(listed, kmsg.ListGroupsResponseGroup{
+			Group: g.id, ProtocolType: g.protocolType, GroupState: g.state.String(), GroupType: "classic",
+		})
 	}
 	return listed
 }
@@ -24,11 +26,14 @@ func (s *Shard) Describe(answer *kmsg.DescribeGroupsResponseGroup) (found bool) 
 		answer.State = "Dead"
 		return false
 	}
-	if answer.State, answer.ProtocolType = g.state.String(), g.protocolType; g.state == stable {
+	answer.State, answer.ProtocolType = g.state.String(), g.protocolType
+	if g.state == stable {
 		answer.Protocol = g.protocol
 	}
 	for _, m := range g.members {
-		described := kmsg.DescribeGroupsResponseGroupMember{MemberID: m.id, InstanceID: m.instanceID, ClientID: m.client.ID, ClientHost: m.client.Host}
+		described := kmsg.DescribeGroupsResponseGroupMember{
+			MemberID: m.id, InstanceID: m.instanceID, ClientID: m.client.ID, ClientHost: m.client.Host,
+		}
 		if g.state == stable {
 			described.ProtocolMetadata, _ = m.metadata(g.protocol)
 			described.MemberAssignment = m.assignment

@@ -129,7 +129,8 @@ func (g *group) find(id string, instanceID *string) (*member, *kerr.Error) {
 	}
 	m := g.byID[id]
 	if instanceID != nil && (m == nil || !m.isInstance(*instanceID)) {
-		if m = g.instance(instanceID); m != nil {
+		m = g.instance(instanceID)
+		if m != nil {
 			return nil, kerr.FencedInstanceID
 		}
 	}
@@ -178,7 +179,8 @@ func (g *group) evict(now time.Time, matches func(*member) bool) {
 		if m.instanceID != nil {
 			delete(g.static, *m.instanceID)
 		}
-		if delete(g.byID, m.id); g.leader == m {
+		delete(g.byID, m.id)
+		if g.leader == m {
 			g.leader = nil
 		}
 		return true

@@ -179,7 +179,12 @@ func TestDeletions(t *testing.T) {
 	require.Nil(t, a.commit("orders", 1, ""))
 	require.Nil(t, a.commit("audit", 2, ""))
 	first := []kmsg.OffsetDeleteRequestTopicPartition{{}}
-	answers, err := w.DeleteOffsets(&kmsg.OffsetDeleteRequest{Group: "g", Topics: []kmsg.OffsetDeleteRequestTopic{{Topic: "orders", Partitions: first}, {Topic: "audit", Partitions: first}}})
+	answers, err := w.DeleteOffsets(&kmsg.OffsetDeleteRequest{
+		Group: "g",
+		Topics: []kmsg.OffsetDeleteRequestTopic{
+			{Topic: "orders", Partitions: first}, {Topic: "audit", Partitions: first},
+		},
+	})
 	require.Nil(t, err)
 	assert.Equal(t, kerr.GroupSubscribedToTopic.Code, answers[0].Partitions[0].ErrorCode)
 	assert.EqualValues(t, -1, w.committed("audit"))
@@ -197,8 +202,13 @@ func TestDeletions(t *testing.T) {
 
 func TestAnyOrderOfEventsAnswersEachRequestOnceAndLosesNoCommit(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		w := newWorld(t, func(c *Config) { c.InitialDelay = time.Duration(rapid.IntRange(0, 3).Draw(t, "delay")) * time.Second })
-		consumers := []*consumer{w.consumer("range"), w.consumer("sticky", "range"), w.consumer("range"), w.static("s", 5), w.static("s", 9), w.static("z", 9)}
+		w := newWorld(t, func(c *Config) {
+			c.InitialDelay = time.Duration(rapid.IntRange(0, 3).Draw(t, "delay")) * time.Second
+		})
+		consumers := []*consumer{
+			w.consumer("range"), w.consumer("sticky", "range"), w.consumer("range"), w.static("s", 5),
+			w.static("s", 9), w.static("z", 9),
+		}
 		consumers[2].Version = 9
 		pick := func(t *rapid.T) *consumer { return consumers[rapid.IntRange(0, len(consumers)-1).Draw(t, "consumer")] }
 		acknowledged := int64(-1)
@@ -209,7 +219,9 @@ func TestAnyOrderOfEventsAnswersEachRequestOnceAndLosesNoCommit(t *testing.T) {
 			"heartbeat": func(t *rapid.T) { _ = pick(t).heartbeat() },
 			"leave":     func(t *rapid.T) { pick(t).leave() },
 			"restart":   func(t *rapid.T) { c := pick(t); c.MemberID, c.generation = "", -1 },
-			"pass":      func(t *rapid.T) { w.pass(time.Duration(rapid.IntRange(1, 70).Draw(t, "seconds")) * time.Second) },
+			"pass": func(t *rapid.T) {
+				w.pass(time.Duration(rapid.IntRange(1, 70).Draw(t, "seconds")) * time.Second)
+			},
 			"fail over": func(*rapid.T) { w.failOver() },
 			"disk": func(t *rapid.T) {
 				w.failure = rapid.SampledFrom([]*kerr.Error{nil, nil, kerr.CoordinatorNotAvailable}).Draw(t, "failure")

@@ -30,7 +30,8 @@ func newWorld(t require.TestingT, edits ...func(*Config)) *world {
 	w := &world{t: t, now: time.UnixMilli(1e12), topicIDs: map[string]byte{"orders": 1, "audit": 2}}
 	ids := 0
 	config := Config{
-		MinSession: 6 * time.Second, MaxSession: time.Hour, MaxMembers: 100, MaxMetadataBytes: 16, Retention: retention, SweepEvery: time.Hour,
+		MinSession: 6 * time.Second, MaxSession: time.Hour, MaxMembers: 100, MaxMetadataBytes: 16,
+		Retention: retention, SweepEvery: time.Hour,
 		Budget: &Budget{MaxBytes: 1 << 30}, Topics: w, Level: func() int { return levelWithExpiry },
 		NewID: func() string { ids++; return fmt.Sprint(ids) },
 	}
@@ -83,7 +84,9 @@ func (w *world) describe() kmsg.DescribeGroupsResponseGroup {
 }
 
 func (w *world) committed(topic string) int64 {
-	return w.Fetch("g", []kmsg.OffsetFetchRequestGroupTopic{{Topic: topic, Partitions: []int32{0}}})[0].Partitions[0].Offset
+	return w.Fetch("g", []kmsg.OffsetFetchRequestGroupTopic{
+		{Topic: topic, Partitions: []int32{0}},
+	})[0].Partitions[0].Offset
 }
 
 // A consumer remembers what it has been told. joined and synced are nil while it waits.
@@ -99,10 +102,13 @@ type consumer struct {
 func (w *world) consumer(protocols ...string) *consumer {
 	c := &consumer{world: w, generation: -1, JoinGroupRequest: kmsg.JoinGroupRequest{
 		Version: 3, Group: "g", ProtocolType: "consumer",
-		SessionTimeoutMillis: int32(session.Milliseconds()), RebalanceTimeoutMillis: int32(rebalanceTimeout.Milliseconds()),
+		SessionTimeoutMillis:   int32(session.Milliseconds()),
+		RebalanceTimeoutMillis: int32(rebalanceTimeout.Milliseconds()),
 	}}
 	for _, name := range protocols {
-		c.Protocols = append(c.Protocols, kmsg.JoinGroupRequestProtocol{Name: name, Metadata: (&kmsg.ConsumerMemberMetadata{Topics: []string{"orders"}}).AppendTo(nil)})
+		c.Protocols = append(c.Protocols, kmsg.JoinGroupRequestProtocol{
+			Name: name, Metadata: (&kmsg.ConsumerMemberMetadata{Topics: []string{"orders"}}).AppendTo(nil),
+		})
 	}
 	return c
 }
@@ -118,7 +124,8 @@ func (c *consumer) join() *consumer {
 	c.joined = nil
 	c.Join(c.now, Client{ID: "client"}, &c.JoinGroupRequest, func(resp kmsg.JoinGroupResponse) {
 		c.waiting--
-		if c.joined, c.MemberID = &resp, resp.MemberID; resp.ErrorCode == 0 {
+		c.joined, c.MemberID = &resp, resp.MemberID
+		if resp.ErrorCode == 0 {
 			c.generation = resp.Generation
 		}
 	})
@@ -127,10 +134,14 @@ func (c *consumer) join() *consumer {
 
 // sync has a leader give each member its own id.
 func (c *consumer) sync() *consumer {
-	req := &kmsg.SyncGroupRequest{Group: c.Group, Generation: c.generation, MemberID: c.MemberID, InstanceID: c.InstanceID}
+	req := &kmsg.SyncGroupRequest{
+		Group: c.Group, Generation: c.generation, MemberID: c.MemberID, InstanceID: c.InstanceID,
+	}
 	if c.joined != nil {
 		for _, m := range c.joined.Members {
-			req.GroupAssignment = append(req.GroupAssignment, kmsg.SyncGroupRequestGroupAssignment{MemberID: m.MemberID, MemberAssignment: []byte(m.MemberID)})
+			req.GroupAssignment = append(req.GroupAssignment, kmsg.SyncGroupRequestGroupAssignment{
+				MemberID: m.MemberID, MemberAssignment: []byte(m.MemberID),
+			})
 		}
 	}
 	c.waiting++
@@ -140,7 +151,9 @@ func (c *consumer) sync() *consumer {
 }
 
 func (c *consumer) heartbeat() *kerr.Error {
-	return c.Heartbeat(c.now, &kmsg.HeartbeatRequest{Group: c.Group, Generation: c.generation, MemberID: c.MemberID, InstanceID: c.InstanceID})
+	return c.Heartbeat(c.now, &kmsg.HeartbeatRequest{
+		Group: c.Group, Generation: c.generation, MemberID: c.MemberID, InstanceID: c.InstanceID,
+	})
 }
 
 func (c *consumer) leave() int16 {
@@ -151,7 +164,9 @@ func (c *consumer) commit(topic string, offset int64, metadata string) *kerr.Err
 	answers := []kmsg.OffsetCommitResponseTopic{{Partitions: make([]kmsg.OffsetCommitResponseTopicPartition, 1)}}
 	if err := c.Commit(c.now, &kmsg.OffsetCommitRequest{
 		Group: c.Group, Generation: c.generation, MemberID: c.MemberID, InstanceID: c.InstanceID,
-		Topics: []kmsg.OffsetCommitRequestTopic{{Topic: topic, Partitions: []kmsg.OffsetCommitRequestTopicPartition{{Offset: offset, Metadata: &metadata}}}},
+		Topics: []kmsg.OffsetCommitRequestTopic{
+			{Topic: topic, Partitions: []kmsg.OffsetCommitRequestTopicPartition{{Offset: offset, Metadata: &metadata}}},
+		},
 	}, answers); err != nil {
 		return err
 	}

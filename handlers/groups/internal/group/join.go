@@ -72,7 +72,8 @@ func (s *Shard) admit(client Client, req *kmsg.JoinGroupRequest) (m *member, err
 	if req.MemberID == "" {
 		m = g.instance(req.InstanceID)
 	} else if !invited || req.InstanceID != nil {
-		if m, err = g.find(req.MemberID, req.InstanceID); err != nil {
+		m, err = g.find(req.MemberID, req.InstanceID)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -86,7 +87,8 @@ func (s *Shard) admit(client Client, req *kmsg.JoinGroupRequest) (m *member, err
 		growth += memberCost + len(*cmp.Or(req.InstanceID, new("")))
 	}
 	isFull := m == nil && !invited && len(g.members)+len(g.invited) >= s.MaxMembers
-	if isFull || growth > 0 && g.memberBytes+growth > maxStoredBytes || !s.Budget.allows(growth+s.costOfNew(req.Group)) {
+	isTooLarge := growth > 0 && g.memberBytes+growth > maxStoredBytes
+	if isFull || isTooLarge || !s.Budget.allows(growth+s.costOfNew(req.Group)) {
 		return nil, kerr.GroupMaxSizeReached
 	}
 	return m, nil
@@ -115,9 +117,12 @@ func (s *Shard) memberID(client Client, req *kmsg.JoinGroupRequest) string {
 	return strings.ToValidUTF8(name[:min(len(name), maxPrefixBytes)], "") + "-" + s.NewID()
 }
 
-func (s *Shard) addMember(g *group, now time.Time, client Client, req *kmsg.JoinGroupRequest, answer func(kmsg.JoinGroupResponse)) {
+func (s *Shard) addMember(
+	g *group, now time.Time, client Client, req *kmsg.JoinGroupRequest, answer func(kmsg.JoinGroupResponse),
+) {
 	m := &member{id: req.MemberID, isNew: true, expires: now.Add(newMemberPatience)}
-	if delete(g.invited, m.id); m.id == "" {
+	delete(g.invited, m.id)
+	if m.id == "" {
 		m.id = s.memberID(client, req)
 	}
 	if req.InstanceID != nil {
@@ -134,7 +139,10 @@ func (s *Shard) addMember(g *group, now time.Time, client Client, req *kmsg.Join
 }
 
 // replaceStatic gives a static member's place to its new process, and fences the old one.
-func (s *Shard) replaceStatic(g *group, m *member, now time.Time, client Client, req *kmsg.JoinGroupRequest, answer func(kmsg.JoinGroupResponse)) {
+func (s *Shard) replaceStatic(
+	g *group, m *member, now time.Time, client Client, req *kmsg.JoinGroupRequest,
+	answer func(kmsg.JoinGroupResponse),
+) {
 	m.refuseParked(kerr.FencedInstanceID)
 	oldID := m.id
 	delete(g.byID, oldID)
@@ -151,7 +159,8 @@ func (s *Shard) replaceStatic(g *group, m *member, now time.Time, client Client,
 		return
 	}
 	resp := g.joined(m)
-	if resp.SkipAssignment = m == g.leader; resp.SkipAssignment && req.Version < firstWithSkip {
+	resp.SkipAssignment = m == g.leader
+	if resp.SkipAssignment && req.Version < firstWithSkip {
 		resp.LeaderID, resp.Members = oldID, nil // so that it does not assign
 	}
 	m.answerJoin(resp)

@@ -18,7 +18,9 @@ func TestEveryNameInAJoinCountsAgainstTheBudget(t *testing.T) {
 	for name, edit := range map[string]func(*consumer, *Client){
 		"a member's new client id": func(_ *consumer, client *Client) { client.ID = long },
 		"an instance id":           func(c *consumer, _ *Client) { c.MemberID, c.InstanceID = "", &long },
-		"a protocol type":          func(c *consumer, _ *Client) { c.MemberID, c.Group, c.ProtocolType = "", "other", long },
+		"a protocol type": func(c *consumer, _ *Client) {
+			c.MemberID, c.Group, c.ProtocolType = "", "other", long
+		},
 	} {
 		w, client := newWorld(t), Client{ID: "client"}
 		c := w.consumer("range")

@@ -62,7 +62,9 @@ func (s *Shard) chargeOffsets(g *group, bytes int) {
 
 // Commit stores offsets. The answers mirror req's topics and partitions. One that has an error
 // already is skipped, and one whose partition is refused is given the reason. If Commit fails, none is stored.
-func (s *Shard) Commit(now time.Time, req *kmsg.OffsetCommitRequest, answers []kmsg.OffsetCommitResponseTopic) *kerr.Error {
+func (s *Shard) Commit(
+	now time.Time, req *kmsg.OffsetCommitRequest, answers []kmsg.OffsetCommitResponseTopic,
+) *kerr.Error {
 	g := cmp.Or(s.groups[req.Group], &group{})
 	if err := s.checkCommitter(now, req); err != nil {
 		return err
@@ -85,7 +87,8 @@ func (s *Shard) Commit(now time.Time, req *kmsg.OffsetCommitRequest, answers []k
 			case len(o.metadata) > s.MaxMetadataBytes:
 				answer.ErrorCode = kerr.OffsetMetadataTooLarge.Code
 			default:
-				if stored += len(req.Group) + offsetSize(at, o); stored > maxStoredBytes {
+				stored += len(req.Group) + offsetSize(at, o)
+				if stored > maxStoredBytes {
 					return kerr.InvalidCommitOffsetSize
 				}
 				accepted[at], pairs = o, append(pairs, s.offsetRecord(req.Group, at, o))
@@ -202,7 +205,8 @@ func (s *Shard) DeleteOffsets(req *kmsg.OffsetDeleteRequest) ([]kmsg.OffsetDelet
 		answers[i].Topic = t.Topic
 		_, partitions := s.Topics.Named(t.Topic)
 		for _, p := range t.Partitions {
-			at, answer := topicPartition{t.Topic, p.Partition}, kmsg.OffsetDeleteResponseTopicPartition{Partition: p.Partition}
+			at := topicPartition{t.Topic, p.Partition}
+			answer := kmsg.OffsetDeleteResponseTopicPartition{Partition: p.Partition}
 			switch _, exists := g.offsets[at]; {
 			case p.Partition < 0 || int(p.Partition) >= partitions:
 				answer.ErrorCode = kerr.UnknownTopicOrPartition.Code

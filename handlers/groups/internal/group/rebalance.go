@@ -31,7 +31,8 @@ func (g *group) joinsAreIn(now time.Time) bool {
 	if !g.phaseEnds.After(now) {
 		return true
 	}
-	return !g.gatherUntil.After(now) && len(g.invited) == 0 && !slices.ContainsFunc(g.members, func(m *member) bool { return m.joining == nil })
+	isAbsent := func(m *member) bool { return m.joining == nil }
+	return !g.gatherUntil.After(now) && len(g.invited) == 0 && !slices.ContainsFunc(g.members, isAbsent)
 }
 
 // endJoins begins the next generation.
@@ -55,7 +56,8 @@ func (s *Shard) endJoins(g *group, now time.Time) {
 	g.enter(completing, now)
 	g.generation, g.protocol = g.generation+1, g.vote()
 	for _, m := range g.members {
-		if m.assignment, m.owesSync = nil, true; m.joining != nil {
+		m.assignment, m.owesSync = nil, true
+		if m.joining != nil {
 			m.isNew = false
 			m.heard(now)
 			m.answerJoin(g.joined(m))
@@ -101,12 +103,15 @@ func (g *group) vote() (winner string) {
 // joined describes the current generation to a member.
 func (g *group) joined(m *member) kmsg.JoinGroupResponse {
 	resp := kmsg.JoinGroupResponse{
-		Generation: g.generation, ProtocolType: new(g.protocolType), Protocol: new(g.protocol), LeaderID: g.leader.id, MemberID: m.id,
+		Generation: g.generation, ProtocolType: new(g.protocolType), Protocol: new(g.protocol),
+		LeaderID: g.leader.id, MemberID: m.id,
 	}
 	if m == g.leader {
 		for _, other := range g.members {
 			metadata, _ := other.metadata(g.protocol)
-			resp.Members = append(resp.Members, kmsg.JoinGroupResponseMember{MemberID: other.id, InstanceID: other.instanceID, ProtocolMetadata: metadata})
+			resp.Members = append(resp.Members, kmsg.JoinGroupResponseMember{
+				MemberID: other.id, InstanceID: other.instanceID, ProtocolMetadata: metadata,
+			})
 		}
 	}
 	return resp
@@ -123,7 +128,8 @@ func (s *Shard) Sync(now time.Time, req *kmsg.SyncGroupRequest, answer func(kmsg
 	m, err := g.findCurrent(req.MemberID, req.InstanceID, req.Generation)
 	switch {
 	case err != nil:
-	case req.ProtocolType != nil && *req.ProtocolType != g.protocolType, req.Protocol != nil && *req.Protocol != g.protocol:
+	case req.ProtocolType != nil && *req.ProtocolType != g.protocolType,
+		req.Protocol != nil && *req.Protocol != g.protocol:
 		err = kerr.InconsistentGroupProtocol
 	case g.state == preparing:
 		err = kerr.RebalanceInProgress
@@ -133,12 +139,14 @@ func (s *Shard) Sync(now time.Time, req *kmsg.SyncGroupRequest, answer func(kmsg
 		return
 	}
 	m.owesSync = false
-	if m.heard(now); g.state == stable {
+	m.heard(now)
+	if g.state == stable {
 		answer(g.synced(m))
 		return
 	}
 	m.answerSync(SyncRefusal(kerr.RebalanceInProgress)) // one that its client gave up on
-	if m.syncing = answer; m == g.leader {
+	m.syncing = answer
+	if m == g.leader {
 		s.assign(g, now, req.GroupAssignment)
 		s.settle(g, now)
 	}
@@ -176,7 +184,9 @@ func (g *group) answerSyncs(now time.Time, answer func(*member) kmsg.SyncGroupRe
 }
 
 func (g *group) synced(m *member) kmsg.SyncGroupResponse {
-	return kmsg.SyncGroupResponse{ProtocolType: new(g.protocolType), Protocol: new(g.protocol), MemberAssignment: m.assignment}
+	return kmsg.SyncGroupResponse{
+		ProtocolType: new(g.protocolType), Protocol: new(g.protocol), MemberAssignment: m.assignment,
+	}
 }
 
 // Heartbeat keeps a member alive, and tells it of a rebalance.
@@ -186,14 +196,17 @@ func (s *Shard) Heartbeat(now time.Time, req *kmsg.HeartbeatRequest) *kerr.Error
 	if err != nil {
 		return err
 	}
-	if m.heard(now); g.state == preparing {
+	m.heard(now)
+	if g.state == preparing {
 		return kerr.RebalanceInProgress
 	}
 	return nil
 }
 
 // Leave removes members. An administrator may name a static one by its instance id alone.
-func (s *Shard) Leave(now time.Time, id string, leavers []kmsg.LeaveGroupRequestMember) []kmsg.LeaveGroupResponseMember {
+func (s *Shard) Leave(
+	now time.Time, id string, leavers []kmsg.LeaveGroupRequestMember,
+) []kmsg.LeaveGroupResponseMember {
 	g, leaving := s.groups[id], map[*member]bool{}
 	answers := make([]kmsg.LeaveGroupResponseMember, len(leavers))
 	for i, l := range leavers {

@@ -27,12 +27,15 @@ const (
 )
 
 func offsetKey(id string, at topicPartition) []byte {
-	return (&kmsg.OffsetCommitKey{Version: offsetKeyVersion, Group: id, Topic: at.topic, Partition: at.partition}).AppendTo(nil)
+	return (&kmsg.OffsetCommitKey{
+		Version: offsetKeyVersion, Group: id, Topic: at.topic, Partition: at.partition,
+	}).AppendTo(nil)
 }
 
 func (s *Shard) offsetRecord(id string, at topicPartition, o offset) journal.Record {
 	value := kmsg.OffsetCommitValue{
-		Version: offsetValueVersion, Offset: o.offset, LeaderEpoch: o.leaderEpoch, Metadata: o.metadata, CommitTimestamp: o.committed, TopicID: o.topicID,
+		Version: offsetValueVersion, Offset: o.offset, LeaderEpoch: o.leaderEpoch, Metadata: o.metadata,
+		CommitTimestamp: o.committed, TopicID: o.topicID,
 	}
 	if o.expires != 0 && s.Level() >= levelWithExpiry {
 		value.UnknownTags.Set(expiryTag, binary.BigEndian.AppendUint64(nil, uint64(o.expires)))
@@ -47,7 +50,8 @@ func groupKey(id string) []byte {
 // record holds a generation that is complete: empty, or with every member's assignment.
 func (g *group) record() []journal.Record {
 	value := kmsg.GroupMetadataValue{
-		Version: groupValueVersion, ProtocolType: g.protocolType, Generation: g.generation, CurrentStateTimestamp: g.since.UnixMilli(),
+		Version: groupValueVersion, ProtocolType: g.protocolType, Generation: g.generation,
+		CurrentStateTimestamp: g.since.UnixMilli(),
 	}
 	if g.leader != nil {
 		value.Protocol, value.Leader = &g.protocol, &g.leader.id
@@ -56,8 +60,9 @@ func (g *group) record() []journal.Record {
 		subscription, _ := m.metadata(g.protocol)
 		value.Members = append(value.Members, kmsg.GroupMetadataValueMember{
 			MemberID: m.id, InstanceID: m.instanceID, ClientID: m.client.ID, ClientHost: m.client.Host,
-			RebalanceTimeoutMillis: int32(m.rebalanceTimeout.Milliseconds()), SessionTimeoutMillis: int32(m.session.Milliseconds()),
-			Subscription: subscription, Assignment: m.assignment,
+			RebalanceTimeoutMillis: int32(m.rebalanceTimeout.Milliseconds()),
+			SessionTimeoutMillis:   int32(m.session.Milliseconds()),
+			Subscription:           subscription, Assignment: m.assignment,
 		})
 	}
 	return []journal.Record{{Key: groupKey(g.id), Value: value.AppendTo(nil)}}
@@ -134,7 +139,8 @@ func (s *Shard) replayGroup(record journal.Record) error {
 	}
 	g := s.groupOrNew(key.Group, time.Time{})
 	g.state, g.since, g.generation = empty, time.UnixMilli(v.CurrentStateTimestamp), v.Generation
-	g.protocolType, g.protocol, g.members, g.byID, g.static = v.ProtocolType, *cmp.Or(v.Protocol, new("")), nil, nil, nil
+	g.protocolType, g.protocol = v.ProtocolType, *cmp.Or(v.Protocol, new(""))
+	g.members, g.byID, g.static = nil, nil, nil
 	for _, m := range v.Members {
 		g.state = stable
 		g.add(&member{
@@ -144,7 +150,8 @@ func (s *Shard) replayGroup(record journal.Record) error {
 			assignment: bytes.Clone(m.Assignment),
 		})
 	}
-	if g.leader = g.byID[*cmp.Or(v.Leader, new(""))]; g.leader == nil && g.state == stable {
+	g.leader = g.byID[*cmp.Or(v.Leader, new(""))]
+	if g.leader == nil && g.state == stable {
 		return fmt.Errorf("the leader of group %.64q is not among its members", key.Group)
 	}
 	return nil

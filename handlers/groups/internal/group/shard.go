@@ -168,7 +168,8 @@ func (t *timetable) set(g *group, due time.Time) {
 	if g.slot != unscheduled {
 		heap.Remove(t, g.slot)
 	}
-	if g.due = due; !due.IsZero() {
+	g.due = due
+	if !due.IsZero() {
 		heap.Push(t, g)
 	}
 }
