@@ -23,6 +23,10 @@ type PlaneStats struct {
 	// are not being read because their own backlog, the queue or the budget is full.
 	Connections, PausedConnections int
 
+	// Waiting counts the connections by what each waits for, which is "request" for an idle one.
+	// docs/architecture.md lists the others.
+	Waiting map[string]int
+
 	// Accepted counts the connections let in, and Closes those closed or turned away, by reason.
 	// Every reason is present.
 	Accepted int64
@@ -70,7 +74,7 @@ func (p *plane) stats() PlaneStats {
 		Accepted: sockets.Accepted, Closes: channel.Closes, AcceptorBlocked: sockets.AcceptorBlocked,
 		Logins: channel.Logins, FailedLogins: channel.FailedLogins,
 		QueuedRequests: channel.QueuedRequests, QueuedResponses: channel.QueuedResponses,
-		BudgetUsedBytes: channel.BudgetUsedBytes,
+		BudgetUsedBytes: channel.BudgetUsedBytes, Waiting: channel.Waiting,
 	}
 	stats.ParkedCalls, stats.APIs = p.pool.Stats()
 	now := idleSample{at: time.Now(), processors: idleTime{sockets.ProcessorIdle, sockets.ProcessorTime}}

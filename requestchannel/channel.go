@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/sluice/sluice/internal/budget"
 )
 
 // Screen judges a frame by its first bytes and its declared length, so that a request which will
@@ -25,13 +27,13 @@ type Screen func(head []byte, length int) error
 type Channel struct {
 	limits  atomic.Pointer[Limits]
 	screen  Screen
-	logger  *slog.Logger
+	log     backgroundLog
 	tallies [reasonCount]tally
 	logins  atomic.Int64
 
-	queue   queue
-	budget  budget
-	decodes decodeGate
+	queue    queue
+	budget   budget.Budget[*Conn]
+	pressure chan struct{} // signalled when a connection starts to wait for memory
 
 	mu    sync.Mutex
 	conns map[*Conn]struct{}
@@ -40,11 +42,11 @@ type Channel struct {
 
 // New returns a channel with the given limits, which must have their defaults filled in.
 func New(limits Limits, screen Screen, logger *slog.Logger) *Channel {
-	ch := &Channel{screen: screen, logger: logger, conns: make(map[*Conn]struct{})}
+	ch := &Channel{screen: screen, conns: make(map[*Conn]struct{}), pressure: make(chan struct{}, 1)}
+	ch.log.handler = logger.Handler()
 	for i := range ch.tallies {
 		ch.tallies[i].limiter = rate.NewLimiter(logLinesPerSecond, logBurst)
 	}
-	ch.budget.pressure = make(chan struct{}, 1)
 	ch.SetLimits(limits)
 	return ch
 }
@@ -57,9 +59,10 @@ func (ch *Channel) SetLimits(limits Limits) {
 	ch.limits.Store(&limits)
 	ch.queue.resize(limits.QueuedRequests)
 	ch.queue.allowSpinning(!limits.NoSpin)
-	ch.budget.resize(limits.BudgetBytes)
+	ch.budget.SetLimit(limits.BudgetBytes)
+	ch.serveBudget()
 	for _, c := range ch.connections() {
-		c.Notify()
+		c.WakeProcessor()
 	}
 }
 
@@ -71,8 +74,7 @@ func (ch *Channel) Drain(chosen func(listener string) bool) {
 		listener := c.Peer.Listener
 		c.mu.Unlock()
 		if chosen(listener) {
-			c.raise(Draining)
-			c.Notify()
+			c.end(ending{event: Draining})
 		}
 	}
 }
@@ -80,7 +82,12 @@ func (ch *Channel) Drain(chosen func(listener string) bool) {
 // WakeWaiting has a worker look again at every connection that a worker has left waiting.
 func (ch *Channel) WakeWaiting() {
 	for _, c := range ch.connections() {
-		c.wakeIfConcerned()
+		c.mu.Lock()
+		hasWork := c.run.hasWork()
+		c.mu.Unlock()
+		if hasWork {
+			c.WakeWorker()
+		}
 	}
 }
 
@@ -88,13 +95,15 @@ func (ch *Channel) WakeWaiting() {
 func (ch *Channel) Abort() {
 	for _, c := range ch.connections() {
 		c.Abort(Shutdown, nil)
-		c.flags.Or(uint32(Expelled))
-		c.Notify()
+		c.end(ending{event: Expelled})
 	}
 }
 
-// Wait returns once every connection has been closed and its handlers and hooks have returned.
-func (ch *Channel) Wait() { ch.live.Wait() }
+// Wait returns once every connection has been closed and logged, and its handlers and hooks have returned.
+func (ch *Channel) Wait() {
+	ch.live.Wait()
+	ch.log.wait()
+}
 
 func (ch *Channel) connections() []*Conn {
 	ch.mu.Lock()
@@ -109,22 +118,26 @@ type Stats struct {
 	BudgetUsedBytes                 int
 	Logins, FailedLogins            int64
 	Closes                          map[string]int64
+	Waiting                         map[string]int
 }
 
 // Stats takes time in proportion to the number of connections.
 func (ch *Channel) Stats() Stats {
-	stats := Stats{Closes: make(map[string]int64, reasonCount)}
+	stats := Stats{Closes: make(map[string]int64, reasonCount), Waiting: make(map[string]int)}
 	for _, c := range ch.connections() {
 		stats.Connections++
-		if c.paused.Load() {
+		c.mu.Lock()
+		stats.Waiting[c.waitingFor().String()]++
+		if c.paused() {
 			stats.PausedConnections++
 		}
-		if c.blocked.Load() {
+		c.mu.Unlock()
+		if c.out.blocked.Load() {
 			stats.QueuedResponses++
 		}
 	}
 	stats.QueuedRequests = ch.queue.length()
-	stats.BudgetUsedBytes = int(ch.budget.used.Load())
+	stats.BudgetUsedBytes = int(ch.budget.Used())
 	for reason := range reasonCount {
 		stats.Closes[reason.String()] = ch.tallies[reason].closes.Load()
 	}

@@ -41,11 +41,11 @@ func (d *dialogue) note(c *Conn, now clock.Instant) {
 func (d *dialogue) active() bool { return d.allowed && d.requests == dialogueRequests }
 
 // InDialogue reports whether the processor should spin for the connection's next request.
-func (c *Conn) InDialogue() bool { return c.inDialogue }
+func (c *Conn) InDialogue() bool { return c.in.inDialogue }
 
 // spinForWork lets go of q.mu while it waits. Meanwhile the caller counts as a taker on its way.
 func (q *queue) spinForWork() {
-	q.rousing = true
+	q.takerComing = true
 	q.pushed.Store(false)
 	q.idleTime.Set(len(q.idle) + 1)
 	q.mu.Unlock()
@@ -54,5 +54,5 @@ func (q *queue) spinForWork() {
 	}
 	q.mu.Lock()
 	q.idleTime.Set(len(q.idle))
-	q.rousing = false
+	q.takerComing = false
 }

@@ -3,8 +3,10 @@ package requestchannel
 import (
 	"sync"
 
+	"github.com/sluice/sluice/internal/budget"
 	"github.com/sluice/sluice/internal/buffer"
 	"github.com/sluice/sluice/internal/clock"
+	"github.com/sluice/sluice/protocol"
 )
 
 // batch is the frames that one read completed. They share a buffer, which is freed with the last
@@ -15,6 +17,7 @@ type batch struct {
 	buf      *buffer.Buffer
 	unread   []byte
 	received clock.Instant
+	kind     budget.Kind
 	users    int  // the frames lent out, and one more while any is unread
 	kept     bool // a handler holds on to the buffer, so it must not be reused
 }
@@ -27,22 +30,25 @@ var batches = sync.Pool{New: func() any { return new(batch) }}
 func newBatch(c *Conn, frames *buffer.Buffer, now clock.Instant) *batch {
 	b := batches.Get().(*batch)
 	*b = batch{conn: c, buf: frames, unread: frames.B, received: now, users: 1}
+	b.kind = budget.Frames.Sized(len(frames.B) - protocol.PrefixBytes)
+	c.charge(b.kind, b.cost())
 	return b
 }
 
 func (b *batch) cost() int { return cap(b.buf.B) + batchOverheadBytes }
 
 func (b *batch) release() {
-	if b.users--; b.users > 0 {
+	b.users--
+	if b.users > 0 {
 		return
 	}
-	c, cost := b.conn, b.cost()
+	c, kind, cost := b.conn, b.kind, b.cost()
 	if !b.kept {
 		buffer.Put(b.buf)
 	}
 	*b = batch{}
 	batches.Put(b)
-	c.ch.budget.addFrames(c, -cost)
+	c.charge(kind, -cost)
 }
 
 type batchList struct {
@@ -62,12 +68,14 @@ func (l *batchList) push(b *batch) {
 
 func (l *batchList) pop() *batch {
 	b := l.head
-	if b != nil {
-		if l.head, b.next = b.next, nil; l.head == nil {
-			l.tail = nil
-		}
-		l.bytes -= b.cost()
+	if b == nil {
+		return nil
 	}
+	l.head, b.next = b.next, nil
+	if l.head == nil {
+		l.tail = nil
+	}
+	l.bytes -= b.cost()
 	return b
 }
 

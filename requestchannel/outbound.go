@@ -3,8 +3,9 @@ package requestchannel
 import (
 	"errors"
 	"os"
-	"time"
+	"sync/atomic"
 
+	"github.com/sluice/sluice/internal/budget"
 	"github.com/sluice/sluice/internal/buffer"
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/protocol"
@@ -38,6 +39,21 @@ const (
 	turnBytes = 4 << 20
 )
 
+// output is a connection's unsent replies. One goroutine at a time is its writer.
+type output struct {
+	queued      segmentList
+	writing     bool // there is a writer, so the descriptor must stay open
+	workerWaits bool // to be woken once everything has gone
+
+	blocked atomic.Bool   // the socket refused the last write
+	edges   atomic.Uint32 // counts the socket's reports that it has room
+
+	// These are the writer's, which uses them outside the lock.
+	transport Transport
+	sending   segmentList
+	chunks    [][]byte // reused for each write
+}
+
 // Send takes over a sealed reply, and reports whether the worker must Flush before it runs anything else.
 // The receipt may be nil.
 func (c *Conn) Send(reply *protocol.Reply, receipt *Receipt) (mustFlush bool) {
@@ -47,19 +63,20 @@ func (c *Conn) Send(reply *protocol.Reply, receipt *Receipt) (mustFlush bool) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	out := &c.outbox
+	out := &c.out.queued
 	if len(splices) == 0 && len(buf.B) <= joinBytes && out.tail != nil {
 		c.join(buf.B)
 		reply.Recycle(buf)
 	} else {
-		from := 0
+		from, regionsCost := 0, len(splices)*RegionCostBytes
+		kind := budget.Results.Sized(len(buf.B) + regionsCost)
 		for _, s := range splices {
 			out.add(segment{data: buf.B[from:s.At]})
-			out.add(segment{region: s.FileRegion, isFile: true, cost: RegionCostBytes})
+			out.add(segment{region: s.FileRegion, isFile: true, cost: RegionCostBytes, kind: kind})
 			from = s.At
 		}
-		out.add(segment{data: buf.B[from:], buf: buf, cost: cap(buf.B)})
-		c.Charge(cap(buf.B) + len(splices)*RegionCostBytes)
+		out.add(segment{data: buf.B[from:], buf: buf, cost: cap(buf.B), kind: kind})
+		c.charge(kind, cap(buf.B)+regionsCost)
 	}
 	if receipt != nil {
 		out.tail.addReceipt(receipt)
@@ -69,10 +86,10 @@ func (c *Conn) Send(reply *protocol.Reply, receipt *Receipt) (mustFlush bool) {
 
 // join copies a small reply to the end of the outbox, whose last segment always owns its buffer.
 func (c *Conn) join(reply []byte) {
-	out := &c.outbox
+	out := &c.out.queued
 	if last := out.tail.data; cap(last)-len(last) < len(reply) {
 		buf := buffer.Get(max(len(reply), min(4*cap(last), joinedBytes)))
-		out.add(segment{data: buf.B, buf: buf, cost: cap(buf.B)})
+		out.add(segment{data: buf.B, buf: buf, cost: cap(buf.B), kind: budget.Results})
 		c.Charge(cap(buf.B))
 	}
 	out.tail.data = append(out.tail.data, reply...)
@@ -88,25 +105,10 @@ func (c *Conn) FlushBytes() { c.flush(false) }
 
 // Writable is called by the processor when the socket reports room.
 func (c *Conn) Writable() {
-	c.writableEdges.Add(1)
-	if c.blocked.Load() {
+	c.out.edges.Add(1)
+	if c.out.blocked.Load() {
 		c.flush(false)
 	}
-}
-
-// lastChance retries a write that has reached its deadline, unless that has been done. The kernel
-// reports room only once a third of its buffer is free, which can take a slow but steady reader
-// longer than the deadline.
-func (c *Conn) lastChance(now clock.Instant) bool {
-	const extension = 50 * time.Millisecond
-	c.mu.Lock()
-	granted := !c.hadLastChance
-	if granted && c.wroteAt != 0 {
-		c.hadLastChance, c.wroteAt = true, now.Add(extension-c.ch.Limits().WriteTimeout)
-	}
-	c.mu.Unlock()
-	c.flush(false)
-	return granted
 }
 
 // writeStop says why a writer stopped.
@@ -122,66 +124,54 @@ const (
 // the lock, and looks again before it leaves, so that whoever found it busy need not wait.
 func (c *Conn) flush(onWorker bool) (sent bool) {
 	c.mu.Lock()
-	if c.writing || (c.outbox.head == nil && c.sending.head == nil) {
-		sent = !c.writing
-		c.wakeOnSent = c.wakeOnSent || (onWorker && !sent)
+	if c.out.writing || (c.out.queued.head == nil && c.out.sending.head == nil) {
+		sent = !c.out.writing
+		c.out.workerWaits = c.out.workerWaits || (onWorker && !sent)
 		c.mu.Unlock()
 		return sent
 	}
-	c.writing = true
+	c.out.writing = true
 	var stop writeStop
 	var total int
 	for again := true; again; {
-		c.sending.append(c.outbox)
-		c.outbox = segmentList{}
-		edges, before := c.writableEdges.Load(), total
+		c.out.sending.append(c.out.queued)
+		c.out.queued = segmentList{}
+		edges, before := c.out.edges.Load(), total
 		c.mu.Unlock()
 		stop = c.write(onWorker, &total)
 		c.mu.Lock()
-		if stop == stopBlocked || c.wroteAt != 0 {
-			c.noteProgress(stop, total-before)
+		if stop == stopBlocked || c.life.wroteAt != 0 {
+			c.life.wrote(clock.Now(), total-before, stop == stopEmpty)
+			c.out.blocked.Store(stop == stopBlocked)
 		}
 		// An edge that came before blocked was set found nothing to resume, and will not come again.
-		missedEdge := stop == stopBlocked && c.writableEdges.Load() != edges
-		left := stop != stopEmpty || c.outbox.head != nil
-		again = left && (stop == stopEmpty || missedEdge || c.Flags()&Disconnected != 0)
+		missedEdge := stop == stopBlocked && c.out.edges.Load() != edges
+		left := stop != stopEmpty || c.out.queued.head != nil
+		again = left && (stop == stopEmpty || missedEdge || c.life.has(Disconnected))
 	}
-	c.writing = false
+	c.out.writing = false
 	sent = stop == stopEmpty
-	wake := stop == stopNeedsWorker || (sent && c.wakeOnSent && !onWorker)
-	c.wakeOnSent = !sent && (onWorker || c.wakeOnSent)
-	notify := c.inputEnded || stop == stopBlocked // to close it, or to time the stall
+	needsWorker := stop == stopNeedsWorker || (sent && c.out.workerWaits && !onWorker)
+	c.out.workerWaits = !sent && (onWorker || c.out.workerWaits)
+	needsProcessor := c.life.has(inputEnded) || stop == stopBlocked // to close it, or to time the stall
 	c.mu.Unlock()
-	if wake {
-		c.Wake()
+	if needsWorker {
+		c.WakeWorker()
 	}
-	if notify {
-		c.Notify()
+	if needsProcessor {
+		c.WakeProcessor()
 	}
 	return sent
 }
 
-// noteProgress keeps the clock of a write that is, or was, blocked.
-func (c *Conn) noteProgress(stop writeStop, written int) {
-	c.activeAt = clock.Now()
-	c.sinceWrote += written
-	if c.sinceWrote >= progressBytes || c.wroteAt == 0 {
-		c.wroteAt, c.sinceWrote, c.hadLastChance, c.probed = c.activeAt, 0, false, false
-	}
-	if stop == stopEmpty {
-		c.wroteAt = 0
-	}
-	c.blocked.Store(stop == stopBlocked)
-}
-
 // write sends the writer's segments and adds the bytes written to total.
 func (c *Conn) write(onWorker bool, total *int) writeStop {
-	for c.sending.head != nil {
-		head := c.sending.head
+	for c.out.sending.head != nil {
+		head := c.out.sending.head
 		var n int
 		var err error
 		switch {
-		case c.Flags()&Disconnected != 0:
+		case c.life.has(Disconnected):
 			c.settleHead(false)
 		case head.remaining() == 0:
 			c.settleHead(true)
@@ -208,7 +198,7 @@ func (c *Conn) write(onWorker bool, total *int) writeStop {
 }
 
 func (c *Conn) writeRegion(s *segment) (int, error) {
-	n, err := c.transport.SendFile(s.region.File, s.region.Offset, int(min(s.region.Length, turnBytes)))
+	n, err := c.out.transport.SendFile(s.region.File, s.region.Offset, int(min(s.region.Length, turnBytes)))
 	s.region.Offset += int64(n)
 	s.region.Length -= int64(n)
 	return n, err
@@ -219,18 +209,18 @@ const maxChunks = 16
 
 // writeBytes sends the leading byte segments in one call.
 func (c *Conn) writeBytes() (int, error) {
-	chunks, s := c.chunks[:0], c.sending.head
+	chunks, s := c.out.chunks[:0], c.out.sending.head
 	for ; s != nil && !s.isFile && len(chunks) < maxChunks; s = s.next {
 		if s.began == 0 && (s.receipts != nil || s.buf == nil) {
 			s.began = clock.Now()
 		}
 		chunks = append(chunks, s.data)
 	}
-	n, err := c.transport.Write(chunks, s != nil && s.region.Length > 0)
+	n, err := c.out.transport.Write(chunks, s != nil && s.region.Length > 0)
 	clear(chunks)
-	c.chunks = chunks
+	c.out.chunks = chunks
 
-	for s, left := c.sending.head, n; left > 0; s = s.next {
+	for s, left := c.out.sending.head, n; left > 0; s = s.next {
 		taken := min(left, len(s.data))
 		s.data, left = s.data[taken:], left-taken
 	}

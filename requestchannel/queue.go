@@ -20,17 +20,24 @@ type queue struct {
 	waiting  atomic.Int64 // line.Len(), readable without the lock
 	pushed   atomic.Bool  // for a spinning taker
 
-	mu        sync.Mutex
-	ready     fifo.Queue[*Conn] // with requests to run
-	woken     fifo.Queue[*Conn] // with a delayed call, a file region or a close to attend to
-	wokenNext bool              // the two take turns
-	line      fifo.Queue[*Conn] // waiting for a slot
-	idle      []*Taker          // the most recently idle is last, and is woken first
-	rousing   bool              // a taker has been woken and has not looked yet
-	dialogue  dialogue
+	mu          sync.Mutex
+	ready       fifo.Queue[*Conn] // with requests to run
+	woken       fifo.Queue[*Conn] // with a delayed call, a file region or a close to attend to
+	wokenNext   bool              // the two take turns
+	line        fifo.Queue[*Conn] // waiting for a slot
+	idle        []*Taker          // the most recently idle is last, and is woken first
+	takerComing bool              // a taker has been woken and has not looked yet
+	dialogue    dialogue
 
 	takers              int
 	takerTime, idleTime clock.Integral
+}
+
+// queueEntry is a connection's place at the queue.
+type queueEntry struct {
+	slot    atomic.Int32
+	woken   atomic.Bool // something has asked for a worker since it was last taken
+	hasSlot bool        // guarded by queue.mu
 }
 
 // A connection's claim on a slot, between reads.
@@ -51,20 +58,20 @@ func (q *queue) length() int {
 	return q.ready.Len() + q.woken.Len()
 }
 
-// takeSlot reports whether c may be read. If not, c's processor is notified when its turn comes.
+// takeSlot reports whether c may be read. If not, c's processor is woken when its turn comes.
 func (q *queue) takeSlot(c *Conn) bool {
-	switch c.slot.Load() {
+	switch c.entry.slot.Load() {
 	case slotAwaited:
 		return false
 	case slotGranted:
-		c.slot.Store(slotNone)
+		c.entry.slot.Store(slotNone)
 		return true
 	}
 	if q.waiting.Load() == 0 && q.trySlot() {
 		return true
 	}
 	q.mu.Lock()
-	c.slot.Store(slotAwaited)
+	c.entry.slot.Store(slotAwaited)
 	q.line.Push(c)
 	q.waiting.Add(1)
 	q.mu.Unlock()
@@ -99,18 +106,18 @@ func (q *queue) serveLine() {
 	for q.line.Len() > 0 && q.trySlot() {
 		c := q.line.Pop()
 		q.waiting.Add(-1)
-		c.slot.Store(slotGranted)
-		c.Notify()
+		c.entry.slot.Store(slotGranted)
+		c.WakeProcessor()
 	}
 }
 
 // leaveLine gives up c's place in the line, or the slot that it was granted.
 func (q *queue) leaveLine(c *Conn) {
-	if c.slot.Load() == slotNone {
+	if c.entry.slot.Load() == slotNone {
 		return
 	}
 	q.mu.Lock()
-	claim := c.slot.Swap(slotNone)
+	claim := c.entry.slot.Swap(slotNone)
 	if claim == slotAwaited {
 		q.line.Remove(c)
 		q.waiting.Add(-1)
@@ -124,40 +131,42 @@ func (q *queue) leaveLine(c *Conn) {
 func (q *queue) push(lane *fifo.Queue[*Conn], c *Conn) {
 	q.mu.Lock()
 	lane.Push(c)
-	q.rouseAndUnlock()
+	q.wakeTakerAndUnlock()
 }
 
 // pushRead queues a connection that its processor has just read, turning its slot into the entry.
-func (q *queue) pushRead(c *Conn, now clock.Instant) {
+func (q *queue) pushRead(c *Conn, now clock.Instant) (inDialogue bool) {
 	q.mu.Lock()
 	q.dialogue.note(c, now)
-	c.entryHasSlot, c.inDialogue = true, q.dialogue.active()
+	inDialogue = q.dialogue.active()
+	c.entry.hasSlot = true
 	q.ready.Push(c)
-	q.rouseAndUnlock()
+	q.wakeTakerAndUnlock()
+	return inDialogue
 }
 
-// rouseAndUnlock wakes one taker if there is work and none is on its way. That one wakes the next,
+// wakeTakerAndUnlock wakes one taker if there is work and none is on its way. That one wakes the next,
 // so a burst costs only as many wake-ups as it can use, and a handler that blocks strands nothing.
-func (q *queue) rouseAndUnlock() {
-	if q.rousing && !q.pushed.Load() {
+func (q *queue) wakeTakerAndUnlock() {
+	if q.takerComing && !q.pushed.Load() {
 		q.pushed.Store(true)
 	}
-	if q.rousing || len(q.idle) == 0 || q.ready.Len()+q.woken.Len() == 0 {
+	if q.takerComing || len(q.idle) == 0 || q.ready.Len()+q.woken.Len() == 0 {
 		q.mu.Unlock()
 		return
 	}
 	last := len(q.idle) - 1
 	t := q.idle[last]
-	q.idle, q.rousing = q.idle[:last], true
+	q.idle, q.takerComing = q.idle[:last], true
 	q.idleTime.Set(last)
 	q.mu.Unlock()
-	t.roused <- true
+	t.wakeUp <- true
 }
 
 // Taker is one worker's place at the request queue.
 type Taker struct {
 	queue     *queue
-	roused    chan bool // true for work, false for dismissal
+	wakeUp    chan bool // true for work, false for dismissal
 	dismissed bool      // guarded by queue.mu
 }
 
@@ -168,15 +177,15 @@ func (ch *Channel) NewTaker() *Taker {
 	defer q.mu.Unlock()
 	q.takers++
 	q.takerTime.Set(q.takers)
-	return &Taker{queue: q, roused: make(chan bool, 1)}
+	return &Taker{queue: q, wakeUp: make(chan bool, 1)}
 }
 
-// Take waits for a connection with work and lends it to the caller until [Conn.Return] or
+// Take waits for a connection with work and lends it to the caller until [Conn.EndRun] or
 // [Conn.Retire]. It also reports whether it had to wait. After Dismiss it returns nil.
 func (t *Taker) Take() (c *Conn, waited bool) {
 	q := t.queue
 	q.mu.Lock()
-	if q.dialogue.active() && !q.rousing && q.ready.Len()+q.woken.Len() == 0 {
+	if q.dialogue.active() && !q.takerComing && q.ready.Len()+q.woken.Len() == 0 {
 		q.spinForWork()
 		waited = true
 	}
@@ -184,10 +193,10 @@ func (t *Taker) Take() (c *Conn, waited bool) {
 		q.idle = append(q.idle, t)
 		q.idleTime.Set(len(q.idle))
 		q.mu.Unlock()
-		forWork := <-t.roused
+		forWork := <-t.wakeUp
 		q.mu.Lock()
 		waited = true
-		q.rousing = q.rousing && !forWork
+		q.takerComing = q.takerComing && !forWork
 	}
 	hadSlot := false
 	switch {
@@ -196,14 +205,14 @@ func (t *Taker) Take() (c *Conn, waited bool) {
 		c, q.wokenNext = q.woken.Pop(), false
 	default:
 		c, q.wokenNext = q.ready.Pop(), true
-		hadSlot, c.entryHasSlot = c.entryHasSlot, false
+		hadSlot, c.entry.hasSlot = c.entry.hasSlot, false
 	}
-	q.rouseAndUnlock()
+	q.wakeTakerAndUnlock()
 	if hadSlot {
 		q.freeSlot()
 	}
 	if c != nil {
-		c.kicked.Store(false)
+		c.entry.woken.Store(false)
 	}
 	return c, waited
 }
@@ -219,6 +228,6 @@ func (t *Taker) Dismiss() {
 	if i := slices.Index(q.idle, t); i >= 0 {
 		q.idle = slices.Delete(q.idle, i, i+1)
 		q.idleTime.Set(len(q.idle))
-		t.roused <- false
+		t.wakeUp <- false
 	}
 }

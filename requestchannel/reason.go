@@ -1,12 +1,6 @@
 package requestchannel
 
-import (
-	"context"
-	"log/slog"
-	"sync/atomic"
-
-	"golang.org/x/time/rate"
-)
+import "log/slog"
 
 // Reason says why a connection was closed. Logs, metrics and tests share these names.
 type Reason uint8
@@ -75,47 +69,4 @@ func (r Reason) level() slog.Level {
 	default:
 		return slog.LevelWarn
 	}
-}
-
-// Each reason has its own allowance of log lines, so that a flood of one cannot hide another.
-const (
-	logLinesPerSecond = 1
-	logBurst          = 10
-)
-
-// tally counts the closes for one reason and rations their log lines.
-type tally struct {
-	closes     atomic.Int64
-	unreported atomic.Int64
-	limiter    *rate.Limiter
-}
-
-// Report logs a fault, unless its reason has used up its allowance of lines.
-func (ch *Channel) Report(reason Reason, message string, attrs ...slog.Attr) {
-	if !ch.logger.Enabled(context.Background(), reason.level()) {
-		return
-	}
-	t := &ch.tallies[reason]
-	if !t.limiter.Allow() {
-		t.unreported.Add(1)
-		return
-	}
-	if n := t.unreported.Swap(0); n > 0 {
-		attrs = append(attrs, slog.Int64("suppressed", n))
-	}
-	ch.logger.LogAttrs(context.Background(), reason.level(), message, attrs...)
-}
-
-// RecordClose counts and logs the end of a connection. The cause may be nil.
-func (ch *Channel) RecordClose(peer Peer, reason Reason, cause error) {
-	ch.tallies[reason].closes.Add(1)
-	attrs := []slog.Attr{
-		slog.String("listener", peer.Listener),
-		slog.Any("client", peer.Remote),
-		slog.String("reason", reason.String()),
-	}
-	if cause != nil {
-		attrs = append(attrs, slog.Any("cause", cause))
-	}
-	ch.Report(reason, "connection closed", attrs...)
 }

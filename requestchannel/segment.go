@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"sync"
 
+	"github.com/sluice/sluice/internal/budget"
 	"github.com/sluice/sluice/internal/buffer"
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/protocol"
@@ -33,6 +34,7 @@ type segment struct {
 	isFile   bool
 	buf      *buffer.Buffer // freed with this segment, the last that points into it
 	cost     int
+	kind     budget.Kind
 	began    clock.Instant // the first attempt to write it, if a receipt may want to know
 	receipts *Receipt      // of the replies that end here, in order
 	last     *Receipt
@@ -75,9 +77,10 @@ func (l *segmentList) append(other segmentList) {
 
 // settleHead is the one exit for output, sent or not: it frees the writer's first segment.
 func (c *Conn) settleHead(written bool) {
-	s := c.sending.head
-	if c.sending.head = s.next; s.next == nil {
-		c.sending = segmentList{}
+	s := c.out.sending.head
+	c.out.sending.head = s.next
+	if s.next == nil {
+		c.out.sending = segmentList{}
 	}
 	if s.buf != nil {
 		buffer.Put(s.buf)
@@ -85,7 +88,7 @@ func (c *Conn) settleHead(written bool) {
 		s.next.began = s.began // the same reply goes on there
 	}
 	c.releaseRegion(s.region)
-	c.Charge(-s.cost)
+	c.charge(s.kind, -s.cost)
 	for s.receipts != nil {
 		r := s.receipts
 		s.receipts = r.next // first, as the holder may reuse the receipt

@@ -3,24 +3,57 @@ package requestchannel
 import (
 	"context"
 
+	"github.com/sluice/sluice/internal/budget"
 	"github.com/sluice/sluice/internal/clock"
+	"github.com/sluice/sluice/internal/waiting"
 	"github.com/sluice/sluice/protocol"
 )
+
+// runState is where a connection stands with the workers.
+type runState struct {
+	waiting.State      // as the last run left it
+	scheduled     bool // it is in the queue or with a worker
+	started       bool // it has been scheduled at least once
+}
+
+// schedule reports whether the caller is the one that must get the connection to a worker.
+func (r *runState) schedule() bool {
+	first := !r.scheduled
+	r.scheduled, r.started = true, true
+	return first
+}
+
+func (r *runState) hasWork() bool { return r.scheduled || r.Unanswered || !r.TakesRequests }
+
+// WakeWorker has a worker look at the connection soon. It never blocks and needs no slot in the queue.
+func (c *Conn) WakeWorker() {
+	if c.entry.woken.Swap(true) {
+		return
+	}
+	c.mu.Lock()
+	first := c.run.schedule()
+	c.mu.Unlock()
+	if first {
+		c.ch.queue.push(&c.ch.queue.woken, c)
+	}
+}
+
+// Ring is WakeWorker, for an alarm.
+func (c *Conn) Ring() { c.WakeWorker() }
 
 // Peek returns the next request's frame without using it up, or false if there is none.
 func (c *Conn) Peek() ([]byte, bool) {
 	if c.current == nil {
 		c.mu.Lock()
-		wasFull := c.inbox.bytes >= readAheadBytes
 		c.current = c.inbox.pop()
-		resume := wasFull && c.inbox.bytes < readAheadBytes && c.paused.Load()
+		resume := c.current != nil && c.pausedFor == waiting.Backlog && c.inbox.bytes < readAheadBytes
 		c.mu.Unlock()
 		if resume {
-			c.Notify()
+			c.WakeProcessor()
 		}
-		if c.current == nil {
-			return nil, false
-		}
+	}
+	if c.current == nil {
+		return nil, false
 	}
 	return protocol.FirstFrame(c.current.unread), true
 }
@@ -29,45 +62,14 @@ func (c *Conn) Peek() ([]byte, bool) {
 func (c *Conn) Next() Frame {
 	b := c.current
 	frame := protocol.FirstFrame(b.unread)
-	if b.unread = b.unread[protocol.PrefixBytes+len(frame):]; len(b.unread) == 0 {
+	b.unread = b.unread[protocol.PrefixBytes+len(frame):]
+	if len(b.unread) == 0 {
 		c.current = nil
 	} else {
 		b.users++
 	}
 	return Frame{Bytes: frame, batch: b}
 }
-
-// Claim is a call's case for running while the budget is short.
-type Claim uint8
-
-const (
-	// Ordinary calls wait.
-	Ordinary Claim = iota
-	// Modest calls are small and likely to have small replies. They may use the last of the budget.
-	Modest
-	// Unblocking calls hold back their connection's other replies, and are not held up by those.
-	Unblocking
-)
-
-// MayRun reports whether the budget allows a handler to start. If not, the connection is woken
-// when it does.
-func (c *Conn) MayRun(claim Claim) bool {
-	var disregarded int64
-	switch claim {
-	case Modest:
-		disregarded = c.ch.budget.eighths(3)
-	case Unblocking:
-		disregarded = c.held.Load()
-	}
-	if !c.ch.budget.overdrawn(disregarded) {
-		return true
-	}
-	c.ch.budget.waitToRun(c)
-	return false
-}
-
-// Charge adds to the bytes that the connection's calls hold, or takes from them.
-func (c *Conn) Charge(delta int) { c.ch.budget.addResults(c, delta) }
 
 // NewContext returns a context that ends when the connection is aborted or disconnected. One made
 // after a disconnect, for the requests that were received before it, ends after the close grace.
@@ -77,58 +79,57 @@ func (c *Conn) NewContext() (ctx context.Context) {
 	if c.cancel != nil {
 		c.cancel()
 	}
-	flags := c.Flags()
-	if flags&Disconnected != 0 {
+	if c.life.has(Disconnected) {
 		ctx, c.cancel = context.WithTimeout(context.Background(), c.ch.Limits().CloseGrace)
 	} else {
 		ctx, c.cancel = context.WithCancel(context.Background())
 	}
-	if flags&Aborted != 0 {
+	if c.life.has(Aborted) {
 		c.cancel()
 	}
 	return ctx
 }
 
-// Return ends a worker's run. Hungry says that another request could start, and unanswered that
-// some call still awaits its reply. A connection with more to do goes to the back of the queue.
-func (c *Conn) Return(hungry, unanswered bool, now clock.Instant) {
-	if c.Flags()&Refusing != 0 {
+// EndRun gives the connection back. One with more to do goes to the back of the queue.
+func (c *Conn) EndRun(state waiting.State, now clock.Instant) {
+	if c.life.has(Refusing) {
 		c.dropCurrent()
 	}
-	if c.decodeAwaited.Load() && !c.askedToDecode {
+	if state.For != waiting.DecodeMemory && state.For != waiting.Worker {
 		c.EndDecode() // something else holds it up now, so its turn must not hold up others
 	}
-	c.askedToDecode = false
+	state.Unanswered = state.Unanswered || c.current != nil
 	q := &c.ch.queue
 	c.mu.Lock()
-	c.hungry, c.unfinished, c.activeAt = hungry, unanswered || c.current != nil, now
-	more, kicked := hungry && (c.current != nil || c.inbox.head != nil), c.kicked.Load()
-	c.scheduled = more || kicked
-	closing := c.inputEnded && !c.scheduled
+	more := state.TakesRequests && (c.current != nil || c.inbox.head != nil)
+	woken := c.entry.woken.Load()
+	c.run.State, c.run.scheduled = state, more || woken
+	c.life.activeAt = now
+	closing := c.life.has(inputEnded)
 	c.mu.Unlock()
 	switch {
 	case more:
 		q.push(&q.ready, c)
-	case kicked:
+	case woken:
 		q.push(&q.woken, c)
 	case closing:
-		c.Notify()
+		c.WakeProcessor()
 	}
 }
 
-// Retire takes the place of Return for an aborted connection. No worker sees it again.
+// Retire takes the place of EndRun for an aborted connection. No worker sees it again.
 func (c *Conn) Retire() {
 	c.dropCurrent()
+	c.leave(budget.Run)
+	c.Unreserve()
 	c.disown()
 }
 
-// dropCurrent forgets the request that was to run next, and its claim at the decode gate.
+// dropCurrent forgets the request that was to run next, and its turn to decode.
 func (c *Conn) dropCurrent() {
 	if c.current != nil {
 		c.current.release()
 		c.current = nil
 	}
-	if c.decodeAwaited.Load() {
-		c.EndDecode()
-	}
+	c.EndDecode()
 }

@@ -1,0 +1,38 @@
+package requestchannel
+
+import (
+	"github.com/sluice/sluice/internal/budget"
+	"github.com/sluice/sluice/internal/clock"
+	"github.com/sluice/sluice/internal/waiting"
+)
+
+// Claim is a call's case for running while the budget is short.
+type Claim = budget.Claim
+
+// The claims.
+const (
+	Ordinary   = budget.Ordinary
+	Modest     = budget.Modest
+	Unblocking = budget.Unblocking
+)
+
+// ResponseQueue is the earlier name of Agenda.
+type ResponseQueue = Agenda
+
+// NewResponseQueue is the earlier name of NewAgenda.
+func NewResponseQueue(wake func()) *ResponseQueue { return NewAgenda(wake) }
+
+// Wake is the earlier name of WakeWorker.
+func (c *Conn) Wake() { c.WakeWorker() }
+
+// Notify is the earlier name of WakeProcessor.
+func (c *Conn) Notify() { c.WakeProcessor() }
+
+// Return is EndRun for a worker that names no reason. Hungry says that another request could start.
+func (c *Conn) Return(hungry, unanswered bool, now clock.Instant) {
+	state := waiting.State{TakesRequests: hungry, Unanswered: unanswered}
+	if !hungry {
+		state.For = waiting.DecodeMemory // which keeps any place in that line
+	}
+	c.EndRun(state, now)
+}
