@@ -41,6 +41,7 @@ type call struct {
 	delay       *delay
 	watch       *watch
 	quota       *metering
+	reservation reservation
 	beforeReply []func() error
 
 	values   context.Context // what middleware passed on; nil if that was the connection's context
@@ -188,7 +189,7 @@ func (c *Call) chargeWhileWaiting() {
 	if c.response != nil {
 		rest += protocol.Footprint(c.response)
 	}
-	c.recharge(&c.restCost, rest)
+	c.recharge(&c.restCost, max(rest-c.reservation.bytes, callBytes))
 	if c.request != nil && c.requestCost == 0 {
 		c.recharge(&c.requestCost, protocol.Footprint(c.request))
 	}

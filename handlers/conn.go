@@ -30,6 +30,8 @@ type Conn struct {
 	resumeAt   clock.Instant // when a throttled connection may start its next request
 	heldUntil  clock.Instant // the part of that which is due to Call.Throttle
 
+	smallReplies keySet // the APIs whose last reply needed no forecast
+
 	backlogged bool // the socket has not taken all that was sent
 	mute       bool // no more replies can be delivered
 	cutOff     bool // and the reason is that the client is gone
@@ -65,7 +67,7 @@ func (c *Conn) Software() (name, version string) { return c.softwareName, c.soft
 // been answered. The cause, which may be nil, is logged. Any goroutine may call it, at any time.
 func (c *Conn) Close(cause error) {
 	c.pipe.Refuse(requestchannel.HandlerClosed, cause)
-	c.pipe.Wake()
+	c.pipe.WakeWorker()
 }
 
 // OnClose adds a hook that runs once, on a worker, after the connection has closed and its last

@@ -39,7 +39,7 @@ func BenchmarkRun(b *testing.B) {
 			limits := requestchannel.Limits{QueuedRequests: 1, BudgetBytes: 1 << 28, MaxRequestBytes: 1 << 20, NoSpin: true}
 			pool.channel = requestchannel.New(limits, pool.Screen, slog.Default())
 			var socket sink
-			conn := pool.channel.NewConn(requestchannel.Peer{}, &socket, requestchannel.NewResponseQueue(func() {}),
+			conn := pool.channel.NewConn(requestchannel.Peer{}, &socket, requestchannel.NewAgenda(func() {}),
 				requestchannel.Established|requestchannel.LoggedIn)
 			req := &kmsg.HeartbeatRequest{Version: 4, Group: "group", MemberID: "member"}
 			frames := bytes.Repeat(kmsg.NewRequestFormatter(kmsg.FormatterClientID("bench")).AppendRequest(nil, req, 1), inFlight)

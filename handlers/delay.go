@@ -74,6 +74,8 @@ type delay struct {
 	waiter    *waiter // its place on a Waitlist
 	watchCost int32   // charged to the budget for that
 
+	wantedBytes int // if set, fn waits for a reservation and for nothing else
+
 	toldOfShutdown bool
 	toldOfDeadline bool
 	hasWorked      bool // a job of the call's has finished
@@ -81,7 +83,7 @@ type delay struct {
 
 func (d *delay) wake() {
 	if !d.woken.Load() && !d.woken.Swap(true) {
-		d.pipe.Wake()
+		d.pipe.WakeWorker()
 	}
 }
 
@@ -90,7 +92,7 @@ func (d *delay) dueAt(draining bool) clock.Instant {
 	switch {
 	case d.job != nil && (d.job.abandoned || !d.job.returned.Load()):
 		return clock.Never
-	case d.job != nil, d.woken.Load(), draining && !d.toldOfShutdown:
+	case d.job != nil, d.wantedBytes > 0, d.woken.Load(), draining && !d.toldOfShutdown:
 		return 0
 	case d.waiter != nil && d.waiter.notified.Load():
 		return 0
@@ -105,6 +107,10 @@ func (d *delay) take(draining bool) (func(context.Context, WakeReason) error, Wa
 	d.fn = nil
 	if d.job != nil {
 		d.job, d.hasWorked = nil, true
+		return fn, Woken
+	}
+	if d.wantedBytes > 0 {
+		d.wantedBytes = 0
 		return fn, Woken
 	}
 	woken := d.woken.Swap(false)

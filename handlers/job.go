@@ -135,7 +135,7 @@ func (c *Call) startJob(draining bool) {
 	}
 	c.interruptJob(draining)
 	c.conn.pool.goroutines.Go(func() {
-		defer pipe.Wake()
+		defer pipe.WakeWorker()
 		defer j.returned.Store(true)
 		defer recoverInto(&j.crash)
 		j.crash = errGoexit
@@ -199,6 +199,6 @@ func (c *Conn) dropReturned(now clock.Instant) {
 			result = Failed
 		}
 		c.drop(call, result, j.failure, now)
-		c.pipe.Wake() // for the requests that it held back
+		c.pipe.WakeWorker() // for the requests that it held back
 	}
 }

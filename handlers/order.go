@@ -4,22 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/internal/clock"
+	"github.com/sluice/sluice/internal/waiting"
 	"github.com/sluice/sluice/requestchannel"
 )
 
-// This file keeps a connection's calls in order: what may start, and what happens when one returns.
-
-// admits reports whether a request on route r may start now. With r nil, whether any could.
-func (c *Conn) admits(r *route) bool {
-	n := c.pending.Len()
-	return n == 0 || (n < c.pool.channel.Limits().MaxOverlappingRequests && c.pending.At(0).route.overlaps && (r == nil || r.overlaps))
-}
+// This file keeps a connection's calls in order: what happens when one returns, and when the client leaves.
 
 // settle acts on the return of a call's handler or delayed function.
 func (c *Conn) settle(call *Call, err error, now clock.Instant) {
@@ -30,11 +24,15 @@ func (c *Conn) settle(call *Call, err error, now clock.Instant) {
 	case err != nil:
 		c.fail(call, requestchannel.HandlerFailed, err, now)
 	case call.delayed():
+		if call.reservation.guessed && call.job() == nil {
+			call.unreserve() // nothing is being built while it waits
+		}
 		c.hold(call, parked)
 	case call.noReply:
 		if err := silentFailure(call.response); err != nil {
 			c.fail(call, requestchannel.ProduceFailed, err, now)
 		} else {
+			call.noteReplySize()
 			c.drop(call, NotReplied, nil, now)
 		}
 	default:
@@ -81,6 +79,7 @@ func (c *Conn) answer(call *Call, now clock.Instant) {
 		c.fail(call, requestchannel.HandlerFailed, fmt.Errorf("encoding the reply: %w", err), now)
 		return
 	}
+	call.noteReplySize()
 	call.endLoans(now)
 	if c.pending.Len() == 0 {
 		c.send(call)
@@ -156,6 +155,7 @@ func (c *Conn) drop(call *Call, result Result, err error, now clock.Instant) {
 
 func (c *Conn) end(call *Call) {
 	call.recharge(&call.restCost, 0)
+	call.unreserve()
 	c.worker.spares.recycle(call)
 }
 
@@ -194,60 +194,8 @@ func (c *Conn) noticeDeparture(flags requestchannel.Flag, now clock.Instant) {
 		c.abandonPending(now)
 	case c.graceBy != 0 && now >= c.graceBy:
 		c.abandonPending(now)
-	}
-}
-
-// nextDue returns the first parked call whose function should run now and may, or nil. It has to
-// find any that setAlarm would wake the connection for.
-func (c *Conn) nextDue(draining bool, now clock.Instant) *Call {
-	for i := range c.pending.Len() {
-		if call := c.pending.At(i); call.state == parked && call.delay.dueAt(draining) <= now && c.mayResume(call) {
-			return call
-		}
-	}
-	return nil
-}
-
-// mayStart asks the budget about a request of the given size on route r.
-func (c *Conn) mayStart(r *route, frameBytes int) bool {
-	const modestRequest, modestReply = 1 << 10, 16 << 10
-	if frameBytes <= modestRequest && r.replyHint.Load() <= modestReply {
-		return c.pipe.MayRun(requestchannel.Modest)
-	}
-	return c.pipe.MayRun(requestchannel.Ordinary)
-}
-
-func (c *Conn) mayResume(call *Call) bool {
-	if c.pending.Len() > 1 && c.pending.At(0) == call && c.pending.At(1).state == answered {
-		return c.pipe.MayRun(requestchannel.Unblocking)
-	}
-	return c.mayStart(call.route, 0) // its request is paid for
-}
-
-// setAlarm makes sure that the connection gets a worker when a parked call next needs one.
-func (c *Conn) setAlarm(flags requestchannel.Flag, now clock.Instant) {
-	if c.pending.Len() == 0 {
-		return
-	}
-	next := clock.Never
-	if flags&requestchannel.PeerClosed != 0 && !c.mute {
-		if c.graceBy == 0 {
-			c.graceBy = now.Add(c.pool.channel.Limits().CloseGrace)
-		}
-		next = c.graceBy
-	}
-	for i := range c.pending.Len() {
-		if call := c.pending.At(i); call.state == parked {
-			// A call that is overdue for want of memory is woken by the budget.
-			if due := call.delay.dueAt(flags&requestchannel.Draining != 0); due > now || c.mayResume(call) {
-				next = min(next, due)
-			}
-		}
-	}
-	if next <= now {
-		c.pipe.Wake()
-	} else {
-		c.alarm.Set(now, next, c.pipe)
+	case c.graceBy == 0 && flags&requestchannel.PeerClosed != 0 && !c.mute && c.pending.Len() > 0:
+		c.graceBy = now.Add(c.pool.channel.Limits().CloseGrace)
 	}
 }
 
@@ -256,12 +204,13 @@ func (c *Conn) close(now clock.Instant) {
 	c.alarm.Stop()
 	c.pipe.Flush()
 	if c.pending.Len() > 0 {
-		c.pipe.Return(false, true, now) // each job wakes the connection as it returns
+		c.pipe.EndRun(waiting.State{For: waiting.Call, Unanswered: true}, now) // each job wakes it as it returns
 		return
 	}
-	for _, hook := range slices.Backward(c.closeHooks) {
-		c.pipe.RunHook("OnClose", hook)
+	// These are deferred so that they all run even if a hook ends the goroutine.
+	defer c.pipe.Retire()
+	defer func() { c.closeHooks, c.values = nil, nil }()
+	for _, hook := range c.closeHooks {
+		defer c.pipe.RunHook("OnClose", hook)
 	}
-	c.closeHooks, c.values = nil, nil
-	c.pipe.Retire()
 }

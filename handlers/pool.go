@@ -21,6 +21,7 @@ type Pool struct {
 	debts      quotaDebts
 	parked     atomic.Int64
 	flusher    flusher
+	forecasts  forecasts
 	stop       chan struct{}
 	goroutines sync.WaitGroup
 

@@ -33,19 +33,10 @@ func (s *standIn) Takes(frame []byte) bool {
 
 // Run implements requestchannel.StandIn.
 func (s *standIn) Run(pipe *requestchannel.Conn, now clock.Instant) {
-	defer func() {
-		if s.active != nil {
-			s.failActive()
-		}
-	}()
+	defer s.failActive()
 	c := s.pool.connOf(pipe)
 	c.worker, s.now = &s.worker, now
 	s.runCalls(c)
-}
-
-func (c *Conn) runsOnProcessor(frame []byte) bool {
-	r, _, _ := c.route(frame) // a worker reports the error
-	return r.runsOnProcessor(frame)
 }
 
 func (r *route) runsOnProcessor(frame []byte) bool {

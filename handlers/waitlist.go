@@ -92,7 +92,7 @@ func (w *Waitlist[K]) Notify(key K) {
 	defer s.mu.Unlock()
 	for who := range s.waiters[key] {
 		if !who.notified.Load() && !who.notified.Swap(true) {
-			who.pipe.Wake()
+			who.pipe.WakeWorker()
 		}
 	}
 }

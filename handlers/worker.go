@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/spin"
+	"github.com/sluice/sluice/internal/waiting"
 	"github.com/sluice/sluice/protocol"
 	"github.com/sluice/sluice/requestchannel"
 )
@@ -21,10 +22,6 @@ const (
 	runCalls = 64
 	runTime  = time.Millisecond
 )
-
-// A body that could decode to more than this takes its turn at the decode gate and is charged
-// straight away. Smaller ones are bounded by the number of workers, and charged if they park.
-const gatedDecodeBytes = 1 << 20
 
 type worker struct {
 	pool  *Pool
@@ -39,6 +36,8 @@ type worker struct {
 	calls     int   // in this run
 	active    *Call // whose code is running
 	spares    spares
+	situation situation
+	request   parsedRequest
 }
 
 var (
@@ -47,8 +46,9 @@ var (
 )
 
 func (w *worker) work() {
+	dismissed := false
 	defer func() {
-		if w.active != nil {
+		if !dismissed { // user code has ended the goroutine, as t.FailNow does
 			w.failActive()
 			w.pool.goroutines.Go(w.work)
 		}
@@ -56,10 +56,12 @@ func (w *worker) work() {
 	for {
 		pipe, waited := w.taker.Take()
 		if pipe == nil {
+			dismissed = true
 			w.pool.forget(w)
 			return
 		}
-		if w.now = clock.Now(); waited {
+		w.now = clock.Now()
+		if waited {
 			w.yieldedAt = w.now
 		}
 		w.run(w.pool.connOf(pipe))
@@ -67,118 +69,69 @@ func (w *worker) work() {
 	}
 }
 
-// failActive ends the run of a handler that has ended its goroutine, as t.FailNow does.
+// failActive ends the run of a handler that has ended its goroutine, if one has.
 func (w *worker) failActive() {
 	call := w.active
+	if call == nil {
+		return
+	}
 	w.active = nil
-	call.conn.settle(call, errGoexit, clock.Now())
-	w.endRun(call.conn, true)
+	c := call.conn
+	c.settle(call, errGoexit, clock.Now())
+	w.endRun(c, step{wait: waiting.State{For: waiting.Worker}, until: w.now})
 }
 
 func (w *worker) run(c *Conn) {
 	c.worker = w
 	flags := c.pipe.Flags()
-	c.noticeDeparture(flags, w.now)
 	if flags&requestchannel.Aborted != 0 {
+		c.noticeDeparture(flags, w.now)
 		c.close(w.now)
 		return
 	}
 	w.runCalls(c)
 }
 
+// runCalls takes a connection's steps until it has to wait, and gives it back.
 func (w *worker) runCalls(c *Conn) {
 	w.calls, w.runStart = 0, w.now
-	for w.calls < runCalls && w.now.Sub(w.runStart) < runTime {
-		if !w.step(c) {
+	for {
+		if c.backlogged {
+			w.flush(c)
+		}
+		flags := c.pipe.Flags()
+		c.noticeDeparture(flags, w.now)
+		w.observe(c, flags)
+		next := w.situation.next(c.pipe)
+		switch next.action {
+		case resumeCall:
+			w.resume(c.pending.At(next.call), w.situation.calls[next.call], flags&requestchannel.Draining != 0)
+		case startRequest:
+			w.start(c)
+		case wait:
+			w.endRun(c, next)
 			return
 		}
 	}
-	w.endRun(c, true)
 }
 
-// step runs one delayed function or handler. If none can run, it ends the run and returns false.
-func (w *worker) step(c *Conn) bool {
-	if c.backlogged {
-		w.flush(c)
+func (w *worker) resume(call *Call, seen pendingCall, draining bool) {
+	expired := seen.expiresAt != 0 && seen.expiresAt <= w.now
+	if seen.replyBytes > 0 && !expired {
+		call.reservation = reservation{bytes: seen.replyBytes, guessed: call.delay.wantedBytes == 0}
 	}
-	flags := c.pipe.Flags()
-	c.noticeDeparture(flags, w.now)
-	draining := flags&requestchannel.Draining != 0
-	if call := c.nextDue(draining, w.now); call != nil && !w.standsIn() {
-		w.invoke(call, resume(draining))
-		return true
-	}
-	if open := flags&requestchannel.Refusing == 0 && c.admits(nil); !open || c.backlogged {
-		w.endRun(c, open) // whose flush may yet clear the backlog
-		return false
-	}
-	frame, ok := c.pipe.Peek()
-	startable := ok && (!w.standsIn() || c.runsOnProcessor(frame))
-	if startable && w.start(c, frame) {
-		return true
-	}
-	w.endRun(c, !startable)
-	return false
+	w.invoke(call, resume(draining))
 }
 
-func (w *worker) flush(c *Conn) {
-	if c.backlogged && w.standsIn() { // the output may include a file region
-		c.pipe.Wake()
-		return
+// start runs the request that observe has described.
+func (w *worker) start(c *Conn) {
+	granted, err := w.situation.request.demand, w.request.malformed
+	call := c.newCall(&w.request, w.now)
+	call.reservation = reservation{bytes: granted.replyBytes, guessed: granted.replyBytes > 0}
+	if call.route.decodes && err == nil {
+		err = call.decode(granted.decodeBytes > 0)
 	}
-	c.backlogged = !c.pipe.Flush()
-}
-
-func (w *worker) endRun(c *Conn, hungry bool) {
-	if w.calls > 1 {
-		w.holding.Store(nil)
-	}
-	w.spares.dropMessages()
-	c.tendWork(c.pipe.Flags()&requestchannel.Draining != 0, w.now)
-	w.flush(c)
-	c.setAlarm(c.pipe.Flags(), w.now)
-	c.pipe.Return(hungry && !c.backlogged, c.pending.Len() > 0, w.now)
-}
-
-// start runs or refuses the request in frame. It returns false if the request has to wait, in
-// which case whatever it waits for wakes the connection.
-func (w *worker) start(c *Conn, frame []byte) bool {
-	r, flexible, err := c.route(frame)
-	if err != nil {
-		c.pipe.Refuse(requestchannel.BadRequest, err)
-		return true
-	}
-	if !c.admits(r) || !c.mayStart(r, len(frame)) {
-		return false
-	}
-	header, body := protocol.RequestHeader{Key: r.api.Key}, frame
-	if !r.headerless {
-		header, body, err = protocol.ParseRequestHeader(frame, flexible)
-	}
-	if err != nil {
-		c.pipe.Refuse(requestchannel.BadRequest, fmt.Errorf("%s: %w", r.name, err))
-		return true
-	}
-	if c.throttled(header.ClientID, w.now) {
-		c.awaitQuota(w.now)
-		return false
-	}
-	cost := 0
-	if r.decodes {
-		cost, err = protocol.DecodeCost(header.Key, header.Version, body)
-	}
-	gated := cost > gatedDecodeBytes
-	if gated && !c.pipe.BeginDecode(cost) {
-		return false
-	}
-
-	call := c.newCall(r, header, flexible, len(body), w.now)
-	if r.decodes && err == nil {
-		err = call.decode(gated)
-	}
-	if gated {
-		c.pipe.EndDecode()
-	}
+	c.pipe.EndDecode()
 	switch {
 	case err != nil:
 		c.fail(call, requestchannel.BadRequest, err, w.now)
@@ -188,21 +141,64 @@ func (w *worker) start(c *Conn, frame []byte) bool {
 		if c.quota != nil {
 			call.meter(c.quota)
 		}
-		w.invoke(call, r.handler)
+		w.invoke(call, call.route.handler)
 	}
-	return true
+}
+
+func (w *worker) flush(c *Conn) {
+	if c.backlogged && w.standsIn() { // the output may include a file region
+		c.pipe.WakeWorker()
+		return
+	}
+	c.backlogged = !c.pipe.Flush()
+}
+
+// endRun writes the run's replies, and leaves the connection waiting as the last step says.
+func (w *worker) endRun(c *Conn, last step) {
+	if w.calls > 1 {
+		w.holding.Store(nil)
+	}
+	w.spares.dropMessages()
+	w.request.header.ClientID = nil // which would keep its frame alive
+	c.tendWork(c.pipe.Flags()&requestchannel.Draining != 0, w.now)
+
+	wasBacklogged := c.backlogged
+	w.flush(c)
+	state := last.wait
+	state.Unanswered = c.pending.Len() > 0
+	if c.backlogged {
+		state.For, state.TakesRequests = waiting.Socket, false
+	}
+	switch state.For {
+	case waiting.ReplyMemory, waiting.DecodeMemory, waiting.Worker: // it is on its way to using any reservation
+	case waiting.Quota:
+		c.awaitQuota(w.now)
+		fallthrough
+	default:
+		if c.pending.Len() == 0 || c.pending.At(0).reservation.bytes == 0 {
+			c.pipe.Unreserve()
+		}
+	}
+	if last.until <= w.now || (wasBacklogged && !c.backlogged) {
+		c.pipe.WakeWorker()
+	} else {
+		c.alarm.Set(w.now, last.until, c.pipe)
+	}
+	c.pipe.EndRun(state, w.now)
 }
 
 // newCall uses up the connection's next frame.
-func (c *Conn) newCall(r *route, h protocol.RequestHeader, flexible bool, bodyBytes int, now clock.Instant) *Call {
+func (c *Conn) newCall(r *parsedRequest, now clock.Instant) *Call {
+	h := &r.header
 	if c.origin == nil || c.origin.clientID != string(h.ClientID) {
 		c.origin = &origin{conn: c, clientID: string(h.ClientID)}
 	}
 	call := c.worker.spares.newCall()
 	call.origin, call.correlationID, call.key, call.version = c.origin, h.CorrelationID, h.Key, h.Version
-	call.route, call.frame, call.started, call.flexible = r, c.pipe.Next(), now, flexible
+	call.route, call.flexible, call.started = r.route, r.flexible, now
+	call.frame = c.pipe.Next()
 	call.received = min(call.frame.Received(), now)
-	call.bodyAt = int32(len(call.frame.Bytes) - bodyBytes)
+	call.bodyAt = int32(len(call.frame.Bytes) - r.bodyBytes)
 	call.requestBytes = int32(protocol.PrefixBytes + len(call.frame.Bytes))
 	call.noReply = !protocol.ExpectsReply(h.Key, h.Version, call.Body())
 	if c.pool.keepsStats || len(c.pool.observers) > 0 {
@@ -225,7 +221,8 @@ func (c *Call) decode(charge bool) error {
 
 // invoke runs a call's code and acts on what it returns.
 func (w *worker) invoke(call *Call, h Handler) {
-	if w.calls++; w.calls > 1 && !w.standsIn() {
+	w.calls++
+	if w.calls > 1 && !w.standsIn() {
 		w.pool.flusher.watch(w, call.conn.pipe)
 	}
 	began := w.now

@@ -38,6 +38,9 @@ func (c *Conn) Reserve(bytes int) bool {
 // Unreserve gives up the connection's reservation, or its place in the line.
 func (c *Conn) Unreserve() { c.leave(budget.Reserve) }
 
+// LargeRepliesOverflow reports whether the plane's large replies have outgrown their share.
+func (c *Conn) LargeRepliesOverflow() bool { return c.ch.budget.LargeRepliesOverflow() }
+
 // BeginDecode reports whether the worker may decode a body that can allocate cost bytes. If so it
 // must call EndDecode. If not, a worker is woken when its turn comes.
 func (c *Conn) BeginDecode(cost int) bool {
@@ -81,6 +84,7 @@ func (ch *Channel) serveBudget() {
 // Evict closes stalled holders of memory whenever others are waiting for it, until stop is closed.
 // It sleeps while nobody waits.
 func (ch *Channel) Evict(stop <-chan struct{}) {
+	defer ch.log.wait()
 	for {
 		select {
 		case <-ch.pressure:

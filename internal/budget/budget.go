@@ -153,6 +153,12 @@ func (b *Budget[T]) MayReserve(a *Account[T], bytes int) bool {
 	return b.acquire(a, reserveSmall, bytes)
 }
 
+// LargeRepliesOverflow reports whether large replies hold more than reservations would be given.
+func (b *Budget[T]) LargeRepliesOverflow() bool {
+	u := b.usage()
+	return u.large.replies() > u.eighths(4)
+}
+
 // MayDecode reports whether a may decode a body that can allocate cost bytes, until Leave. What it
 // really needs is known only afterwards, so bodies are admitted at their worst case.
 func (b *Budget[T]) MayDecode(a *Account[T], cost int) bool { return b.acquire(a, decode, cost) }

@@ -128,7 +128,7 @@ func (b *Budget[T]) grantFirst(l line) bool {
 	if l == decode {
 		t.granted = b.decoding == 0 || b.decoding+t.cost <= u.eighths(2)
 	} else {
-		t.granted = u.allowsReservation(l, t.cost)
+		t.granted = u.allowsReservation(l, t.cost, a.Held())
 	}
 	if t.granted {
 		b.hold(a, t, 1)

@@ -108,9 +108,9 @@ func (u *usage) allowsTurn(l line) bool {
 }
 
 // allowsReservation lets one of any size in alone, so that none waits for ever.
-func (u *usage) allowsReservation(l line, bytes int64) bool {
+func (u *usage) allowsReservation(l line, bytes, ownBytes int64) bool {
 	if l == reserveSmall {
-		return u.small.reserved == 0 || u.small.reserved+bytes <= u.eighths(1)
+		return !u.overdrawn(ownBytes) && (u.small.reserved == 0 || u.small.reserved+bytes <= u.eighths(1))
 	}
 	replies := u.large.replies()
 	return replies == 0 || (replies+bytes <= u.eighths(4) && u.total()+bytes <= u.eighths(6))

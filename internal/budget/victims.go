@@ -65,9 +65,10 @@ const (
 func (b *Budget[T]) smallVictims(u *usage, holders []holder[T]) (victims []Stall[T]) {
 	allowed := patience
 	urgent := b.lines[readLight].Len()+b.lines[run].Len() > 0
+	overdrawn := b.lines[reserveSmall].Len() > 0 && u.overdrawn(0)
 	if urgent {
 		allowed = urgentPatience
-	} else if b.lines[readSmall].Len() == 0 {
+	} else if b.lines[readSmall].Len() == 0 && !overdrawn {
 		return nil
 	}
 	holders = slices.DeleteFunc(slices.Clone(holders), func(h holder[T]) bool {
@@ -78,7 +79,7 @@ func (b *Budget[T]) smallVictims(u *usage, holders []holder[T]) (victims []Stall
 		stuck += h.small.total()
 	}
 	turn := b.turns[readSmall].Load()
-	nothingMoves := urgent || (turn == nil && !u.allowsTurn(readSmall))
+	nothingMoves := urgent || overdrawn || (turn == nil && !u.allowsTurn(readSmall))
 	for _, h := range holders {
 		// Clients that stall make way for everyone. The others go only if nothing else can move.
 		inTheWay := stuck > u.eighths(5) && nothingMoves
