@@ -60,7 +60,7 @@ func (l *Listener) accept() (fd int, remote unix.Sockaddr, err error) {
 func (r *Reactor) admit(l *Listener, fd int, remote unix.Sockaddr) {
 	cfg := l.config.Load()
 	peer := requestchannel.Peer{Listener: cfg.Name, Local: l.addr, Remote: gnetsocket.SockaddrToTCPOrUnixAddr(remote)}
-	s := &socket{fd: fd, listener: l, quota: noQuota, state: cfg.stateAfterProxy()}
+	s := &socket{fd: fd, listener: l, drainBytes: notDraining, state: cfg.stateAfterProxy()}
 	if address := addressOf(peer.Remote); cfg.trusts(address) {
 		s.state = stateProxyHeader // the address that counts is still to come
 	} else if refused := r.admission.admitAddress(address); refused != nil {
@@ -94,7 +94,7 @@ func (r *Reactor) admit(l *Listener, fd int, remote unix.Sockaddr) {
 	r.sockets.Add(1)
 	r.mu.Lock() // so that the processor is not removed before it has heard of the socket
 	defer r.mu.Unlock()
-	s.conn = r.channel.NewConn(peer, s, r.nextProcessor().responses, flags)
+	s.conn = r.channel.NewConn(peer, s, r.nextProcessor().agenda, flags)
 	s.conn.Open()
 }
 

@@ -14,26 +14,25 @@ import (
 // too, or has been sent everything and been given this long to read it.
 const lingerTime = 250 * time.Millisecond
 
-// attend moves a socket through its first and last states, and sets its alarm for the next deadline.
-func (p *processor) attend(s *socket, now clock.Instant) {
+// attend moves a socket through its first and last states, and sets its alarm for the next
+// deadline. It reports whether the socket is due to be closed.
+func (p *processor) attend(s *socket, now clock.Instant) (over bool) {
 	switch s.state {
 	case stateClosed:
-		return
+		return false
 	case stateLingering:
-		p.linger(s, now)
-		return
+		return p.linger(s, now)
 	case stateProxyHeader, stateHello, stateHandshake:
-		if p.establish(s); s.state == stateOpen {
+		p.establish(s)
+		if s.state == stateOpen {
 			p.read(s, now)
 		}
 	}
-	switch phase, next := s.conn.Poll(now); phase {
-	case requestchannel.Reading:
-		s.alarm.Set(now, next, s)
+	phase, next := s.conn.Poll(now)
+	switch phase {
 	case requestchannel.Finishing:
 		s.state = stateDiscarding
 		p.discard(s)
-		s.alarm.Set(now, next, s)
 	case requestchannel.Finished:
 		s.state = stateLingering
 		s.lingerBy, s.giveUpBy = now.Add(lingerTime), now.Add(p.reactor.channel.Limits().WriteTimeout)
@@ -41,29 +40,29 @@ func (p *processor) attend(s *socket, now clock.Instant) {
 			s.tls.sayGoodbye()
 		}
 		_ = unix.Shutdown(s.fd, unix.SHUT_WR)
-		p.linger(s, now)
-	case requestchannel.Dead:
-		p.close(s)
+		return p.linger(s, now)
 	}
+	s.alarm.Set(now, next, s)
+	return phase == requestchannel.Dead
 }
 
-func (p *processor) linger(s *socket, now clock.Instant) {
+func (p *processor) linger(s *socket, now clock.Instant) (over bool) {
 	p.discard(s)
 	if now >= s.lingerBy && now < s.giveUpBy && undeliveredBytes(s.fd) > 0 {
 		s.lingerBy = now.Add(lingerTime)
 	}
 	if s.sawEOF || now >= s.lingerBy || s.conn.Flags()&requestchannel.Expelled != 0 {
-		p.close(s)
-	} else {
-		s.alarm.Set(now, s.lingerBy, s)
+		return true
 	}
+	s.alarm.Set(now, s.lingerBy, s)
+	return false
 }
 
 func (p *processor) discard(s *socket) {
-	s.quota = noQuota
+	s.drainBytes = notDraining
 	for reads := 0; s.readable && !s.sawEOF; reads++ {
 		if reads == readsPerTurn {
-			s.conn.Notify()
+			s.conn.WakeProcessor()
 			return
 		}
 		_, _ = s.Read(p.scratch)

@@ -92,7 +92,8 @@ func (all *handshakes) update(change func()) {
 			continue
 		}
 		next := all.waiting.Pop
-		if all.newestNext = !all.newestNext; all.newestNext {
+		all.newestNext = !all.newestNext
+		if all.newestNext {
 			next = all.waiting.PopBack
 		}
 		h := next()
@@ -127,7 +128,7 @@ func (h *handshake) run() {
 	h.mu.Lock()
 	h.over, h.err = true, err
 	h.mu.Unlock()
-	h.layer.socket.conn.Notify()
+	h.layer.socket.conn.WakeProcessor()
 }
 
 func (h *handshake) shake() (err error) {
@@ -160,7 +161,7 @@ func (h *handshake) read(p []byte) (int, error) {
 			return 0, io.EOF
 		}
 		h.releaseCPU()
-		h.layer.socket.conn.Notify() // to send what has been written, and to read
+		h.layer.socket.conn.WakeProcessor() // to send what has been written, and to read
 		if err := h.awaitClient(); err != nil {
 			return 0, err
 		}

@@ -10,7 +10,7 @@ import (
 	"github.com/sluice/sluice/requestchannel"
 )
 
-// A processor does a bounded amount for one socket, or for its response queue, before it turns to the rest.
+// A processor does a bounded amount for one socket, or for its agenda, before it turns to the rest.
 const (
 	scratchBytes    = 64 << 10
 	readsPerTurn    = 8
@@ -23,13 +23,13 @@ const eventsPerTiming = 7
 
 // processor is an event loop and the sockets that it owns.
 type processor struct {
-	reactor   *Reactor
-	poller    *poller
-	responses *requestchannel.ResponseQueue
-	standIn   requestchannel.StandIn
-	stopping  atomic.Bool
-	busy      atomic.Int64 // nanoseconds
-	stopped   chan struct{}
+	reactor  *Reactor
+	poller   *poller
+	agenda   *requestchannel.Agenda
+	standIn  requestchannel.StandIn
+	stopping atomic.Bool
+	busy     atomic.Int64 // nanoseconds
+	stopped  chan struct{}
 
 	sockets  []*socket // by descriptor
 	events   uint
@@ -43,13 +43,13 @@ func startProcessor(r *Reactor) (*processor, error) {
 		return nil, fmt.Errorf("opening a poller: %w", err)
 	}
 	p := &processor{
-		reactor:   r,
-		poller:    poller,
-		responses: requestchannel.NewResponseQueue(poller.wake),
-		standIn:   r.newStandIn(),
-		stopped:   make(chan struct{}),
-		scratch:   make([]byte, scratchBytes),
-		attended:  make([]*requestchannel.Conn, 0, attendedPerTurn),
+		reactor:  r,
+		poller:   poller,
+		agenda:   requestchannel.NewAgenda(poller.wake),
+		standIn:  r.newStandIn(),
+		stopped:  make(chan struct{}),
+		scratch:  make([]byte, scratchBytes),
+		attended: make([]*requestchannel.Conn, 0, attendedPerTurn),
 	}
 	go p.loop()
 	return p, nil
@@ -77,12 +77,12 @@ func (p *processor) resume() {
 		if s != nil {
 			p.poller.remove(s.fd)
 			s.adopted = false
-			s.conn.Notify()
+			s.conn.WakeProcessor()
 		}
 	}
 	for _, c := range p.attended[:cap(p.attended)] {
 		if c != nil {
-			c.Notify()
+			c.WakeProcessor()
 		}
 	}
 	p.poller.wake() // a request to stop may have been lost too
@@ -94,7 +94,7 @@ func (p *processor) stop() (orphans []*socket) {
 	p.stopping.Store(true)
 	p.poller.wake()
 	<-p.stopped
-	for _, c := range p.responses.Close() {
+	for _, c := range p.agenda.Close() {
 		if s := c.Transport().(*socket); s.state != stateClosed {
 			p.track(s)
 		}
@@ -116,9 +116,9 @@ func (p *processor) track(s *socket) {
 	p.sockets[s.fd] = s
 }
 
-// onEvent never gets an earlier socket's event for a reused descriptor. A round of events holds
-// each descriptor and the wake-up once, and a socket closed while attending to that wake-up can be
-// replaced only in the next.
+// onEvent never gets an earlier socket's event for a reused descriptor, though kqueue can report one
+// twice in a round. Sockets are closed and adopted only in onWake, which a round holds once, and
+// which takes its list of connections before it closes any.
 func (p *processor) onEvent(fd int, ev event) {
 	s := p.sockets[fd]
 	if s == nil {
@@ -139,20 +139,22 @@ func (p *processor) onEvent(fd int, ev event) {
 		return
 	}
 	now := clock.Now()
-	if s.state != stateOpen || !p.read(s, now) {
-		p.attend(s, now)
+	ordinary := s.state == stateOpen && p.read(s, now)
+	if !ordinary && p.attend(s, now) {
+		s.conn.WakeProcessor() // to close it
 	}
 	if s.conn.InDialogue() {
 		p.poller.stayAwake(now)
 	}
-	if p.events++; p.events%eventsPerTiming == 0 {
+	p.events++
+	if p.events%eventsPerTiming == 0 {
 		p.busy.Add(eventsPerTiming * int64(clock.Now()-now))
 	}
 }
 
 func (p *processor) onWake() bool {
 	began := clock.Now()
-	conns := p.responses.Take(p.attended)
+	conns := p.agenda.Take(p.attended)
 	for _, c := range conns {
 		s, now := c.Transport().(*socket), clock.Now()
 		if !s.adopted {
@@ -162,7 +164,9 @@ func (p *processor) onWake() bool {
 			p.beginDrain(s)
 			p.read(s, now)
 		}
-		p.attend(s, now)
+		if p.attend(s, now) {
+			p.close(s)
+		}
 	}
 	clear(conns)
 	p.busy.Add(int64(clock.Now() - began))
@@ -181,8 +185,8 @@ func (p *processor) adopt(s *socket) {
 
 // beginDrain limits a stopping server to the bytes that had arrived when it learnt of the stop.
 func (p *processor) beginDrain(s *socket) {
-	if s.quota == noQuota && s.conn.Flags()&requestchannel.Draining != 0 {
-		s.quota, s.readable = unreadBytes(s.fd), true
+	if s.drainBytes == notDraining && s.conn.Flags()&requestchannel.Draining != 0 {
+		s.drainBytes, s.readable = unreadBytes(s.fd), true
 	}
 }
 
@@ -194,7 +198,7 @@ func (p *processor) read(s *socket, now clock.Instant) bool {
 			break
 		}
 		if reads == readsPerTurn {
-			s.conn.Notify()
+			s.conn.WakeProcessor()
 			break
 		}
 		err := s.conn.Fill(src, p.scratch, p.standIn, now)
@@ -218,7 +222,7 @@ func (p *processor) read(s *socket, now clock.Instant) bool {
 func endInput(c *requestchannel.Conn, readErr error) {
 	switch {
 	case errors.Is(readErr, requestchannel.ErrInputEnded):
-	case errors.Is(readErr, errQuotaRead):
+	case errors.Is(readErr, errDrained):
 		c.EndInput(requestchannel.Shutdown, nil)
 	case errors.Is(readErr, io.EOF), errors.Is(readErr, io.ErrUnexpectedEOF):
 		c.PeerClosed()

@@ -20,6 +20,7 @@ type Reactor struct {
 	admission  *admission
 	handshakes *handshakes
 	sockets    sync.WaitGroup
+	retiring   sync.WaitGroup // the processors that have been removed and have yet to stop
 
 	mu            sync.Mutex
 	processors    []*processor
@@ -55,7 +56,8 @@ func (r *Reactor) Grow(n int) error {
 }
 
 // ApplyLimits brings the reactor into line with its channel's limits, which it must have been grown
-// to. The connections of a processor that is removed move to the others.
+// to. The connections of a processor that is removed move to the others, once it has finished
+// what it is doing.
 func (r *Reactor) ApplyLimits() {
 	r.admission.applyLimits()
 	r.handshakes.applyLimits()
@@ -69,10 +71,18 @@ func (r *Reactor) shrink(want int) {
 	surplus := r.processors[want:]
 	r.processors = r.processors[:want:want]
 	for _, p := range surplus {
-		for _, s := range p.stop() {
-			s.conn.MoveTo(r.nextProcessor().responses)
-		}
 		r.retiredBusy += time.Duration(p.busy.Load())
+		// Nobody waits for it, since user code that it is running may be waiting for their locks.
+		r.retiring.Go(func() { r.retire(p) })
+	}
+}
+
+func (r *Reactor) retire(p *processor) {
+	orphans := p.stop()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, s := range orphans {
+		s.conn.MoveTo(r.nextProcessor().agenda)
 	}
 }
 
@@ -93,6 +103,7 @@ func (r *Reactor) Stop() {
 	r.WaitClosed()
 	r.handshakes.goroutines.Wait()
 	r.shrink(0)
+	r.retiring.Wait()
 }
 
 // Stats is what a reactor has done since it started.

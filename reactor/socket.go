@@ -31,7 +31,7 @@ type socket struct {
 	readable   bool // edges are not repeated, so this remembers one until a read uses it up
 	peerClosed bool
 	sawEOF     bool
-	quota      int // bytes still to be read before a shutdown, or noQuota
+	drainBytes int // bytes still to be read before a shutdown, or notDraining
 
 	lingerBy, giveUpBy clock.Instant
 }
@@ -48,12 +48,12 @@ const (
 	stateClosed
 )
 
-const noQuota = -1
+const notDraining = -1
 
-var errQuotaRead = errors.New("everything received before the shutdown has been read")
+var errDrained = errors.New("everything received before the shutdown has been read")
 
 // Ring has the processor check the socket's deadlines.
-func (s *socket) Ring() { s.conn.Notify() }
+func (s *socket) Ring() { s.conn.WakeProcessor() }
 
 // input returns where requests are read from, and whether it may have any bytes.
 func (s *socket) input() (src io.Reader, ready bool) {
@@ -74,8 +74,8 @@ func (s *socket) peek(scratch []byte) []byte {
 
 // Read never waits: it returns requestchannel.ErrWouldBlock instead.
 func (s *socket) Read(p []byte) (int, error) {
-	if s.quota == 0 {
-		return 0, errQuotaRead
+	if s.drainBytes == 0 {
+		return 0, errDrained
 	}
 	n, err := receive(s.fd, p)
 	switch {
@@ -92,8 +92,8 @@ func (s *socket) Read(p []byte) (int, error) {
 		s.readable, s.sawEOF = false, true
 		return 0, io.EOF
 	}
-	if s.quota != noQuota {
-		s.quota = max(s.quota-n, 0)
+	if s.drainBytes != notDraining {
+		s.drainBytes = max(s.drainBytes-n, 0)
 	} else if n < len(p) && !s.peerClosed {
 		s.readable = false // a short read empties the socket, so the next byte raises a new edge
 	}

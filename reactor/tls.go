@@ -35,11 +35,16 @@ type tlsLayer struct {
 	early    []byte // the processor's: read during the handshake, and not used by it
 	buffered bool   // the processor's: conn may hold input, for which no edge will come
 
+	records      recordScanner // of whoever reads conn
+	inputCharged int           // the processor's: to the budget, for the input that conn holds
+
 	unconfirmed int // the writer's: plain bytes whose records have not all been sent
 
 	mu     sync.Mutex
 	sealed *buffer.Buffer // records to send, or nil
 	sent   int            // of those
+
+	sealedCharged int // to the budget, while the socket refuses them
 }
 
 func newTLSLayer(s *socket, cfg *tls.Config, all *handshakes) *tlsLayer {
@@ -56,13 +61,24 @@ func (t *tlsLayer) Read(p []byte) (n int, err error) {
 		more, err = t.conn.Read(p[n:])
 		n += more
 	}
-	if t.buffered = !errors.Is(err, errNotYet); !t.buffered {
+	t.buffered = !errors.Is(err, errNotYet)
+	if !t.buffered {
 		err = requestchannel.ErrWouldBlock
 	}
+	pending := 0
+	if t.records.missing > 0 || (n == len(p) && t.records.headerSeen == 0) {
+		pending = t.records.length
+	}
+	t.recharge(&t.inputCharged, pending)
 	if n > 0 {
 		return n, nil // a lasting error comes again
 	}
 	return 0, err
+}
+
+func (t *tlsLayer) recharge(charged *int, bytes int) {
+	t.socket.conn.Charge(bytes - *charged)
+	*charged = bytes
 }
 
 // write reports plain bytes as written only once their records have all been sent. Until then the
@@ -99,9 +115,12 @@ func (t *tlsLayer) flush() error {
 	for t.sealed != nil {
 		n, err := t.socket.sendOne(t.sealed.B[t.sent:])
 		if err != nil {
+			t.recharge(&t.sealedCharged, cap(t.sealed.B))
 			return err
 		}
-		if t.sent += n; t.sent == len(t.sealed.B) {
+		t.sent += n
+		if t.sent == len(t.sealed.B) {
+			t.recharge(&t.sealedCharged, 0)
 			buffer.Put(t.sealed)
 			t.sealed, t.sent = nil, 0
 		}
@@ -121,6 +140,33 @@ func (t *tlsLayer) close() {
 	if t.handshake != nil {
 		t.handshake.cancel()
 	}
+	t.recharge(&t.inputCharged, 0)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.recharge(&t.sealedCharged, 0)
+}
+
+// recordScanner follows the boundaries of incoming records. Package tls makes room for a whole
+// record as soon as it has the header, and does not say when it is holding part of one.
+type recordScanner struct {
+	headerSeen int // bytes of the next header
+	length     int // of the latest record
+	missing    int // of that
+}
+
+func (r *recordScanner) scan(data []byte) {
+	for len(data) > 0 {
+		if r.missing > 0 {
+			n := min(r.missing, len(data))
+			r.missing, data = r.missing-n, data[n:]
+			continue
+		}
+		r.length = int(uint16(r.length)<<8 | uint16(data[0])) // a header ends with the length
+		r.headerSeen, data = r.headerSeen+1, data[1:]
+		if r.headerSeen == tlsHeaderBytes {
+			r.headerSeen, r.missing = 0, r.length
+		}
+	}
 }
 
 // wire is the connection that crypto/tls sees.
@@ -136,12 +182,19 @@ func (notYet) Timeout() bool   { return true }
 func (notYet) Temporary() bool { return true }
 
 func (w wire) Read(p []byte) (int, error) {
+	n, err := w.read(p)
+	w.records.scan(p[:n])
+	return n, err
+}
+
+func (w wire) read(p []byte) (int, error) {
 	switch {
 	case w.handshake != nil:
 		return w.handshake.read(p)
 	case len(w.early) > 0:
 		n := copy(p, w.early)
-		if w.early = w.early[n:]; len(w.early) == 0 {
+		w.early = w.early[n:]
+		if len(w.early) == 0 {
 			w.early = nil
 		}
 		return n, nil

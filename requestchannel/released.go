@@ -31,8 +31,8 @@ func (c *Conn) Notify() { c.WakeProcessor() }
 // Return is EndRun for a worker that names no reason. Hungry says that another request could start.
 func (c *Conn) Return(hungry, unanswered bool, now clock.Instant) {
 	state := waiting.State{TakesRequests: hungry, Unanswered: unanswered}
-	if !hungry {
-		state.For = waiting.DecodeMemory // which keeps any place in that line
+	if !hungry && c.account.Asked(budget.Decode) {
+		state.For = waiting.DecodeMemory
 	}
 	c.EndRun(state, now)
 }

@@ -41,6 +41,9 @@ type Account[T any] struct {
 // Held returns all the bytes that the account holds.
 func (a *Account[T]) Held() int64 { return a.held.total() }
 
+// Asked reports whether the account has asked for a need since it last left it.
+func (a *Account[T]) Asked(need Need) bool { return a.asked[need] }
+
 // Need is something that an account can wait for.
 type Need uint8
 
