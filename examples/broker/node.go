@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -126,6 +127,10 @@ func (n *node) close() (err error) {
 	}
 	if n.replicas != nil {
 		err = n.replicas.Close()
+	}
+	if errors.Is(err, syscall.ENOSPC) { // only what can be rebuilt needs room
+		n.logger.Warn("the disk is full, so the next start will check the logs as after a crash", "error", err)
+		err = nil
 	}
 	if n.voter != nil {
 		err = errors.Join(err, n.voter.Close())

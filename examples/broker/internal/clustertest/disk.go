@@ -15,8 +15,8 @@ import (
 // DropAll is the seed for [LosePower] with which nothing survives that was not synced.
 const DropAll = faultydisk.DropAll
 
-// selfSynced is what bbolt and Raft's snapshot store write and sync by themselves.
-var selfSynced = []string{"raft.db", "snapshots"}
+// selfSynced is what bbolt writes and syncs by itself.
+var selfSynced = []string{"raft.db"}
 
 func (n *Node) mountDisk() {
 	disk, err := faultydisk.New(n.Dir)

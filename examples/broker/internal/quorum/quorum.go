@@ -27,7 +27,6 @@ const (
 	// loneTimeout is all that a single voter waits before electing itself.
 	loneTimeout = 50 * time.Millisecond
 
-	keptSnapshots = 2
 	cachedEntries = 64
 )
 
@@ -87,17 +86,15 @@ type noDisk struct{}
 func (noDisk) flush() error      { return nil }
 func (noDisk) savedTerm() uint64 { return 0 }
 
-func (q *Quorum) openStores(o Options, logger hclog.Logger) (raft.LogStore, raft.StableStore, raft.SnapshotStore, error) {
+func (q *Quorum) openStores(o Options) (raft.LogStore, raft.StableStore, raft.SnapshotStore, error) {
 	t := q.transport
 	if o.InMemory {
 		t.disk = noDisk{}
 		memory := raft.NewInmemStore()
 		return memory, memory, raft.NewInmemSnapshotStore(), nil
 	}
-	if err := durable.MkdirAll(filepath.Join(o.Dir, snapshotsName)); err != nil {
-		return nil, nil, nil, err
-	}
-	snapshots, err := raft.NewFileSnapshotStoreWithLogger(o.Dir, keptSnapshots, logger)
+	snapshots := &snapshotFiles{dir: filepath.Join(o.Dir, snapshotsName)}
+	err := durable.MkdirAll(snapshots.dir)
 	if err != nil {
 		return nil, nil, nil, err
 	}
@@ -139,7 +136,7 @@ func (q *Quorum) bootstrap(config *raft.Config, stable raft.StableStore, snapsho
 
 func (q *Quorum) start(o Options, fsm raft.FSM) error {
 	t, config, voters := q.transport, o.raftConfig(), configurationOf(o.Voters)
-	logs, stable, files, err := q.openStores(o, config.Logger)
+	logs, stable, files, err := q.openStores(o)
 	if err != nil {
 		return err
 	}

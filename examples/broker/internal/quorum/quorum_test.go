@@ -67,13 +67,36 @@ func network() *rpc.Network {
 
 func startVoter(t *testing.T, otherAddr string) *voter {
 	v := &voter{t: t}
+	v.open(otherAddr, &v.machine)
+	return v
+}
+
+func (v *voter) open(otherAddr string, fsm StateMachine) {
 	var err error
 	v.Quorum, err = Open(Options{
 		NodeID: 1, Voters: []Voter{{ID: 1}, {ID: 2, Addr: otherAddr}}, InMemory: true, Network: network(),
 		Logger: slog.New(slog.DiscardHandler), ElectionTimeout: time.Hour, SnapshotEntries: 4,
-	}, &v.machine)
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, v.Close()) })
+	}, fsm)
+	require.NoError(v.t, err)
+	v.t.Cleanup(func() { require.NoError(v.t, v.Close()) })
+}
+
+func accept(_ context.Context, req *raft.AppendEntriesRequest) (*raft.AppendEntriesResponse, error) {
+	return &raft.AppendEntriesResponse{Term: req.Term, Success: true}, nil
+}
+
+// startLeader has the other voter elect this one, and then answer it with follow.
+func startLeader(t *testing.T, follow func(context.Context, *raft.AppendEntriesRequest) (*raft.AppendEntriesResponse, error)) *voter {
+	n := network()
+	other := planestest.Start(t, handlers.NewMux(n.Routes([]rpc.Endpoint{
+		requestVote.Endpoint(n, func(_ context.Context, req *raft.RequestVoteRequest) (*raft.RequestVoteResponse, error) {
+			return &raft.RequestVoteResponse{Term: req.Term, Granted: true}, nil
+		}),
+		appendEntries.Endpoint(n, follow),
+	})...))
+	v := startVoter(t, other.Bootstrap())
+	require.NoError(t, v.receive(message{timeoutNow.Key, &raft.TimeoutNowRequest{RPCHeader: fromOther}}))
+	require.True(t, <-v.LeaderCh())
 	return v
 }
 
@@ -123,18 +146,7 @@ func (v *voter) snapshot(edit func(*snapshotChunk)) message {
 func asItIs[T any](*T) {}
 
 func TestADeposedLeaderLogsNothingUnderItsSuccessorsTerm(t *testing.T) {
-	n := network()
-	agreeable := planestest.Start(t, handlers.NewMux(n.Routes([]rpc.Endpoint{
-		requestVote.Endpoint(n, func(_ context.Context, req *raft.RequestVoteRequest) (*raft.RequestVoteResponse, error) {
-			return &raft.RequestVoteResponse{Term: req.Term, Granted: true}, nil
-		}),
-		appendEntries.Endpoint(n, func(_ context.Context, req *raft.AppendEntriesRequest) (*raft.AppendEntriesResponse, error) {
-			return &raft.AppendEntriesResponse{Term: req.Term, Success: true}, nil
-		}),
-	})...))
-	v := startVoter(t, agreeable.Bootstrap())
-	require.NoError(t, v.receive(message{timeoutNow.Key, &raft.TimeoutNowRequest{RPCHeader: fromOther}}))
-	require.True(t, <-v.LeaderCh())
+	v := startLeader(t, accept)
 	require.NoError(t, v.Apply([]byte("{}"), 0).Error())
 
 	last := v.LastIndex()
@@ -189,6 +201,10 @@ func FuzzRaftRequests(f *testing.F) {
 		},
 		func(v *voter) message {
 			return message{requestVote.Key, &raft.RequestVoteRequest{RPCHeader: fromOther, Term: v.CurrentTerm() + 1, LastLogIndex: v.LastIndex(), LastLogTerm: 1}}
+		},
+		func(v *voter) message {
+			req := raft.RequestPreVoteRequest{RPCHeader: fromOther, Term: 1}
+			return message{requestPreVote.Key, &preVoteRequest{req, &report{Standing: v.transport.standing()}}}
 		},
 		func(*voter) message { return message{timeoutNow.Key, &raft.TimeoutNowRequest{RPCHeader: fromOther}} },
 	}

@@ -3,7 +3,6 @@ package quorum
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -22,9 +21,6 @@ const (
 	snapshotsName = "snapshots"
 	asideName     = "damaged"
 
-	// ignoredSuffix hides a snapshot from Raft, which takes it for an unfinished one.
-	ignoredSuffix = ".tmp"
-
 	copyBytes = 16 << 20 // in one transaction
 )
 
@@ -34,7 +30,7 @@ type damageError struct{ error }
 // recoverStore checks all that the voter has stored, which Raft and bbolt would believe or panic at.
 // It calls forget before going on with less than the voter may have had. A lone voter has nobody to
 // learn from, so if anything that it needs has gone, it changes nothing and fails.
-func recoverStore(o Options, snapshots raft.SnapshotStore, forget func(why string) error) (*store, error) {
+func recoverStore(o Options, snapshots *snapshotFiles, forget func(why string) error) (*store, error) {
 	err := mend(o, snapshots, forget)
 	if damage, ok := errors.AsType[damageError](err); ok {
 		if len(o.Voters) == 1 {
@@ -64,8 +60,8 @@ func recoverStore(o Options, snapshots raft.SnapshotStore, forget func(why strin
 }
 
 // mend leaves a database that is fit to be written. If it finds one, it needs no room on the disk.
-func mend(o Options, snapshots raft.SnapshotStore, forget func(why string) error) error {
-	found, err := checkSnapshots(o.Dir, snapshots)
+func mend(o Options, snapshots *snapshotFiles, forget func(why string) error) error {
+	found, err := checkSnapshots(snapshots)
 	if err != nil {
 		return err
 	}
@@ -137,40 +133,32 @@ type findings struct {
 	first, last uint64   // of the run of good entries that ends the log
 }
 
-func checkSnapshots(dir string, snapshots raft.SnapshotStore) (found findings, err error) {
-	entries, err := os.ReadDir(filepath.Join(dir, snapshotsName))
-	for _, entry := range entries {
-		var at position
-		_, err := fmt.Sscanf(entry.Name(), "%d-%d-", &at.Term, &at.Index)
-		if err != nil || strings.HasSuffix(entry.Name(), ignoredSuffix) {
-			continue
-		}
-		found.reached = max(found.reached, at.Index)
-		if !isWhole(snapshots, entry.Name(), at) {
-			found.damaged = append(found.damaged, filepath.Join(dir, snapshotsName, entry.Name()))
-		} else if at.Index > found.snapshot.Index {
-			found.snapshot = at
+func checkSnapshots(snapshots *snapshotFiles) (found findings, err error) {
+	names, err := snapshots.names()
+	for _, name := range names {
+		found.reached = max(found.reached, name.at.Index)
+		if !isWhole(snapshots, name) {
+			found.damaged = append(found.damaged, filepath.Join(snapshots.dir, name.id))
+		} else if name.at.Index > found.snapshot.Index {
+			found.snapshot = name.at
 		}
 	}
 	return found, err
 }
 
-// isWhole checks what a snapshot's own checksum does not cover. The voters never change, so they
+// isWhole also checks what a snapshot's checksum does not cover. The voters never change, so they
 // date from the first entry.
-func isWhole(snapshots raft.SnapshotStore, id string, at position) bool {
-	meta, state, err := snapshots.Open(id)
+func isWhole(snapshots *snapshotFiles, name snapshotName) bool {
+	meta, _, err := snapshots.Open(name.id)
 	if err != nil {
 		return false
 	}
-	defer state.Close()
-	size, err := io.Copy(io.Discard, state)
 	servers := meta.Configuration.Servers
 	isWrong := func(s raft.Server) bool {
 		return s.Suffrage != raft.Voter || s.ID == "" || string(s.Address) != string(s.ID)
 	}
-	return err == nil && meta.Size == size && meta.ID == id && meta.Term == at.Term && meta.Index == at.Index &&
-		meta.Version == raft.SnapshotVersionMax && meta.ConfigurationIndex == 1 &&
-		len(servers) > 0 && !slices.ContainsFunc(servers, isWrong)
+	return position{meta.Term, meta.Index} == name.at && meta.Version == raft.SnapshotVersionMax &&
+		meta.ConfigurationIndex == 1 && len(servers) > 0 && !slices.ContainsFunc(servers, isWrong)
 }
 
 func (f *findings) damage(cause error) error {

@@ -4,8 +4,6 @@ import (
 	"errors"
 
 	"github.com/hashicorp/raft"
-
-	"github.com/sluice/sluice/examples/broker/internal/durable"
 )
 
 // A snapshotStore keeps the log and the term in step with the snapshots.
@@ -32,22 +30,17 @@ type snapshotSink struct {
 	raft.SnapshotSink
 	log    raft.LogStore
 	at     position
-	size   int
 	closed bool
 }
 
-func (s *snapshotSink) Write(data []byte) (int, error) {
-	s.size += len(data)
-	return s.SnapshotSink.Write(data)
-}
-
+// Close is called twice for a voter's own snapshots.
 func (s *snapshotSink) Close() error {
 	if s.closed {
 		return nil
 	}
 	s.closed = true
-	if err := durable.Device.Commit(s.size, s.SnapshotSink.Close); err != nil {
-		return errors.Join(err, s.Cancel())
+	if err := s.SnapshotSink.Close(); err != nil {
+		return err
 	}
 	return align(s.log, s.at)
 }

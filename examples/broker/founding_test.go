@@ -1,0 +1,62 @@
+package main
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// No address in these files is dialled.
+func TestANodeMeantForAClusterDoesNotFoundItsOwn(t *testing.T) {
+	t.Parallel()
+	const listeners, names = "listeners=PLAINTEXT://127.0.0.1:9192,CONTROLLER://127.0.0.1:9193", "controller.listener.names=CONTROLLER"
+	existing := t.TempDir()
+	start(t, existing).kill(t)
+	for _, lines := range [][]string{
+		{bootstrapName + "=localhost:9093,localhost:9193,localhost:9293", listeners, names},
+		{bootstrapName + "=localhost:9093", listeners, names},
+		{bootstrapName + "=other.invalid:9193", listeners, names},
+		{zooKeeperName + "=localhost:2181,localhost:2182/kafka"},
+		{zooKeeperName + "=localhost:2181", "default.replication.factor=3"},
+	} {
+		dir, file := t.TempDir(), writeFile(t, lines...)
+		requireRefusal(t, "set controller.quorum.voters=ID@HOST:PORT", dir, "--config", file)
+		assert.Empty(t, filesUnder(t, dir))
+
+		broker := start(t, existing, "--config", file)
+		broker.kill(t)
+		assert.Contains(t, broker.log.String(), "suggests a cluster of several nodes")
+	}
+	requireRefusal(t, zooKeeperName, t.TempDir(), "--config", writeFile(t, zooKeeperName+"=localhost:2181", "broker.id=2"))
+
+	for _, file := range []string{
+		"../../planes/settings/testdata/server.properties",
+		writeFile(t, bootstrapName+" = LOCALHOST:9193 , ", listeners, names),
+		writeFile(t, zooKeeperName+"=localhost:2181", "broker.id=0", "offsets.topic.replication.factor=1"),
+	} {
+		broker := start(t, t.TempDir(), "--config", file)
+		broker.kill(t)
+		assert.NotContains(t, broker.log.String(), "suggests a cluster")
+	}
+}
+
+func TestClusterIDIsHonouredForANewDirectory(t *testing.T) {
+	t.Parallel()
+	const id = "q1Sh-9_ISia_zwGINzRvyQ"
+	dir := t.TempDir()
+	voter := start(t, dir, "--override", "cluster.id="+id)
+	require.Equal(t, new(id), metadataFor(t, voter.data).ClusterID)
+	requireRefusal(t, "from another cluster", t.TempDir(), asSecondBroker(t, voter, "--override", "cluster.id=other")...)
+	voter.kill(t)
+
+	voter = start(t, dir, "--override", "cluster.id=other", "--override", foundingName+"=false")
+	assert.Equal(t, new(id), metadataFor(t, voter.data).ClusterID)
+	voter.kill(t)
+	assert.Contains(t, voter.log.String(), "cluster.id is ignored")
+}
+
+func TestALoneVoterCanBeForbiddenToFound(t *testing.T) {
+	t.Parallel()
+	requireRefusal(t, "founding a new cluster is forbidden", t.TempDir(), "--override", foundingName+"=false")
+}
