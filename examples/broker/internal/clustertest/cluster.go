@@ -4,13 +4,18 @@ package clustertest
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/internal/seeded"
 )
 
 const (
@@ -57,10 +62,13 @@ func Start(t testing.TB, config Config) *Cluster {
 // New gives each node its addresses and an empty directory, and starts none.
 func New(t testing.TB, config Config) *Cluster {
 	dir := t.TempDir()
+	if config.FaultyDisks { // which make and rename many small files
+		dir = seeded.QuickDir(t)
+	}
 	c := &Cluster{t: t, config: config, Network: newNetwork(t)}
 	var voters []string
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(config.Voters, config.Brokers)))) {
-		n := &Node{ID: id, Dir: fmt.Sprint(dir, "/", id), cluster: c}
+		n := &Node{ID: id, Dir: fmt.Sprint(dir, "/", id), Command: config.Command, cluster: c}
 		if config.FaultyDisks {
 			n.mountDisk()
 		}
@@ -96,6 +104,8 @@ func (c *Cluster) stop() {
 		}
 		if c.t.Failed() {
 			c.t.Logf("the end of node %d's log:\n%s", n.ID, log[max(0, len(log)-16<<10):])
+			whole := filepath.Join(c.t.ArtifactDir(), fmt.Sprint("node-", n.ID, ".log")) // kept by go test -artifacts
+			assert.NoError(c.t, os.WriteFile(whole, []byte(log), 0o644))
 		}
 	}
 }

@@ -24,8 +24,11 @@ import (
 type Node struct {
 	ID         int32
 	Dir        string
-	Advertised string   // the relay in front of its data listener
-	Flags      []string // for the next Start
+	Advertised string // the relay in front of its data listener
+
+	// These are for the next Start.
+	Command func(flags ...string) *exec.Cmd
+	Flags   []string
 
 	cluster *Cluster
 	disk    *faultydisk.Disk // if the cluster has them
@@ -45,6 +48,7 @@ type addresses struct {
 type process struct {
 	cmd    *exec.Cmd
 	doomed atomic.Bool
+	bound  chan struct{}
 	exited chan struct{}
 	err    error
 }
@@ -55,18 +59,9 @@ var listening = regexp.MustCompile(`msg=listening data=(\S+) control=(\S+) metri
 func (n *Node) Start() {
 	t := n.cluster.t
 	t.Helper()
-	p := &process{cmd: n.cluster.config.Command(n.Flags...), exited: make(chan struct{})}
-	if n.disk != nil {
-		p.cmd.Env = append(p.cmd.Environ(), n.disk.Env())
-	}
-	stderr, err := p.cmd.StderrPipe()
-	require.NoError(t, err)
-	require.NoError(t, p.cmd.Start())
-	n.process = p
-	bound := make(chan struct{})
-	go n.watch(p, stderr, bound)
+	p := n.launch(false)
 	select {
-	case <-bound:
+	case <-p.bound:
 	case <-p.exited:
 		require.FailNow(t, "the node did not start", "node %d: %v", n.ID, p.err)
 	case <-time.After(patience):
@@ -74,7 +69,36 @@ func (n *Node) Start() {
 	}
 }
 
-func (n *Node) watch(p *process, stderr io.Reader, bound chan<- struct{}) {
+// StartToFail requires a new process to end with an error, and returns what it logged.
+func (n *Node) StartToFail() string {
+	t, before := n.cluster.t, len(n.Log())
+	t.Helper()
+	p := n.launch(true)
+	select {
+	case <-p.exited:
+		require.Error(t, p.err, "node %d", n.ID)
+	case <-time.After(patience):
+		require.FailNow(t, "the node did not end", "node %d", n.ID)
+	}
+	return n.Log()[before:]
+}
+
+func (n *Node) launch(doomed bool) *process {
+	t := n.cluster.t
+	p := &process{cmd: n.Command(n.Flags...), bound: make(chan struct{}), exited: make(chan struct{})}
+	p.doomed.Store(doomed)
+	if n.disk != nil {
+		p.cmd.Env = append(p.cmd.Environ(), n.disk.Env())
+	}
+	stderr, err := p.cmd.StderrPipe()
+	require.NoError(t, err)
+	require.NoError(t, p.cmd.Start())
+	n.process = p
+	go n.watch(p, stderr)
+	return p
+}
+
+func (n *Node) watch(p *process, stderr io.Reader) {
 	defer close(p.exited)
 	for lines := bufio.NewReader(stderr); ; {
 		line, err := lines.ReadString('\n')
@@ -83,7 +107,7 @@ func (n *Node) watch(p *process, stderr io.Reader, bound chan<- struct{}) {
 		n.logMu.Unlock()
 		if match := listening.FindStringSubmatch(line); match != nil {
 			n.bound.Store(&addresses{planes: [2]string{Data: match[1], Control: match[2]}, metrics: match[3]})
-			close(bound)
+			close(p.bound)
 		}
 		if err != nil {
 			break

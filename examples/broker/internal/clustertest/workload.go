@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -24,9 +23,6 @@ const (
 	// sendInterval paces each producer, which sends one record to every partition each time.
 	sendInterval = 10 * time.Millisecond
 )
-
-// padding makes segments roll during a long run.
-var padding = strings.Repeat(".", 100)
 
 // Workload is idempotent acks=all producers and readers on every partition of a topic,
 // with a record of all that they were told.
@@ -86,7 +82,7 @@ func (w *Workload) produce(ctx context.Context, id int, client *kgo.Client) {
 		w.mu.Lock()
 		w.sent[id] = sequence + 1
 		w.mu.Unlock()
-		value := fmt.Appendf(nil, "%d %d %s", id, sequence, padding)
+		value := fmt.Appendf(nil, "%d %d", id, sequence)
 		for partition := range w.partitions {
 			client.Produce(ctx, &kgo.Record{Topic: w.topic, Partition: int32(partition), Value: value}, func(r *kgo.Record, err error) {
 				if err != nil {
