@@ -66,6 +66,21 @@ func TestOnlyWhatWasSyncedSurvives(t *testing.T) {
 	require.Equal(t, want, files(t, d), "what one loss leaves is on the disk")
 }
 
+func TestWhatSurvivesIsNotACopy(t *testing.T) {
+	d, path := mount(t)
+	require.NoError(t, durable.MkdirAll(path("dir")))
+	require.NoError(t, durable.WriteFile(path("dir/file"), []byte("old")))
+	require.NoError(t, durable.WriteUnsynced(path("dir/file"), []byte("new")))
+	for _, name := range []string{"dir/file", "dir"} {
+		before, err := os.Stat(path(name))
+		require.NoError(t, err)
+		require.NoError(t, d.LosePower(DropAll))
+		after, err := os.Stat(path(name))
+		require.NoError(t, err)
+		require.True(t, os.SameFile(before, after), name)
+	}
+}
+
 func TestUnsyncedChangesAreDroppedTornOrKept(t *testing.T) {
 	synced, all := bytes.Repeat([]byte("a"), 700), bytes.Repeat([]byte("a"), 2000)
 	outcomes := map[string]bool{}

@@ -1,6 +1,7 @@
 package faultydisk
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"io/fs"
@@ -22,14 +23,20 @@ type outage struct {
 	random     *rand.Rand
 	mercy      float64 // the chance that a change had reached the platter by itself
 	selfSynced []string
-	paths      map[id]string // of the directories that exist
+	cached     map[id]listing // of the directories that exist
+	restored   map[id]bool
 }
 
 // LosePower drops, tears or keeps each change that was not synced, and gives the machine a new boot
-// id. No process may be using the disk. The files and directories with the names in selfSynced are
-// a library's, whose syncs the disk cannot see: only their own entries are at risk.
+// id. What survives keeps its inode, so nobody takes it for a copy. No process may be using the disk.
+//
+// The files and directories with the names in selfSynced are a library's, whose syncs the disk
+// cannot see: only their own entries are at risk.
 func (d *Disk) LosePower(seed uint64, selfSynced ...string) error {
-	o := outage{disk: d, random: rand.New(rand.NewPCG(seed, 0)), selfSynced: selfSynced, paths: map[id]string{}}
+	o := outage{
+		disk: d, random: rand.New(rand.NewPCG(seed, 0)), selfSynced: selfSynced,
+		cached: map[id]listing{}, restored: map[id]bool{},
+	}
 	if seed != DropAll {
 		o.mercy = []float64{0, 0.3, 0.6, 0.9}[o.random.IntN(4)]
 	}
@@ -37,58 +44,60 @@ func (d *Disk) LosePower(seed uint64, selfSynced ...string) error {
 	if err != nil {
 		return err
 	}
-	after := filepath.Join(d.dir, "after")
-	if err := errors.Join(o.survey(root, d.Volume()), o.restoreDir(root, after, false)); err != nil {
+	if err := o.dismantle(root, d.Volume()); err != nil {
 		return err
 	}
-	return errors.Join(os.RemoveAll(d.Volume()), os.Rename(after, d.Volume()), d.Flush(), d.reboot())
+	return errors.Join(o.restoreDir(root, d.Volume(), false), d.Flush(), d.reboot())
 }
 
 func (o *outage) spares() bool { return o.random.Float64() < o.mercy }
 
-func (o *outage) survey(dir id, path string) error {
-	o.paths[dir] = path
+// dismantle leaves a directory and all that is in it under the names that [Disk.cached] gives.
+func (o *outage) dismantle(dir id, path string) error {
 	entries, err := o.disk.list(path)
+	o.cached[dir] = entries
 	for name, entry := range entries {
 		if entry.isDir() {
-			err = errors.Join(err, o.survey(entry, filepath.Join(path, name)))
+			err = errors.Join(err, o.dismantle(entry, filepath.Join(path, name)))
+		} else {
+			err = errors.Join(err, os.Remove(filepath.Join(path, name)))
 		}
 	}
-	return err
+	return errors.Join(err, os.Rename(path, o.disk.cached(dir)))
 }
 
 func (o *outage) restoreDir(dir id, to string, whole bool) error {
-	synced, cached, err := o.listings(dir)
-	if err != nil {
-		return err
-	}
+	entries := o.cached[dir]
 	if !whole {
-		cached = o.mixEntries(synced, cached)
+		synced, err := o.syncedListing(dir)
+		if err != nil {
+			return err
+		}
+		entries = o.mixEntries(synced, entries)
 	}
-	err = os.Mkdir(to, 0o755)
-	for _, name := range slices.Sorted(maps.Keys(cached)) {
+	err := os.Rename(o.disk.cached(dir), to)
+	if errors.Is(err, fs.ErrNotExist) { // its removal is undone
+		err = os.Mkdir(to, 0o755)
+	}
+	for _, name := range slices.Sorted(maps.Keys(entries)) {
 		restore := o.restoreFile
-		if cached[name].isDir() {
+		if entries[name].isDir() {
 			restore = o.restoreDir
 		}
-		err = errors.Join(err, restore(cached[name], filepath.Join(to, name), whole || slices.Contains(o.selfSynced, name)))
+		err = errors.Join(err, restore(entries[name], filepath.Join(to, name), whole || slices.Contains(o.selfSynced, name)))
 	}
 	return err
 }
 
-func (o *outage) listings(dir id) (synced, cached listing, err error) {
+func (o *outage) syncedListing(dir id) (entries listing, err error) {
 	data, err := os.ReadFile(o.disk.synced(dir))
-	if err == nil {
-		err = json.Unmarshal(data, &synced)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
 	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, nil, err
-	}
-	if o.paths[dir] == "" {
-		return synced, nil, nil
-	}
-	cached, err = o.disk.list(o.paths[dir])
-	return synced, cached, err
+	err = json.Unmarshal(data, &entries)
+	return entries, err
 }
 
 // mixEntries keeps changes in no order, except that a directory's renames stand or fall together.
@@ -118,18 +127,25 @@ func (o *outage) mixEntries(synced, cached listing) listing {
 }
 
 func (o *outage) restoreFile(file id, to string, whole bool) error {
-	if whole { // it stays the same file, so that a voter does not take it for a copy
-		return os.Link(o.disk.cached(file), to)
-	}
-	contents, err := os.ReadFile(o.disk.cached(file))
+	cached, err := os.ReadFile(o.disk.cached(file))
 	if err != nil {
+		return err
+	}
+	if o.restored[file] { // it was moved between directories, and is now in both
+		return os.WriteFile(to, cached, 0o644)
+	}
+	o.restored[file] = true
+	if err := os.Link(o.disk.cached(file), to); err != nil || whole {
 		return err
 	}
 	synced, err := os.ReadFile(o.disk.synced(file))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return os.WriteFile(to, o.mixSectors(synced, contents), 0o644)
+	if bytes.Equal(synced, cached) {
+		return nil
+	}
+	return os.WriteFile(to, o.mixSectors(synced, cached), 0o644)
 }
 
 // mixSectors gives a file any length between its two, and each sector from either. One that was never written is zeros.
