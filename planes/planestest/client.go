@@ -2,27 +2,24 @@ package planestest
 
 import (
 	"context"
-	"encoding/binary"
-	"errors"
 	"fmt"
-	"io"
+	"math"
 	"net"
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/protocol"
+	"github.com/sluice/sluice/reactor/client"
 )
 
 // Client is a plain connection that sends one request at a time, in exactly the version asked for.
-// It is a [kmsg.Requestor], and safe for concurrent use.
+// It is a [kmsg.Requestor], and safe for concurrent use. For TLS, SASL or pipelining, use package
+// reactor/client, on which it is built.
 type Client struct {
-	conn net.Conn
-
-	mu            sync.Mutex
-	correlationID int32
+	socket net.Conn
+	conn   *client.Conn
+	turn   sync.Mutex
 }
 
 // Dial connects to the first data listener, and closes the connection when the test ends.
@@ -47,70 +44,28 @@ func (s *Server) DialListener(name string) *Client {
 }
 
 // NewClient returns a client that uses conn, which may lead to any Kafka-protocol server.
-func NewClient(conn net.Conn) *Client { return &Client{conn: conn} }
+func NewClient(conn net.Conn) *Client {
+	dialer := client.Dialer{ClientID: "planestest", MaxReplyBytes: math.MaxInt32}
+	opened, _ := dialer.Open(context.Background(), conn, fmt.Sprint(conn.RemoteAddr())) // only TLS and SASL can fail
+	return &Client{socket: conn, conn: opened}
+}
 
 // Close closes the connection.
-func (c *Client) Close() error { return c.conn.Close() }
+func (c *Client) Close() error { return c.socket.Close() }
 
 // Request sends req and returns its response. For Produce with acks=0 that is an empty one, at once.
 func (c *Client) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, error) {
-	body, err := c.Raw(ctx, req.Key(), req.GetVersion(), req.AppendTo(nil))
-	if err != nil {
-		return nil, err
-	}
-	resp := req.ResponseKind()
-	if body == nil {
-		return resp, nil
-	}
-	if req.Key() == int16(kmsg.ApiVersions) && len(body) >= 2 && body[1] == 35 {
-		resp.SetVersion(0) // UNSUPPORTED_VERSION comes in a v0 body
-	}
-	return resp, resp.ReadFrom(body)
+	c.turn.Lock()
+	defer c.turn.Unlock()
+	_ = c.socket.SetDeadline(time.Now().Add(patience))
+	return c.conn.Request(ctx, req)
 }
 
 // Raw sends a request body and returns the reply's body. Its headers follow Kafka's rules for
 // Kafka's keys, and have no tagged fields for any other.
 func (c *Client) Raw(ctx context.Context, key, version int16, body []byte) ([]byte, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	_ = c.conn.SetDeadline(time.Now().Add(patience))
-	defer context.AfterFunc(ctx, func() { _ = c.conn.Close() })()
-
-	c.correlationID++
-	flexible := protocol.API{Key: key}.IsFlexible(version)
-	frame := kbin.AppendInt32(kbin.AppendInt16(kbin.AppendInt16(nil, key), version), c.correlationID)
-	if key != int16(kmsg.ControlledShutdown) || version != 0 {
-		frame = kbin.AppendString(frame, "planestest")
-	}
-	if flexible {
-		frame = append(frame, 0)
-	}
-	_, err := c.conn.Write(kbin.AppendBytes(nil, append(frame, body...)))
-	if err != nil || !protocol.ExpectsReply(key, version, body) {
-		return nil, errors.Join(err, ctx.Err())
-	}
-	reply, err := c.readReply(flexible && key != int16(kmsg.ApiVersions))
-	if err != nil {
-		return nil, errors.Join(err, ctx.Err())
-	}
-	return reply, nil
-}
-
-func (c *Client) readReply(tagged bool) ([]byte, error) {
-	var length uint32
-	if err := binary.Read(c.conn, binary.BigEndian, &length); err != nil {
-		return nil, fmt.Errorf("waiting for the reply: %w", err)
-	}
-	frame := make([]byte, length)
-	if _, err := io.ReadFull(c.conn, frame); err != nil {
-		return nil, fmt.Errorf("reading the reply: %w", err)
-	}
-	r := kbin.Reader{Src: frame}
-	if id := r.Int32(); id != c.correlationID {
-		return nil, fmt.Errorf("the reply has correlation id %d, not %d", id, c.correlationID)
-	}
-	if tagged {
-		kmsg.SkipTags(&r)
-	}
-	return r.Src, r.Complete()
+	c.turn.Lock()
+	defer c.turn.Unlock()
+	_ = c.socket.SetDeadline(time.Now().Add(patience))
+	return c.conn.Raw(ctx, key, version, body)
 }

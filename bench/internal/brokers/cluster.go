@@ -82,9 +82,9 @@ func (c *Cluster) launch(ctx context.Context) (time.Duration, error) {
 }
 
 func (c *Cluster) serves(ctx context.Context, addr string) bool {
-	resp := &kmsg.MetadataResponse{}
-	err := target.Target{SASL: c.login}.Ask(ctx, addr, &kmsg.MetadataRequest{Version: 9, Topics: []kmsg.MetadataRequestTopic{}}, resp)
-	return err == nil && len(resp.Brokers) == c.nodes
+	req := &kmsg.MetadataRequest{Version: 9, Topics: []kmsg.MetadataRequestTopic{}}
+	resp, err := target.Target{SASL: c.login}.Ask(ctx, addr, req)
+	return err == nil && len(resp.(*kmsg.MetadataResponse).Brokers) == c.nodes
 }
 
 // Restart stops the nodes cleanly, and returns how long they then take to start and answer.

@@ -77,8 +77,7 @@ func stall(c *handlers.Call, d time.Duration) {
 func TestEveryWorkloadOverTLSAndSASL(t *testing.T) {
 	ca := testcert.NewCA(t)
 	_, server := fake(t, kfake.TLS(ca.ServerConfig(t)), kfake.EnableSASL(), kfake.Superuser("PLAIN", "alice", "secret"))
-	server, err := target.Flags{BootstrapServer: server.Addr, TLSCA: ca.CertFile}.Target()
-	require.NoError(t, err)
+	server.TLS = ca.ClientConfig()
 	server.SASL = plain.Auth{User: "alice", Pass: "secret"}.AsMechanism()
 
 	for _, args := range []string{"small --in-flight=4", "produce --in-flight=4", "fetch --in-flight=2 --fetch-bytes=30000", "end-to-end", "churn", "idle --idle-connections=5"} {

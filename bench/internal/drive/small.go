@@ -35,8 +35,8 @@ func newSmall(ctx context.Context, server target.Target, versions target.Version
 		return nil, err
 	}
 	req.SetVersion(version)
-	first := req.ResponseKind()
-	if err := server.Ask(ctx, server.Addr, req, first); err != nil {
+	first, err := server.Ask(ctx, server.Addr, req)
+	if err != nil {
 		return nil, err
 	}
 	want, _ := unthrottled(first)

@@ -37,7 +37,7 @@ func TestLogsInOverMutualTLS(t *testing.T) {
 	serverTLS.ClientAuth = tls.RequireAndVerifyClientCert
 	passwordFile := filepath.Join(t.TempDir(), "password")
 	require.NoError(t, os.WriteFile(passwordFile, []byte("\uFEFFopen sesame \r\n\r\n"), 0o600))
-	t.Setenv(target.PasswordVariable, "wrong")
+	t.Setenv("SASL_PASSWORD", "wrong")
 
 	for _, name := range []string{"PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"} {
 		mechanism, err := sasl.ForPasswords(name, map[string]string{"alice": "open sesame"})
@@ -59,10 +59,8 @@ func TestLogsInOverMutualTLS(t *testing.T) {
 
 		admitted, err := parse(t, append(args, "--sasl-password-file", passwordFile)...)
 		require.NoError(t, err)
-		conn, err := admitted.Dial(t.Context(), admitted.Addr)
+		_, err = admitted.Ask(t.Context(), admitted.Addr, &kmsg.MetadataRequest{Version: 12})
 		require.NoError(t, err)
-		require.NoError(t, target.RoundTrip(t.Context(), conn, &kmsg.MetadataRequest{Version: 12}, &kmsg.MetadataResponse{}))
-		require.NoError(t, conn.Close())
 
 		franz, err := kgo.NewClient(admitted.ClientOptions()...)
 		require.NoError(t, err)
@@ -72,14 +70,14 @@ func TestLogsInOverMutualTLS(t *testing.T) {
 }
 
 func TestBadFlags(t *testing.T) {
-	t.Setenv(target.PasswordVariable, "")
+	t.Setenv("SASL_PASSWORD", "")
 	const server = "--bootstrap-server=127.0.0.1:9092 "
 	for args, want := range map[string]string{
 		"--bootstrap-server=9092":                        "must be HOST:PORT",
 		server + "--tls-ca=absent.pem":                   "--tls-ca: open absent.pem",
 		server + "--tls-ca=target.go":                    "holds no PEM certificate",
 		server + "--tls-key=target.go":                   "--tls-key needs --tls-cert",
-		server + "--sasl-user=a":                         "needs both",
+		server + "--sasl-user=a":                         "needs --sasl-user and --sasl-mechanism",
 		server + "--sasl-user=a --sasl-mechanism=GSSAPI": "must be PLAIN",
 		server + "--sasl-user=a --sasl-mechanism=PLAIN":  "set SASL_PASSWORD",
 	} {

@@ -1,7 +1,6 @@
 package target
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
@@ -17,9 +16,12 @@ type Versions map[kmsg.Key]Range
 
 // Versions asks the bootstrap server, in the version of ApiVersions that every server knows.
 func (t Target) Versions(ctx context.Context) (Versions, error) {
-	resp := &kmsg.ApiVersionsResponse{}
-	err := t.Ask(ctx, t.Addr, &kmsg.ApiVersionsRequest{}, resp)
-	if err = cmp.Or(err, kerr.ErrorForCode(resp.ErrorCode)); err != nil {
+	reply, err := t.Ask(ctx, t.Addr, &kmsg.ApiVersionsRequest{})
+	if err != nil {
+		return nil, err
+	}
+	resp := reply.(*kmsg.ApiVersionsResponse)
+	if err := kerr.ErrorForCode(resp.ErrorCode); err != nil {
 		return nil, err
 	}
 	versions := Versions{}
@@ -27,18 +29,6 @@ func (t Target) Versions(ctx context.Context) (Versions, error) {
 		versions[kmsg.Key(api.ApiKey)] = Range{api.MinVersion, api.MaxVersion}
 	}
 	return versions, nil
-}
-
-// Ask makes one RoundTrip on a connection of its own.
-func (t Target) Ask(ctx context.Context, addr string, req kmsg.Request, resp kmsg.Response) error {
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
-	conn, err := t.Dial(ctx, addr)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	return RoundTrip(ctx, conn, req, resp)
 }
 
 // Highest returns the highest advertised version of an API within wanted.
