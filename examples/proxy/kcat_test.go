@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/internal/proxytest"
 )
 
 func (r route) kcat(t *testing.T, input string, args ...string) string {
@@ -20,7 +22,7 @@ func (r route) kcat(t *testing.T, input string, args ...string) string {
 	for _, setting := range r.librdkafka {
 		common = append(common, "-X", setting)
 	}
-	cmd := exec.CommandContext(patience(t), path, append(common, args...)...)
+	cmd := exec.CommandContext(proxytest.Patience(t), path, append(common, args...)...)
 	var stderr strings.Builder
 	cmd.Stdin, cmd.Stderr = strings.NewReader(input), &stderr
 	output, err := cmd.Output()

@@ -26,11 +26,7 @@ func main() {
 }
 
 func run(ctx context.Context, opts options, logger *slog.Logger) error {
-	cfg, err := opts.load()
-	if err != nil {
-		return err
-	}
-	p, err := newProxy(cfg, logger)
+	p, err := newProxy(opts, logger)
 	if err != nil {
 		return err
 	}

@@ -8,8 +8,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluice/sluice/internal/proxytest"
 	"github.com/sluice/sluice/planes/planestest"
 )
 
@@ -18,17 +20,13 @@ const ours, theirs = "ours.t", "theirs.t"
 var forbidden = kerr.TopicAuthorizationFailed.Code
 
 func startGuarded(t *testing.T) (cluster *kfake.Cluster, direct, guarded string) {
-	cluster = startCluster(t, kfake.NumBrokers(1), kfake.SeedTopics(1, ours, theirs), kfake.AllowAutoTopicCreation())
+	cluster = proxytest.StartCluster(t, kfake.NumBrokers(1), kfake.SeedTopics(1, ours, theirs), kfake.AllowAutoTopicCreation())
 	direct = cluster.ListenAddrs()[0]
 	return cluster, direct, startProxy(t, direct, "--policy", writeFile(t, "ANONYMOUS: [ours.]")).addr
 }
 
-func idOf(t *testing.T, addr, topic string) [16]byte {
-	return ask(t, addr, &kmsg.MetadataRequest{Version: 12, Topics: []kmsg.MetadataRequestTopic{{Topic: &topic}}}).Topics[0].TopicID
-}
-
 func listed(t *testing.T, addr string, version int16) (names []string) {
-	for _, topic := range ask(t, addr, &kmsg.MetadataRequest{Version: version}).Topics {
+	for _, topic := range proxytest.Ask(t, addr, &kmsg.MetadataRequest{Version: version}).Topics {
 		names = append(names, *topic.Topic)
 	}
 	return names
@@ -88,7 +86,7 @@ func countCode(v reflect.Value, code int16) (count int) {
 
 func TestForbiddenTopicNeverReachesUpstreamInAnyVersion(t *testing.T) {
 	cluster, direct, guarded := startGuarded(t)
-	ids := map[string][16]byte{ours: idOf(t, direct, ours), theirs: idOf(t, direct, theirs)}
+	ids := map[string][16]byte{ours: proxytest.IDOf(t, direct, ours), theirs: proxytest.IDOf(t, direct, theirs)}
 	listed(t, guarded, 12) // from which the policy learns both ids
 	seen := make(chan string, 1)
 	cluster.Control(func(req kmsg.Request) (kmsg.Response, error, bool) {
@@ -101,8 +99,8 @@ func TestForbiddenTopicNeverReachesUpstreamInAnyVersion(t *testing.T) {
 		return resp, nil, true
 	})
 
-	client, tried := planestest.NewClient(dial(t, guarded)), 0
-	for key, versions := range advertised(t, guarded) {
+	client, tried := planestest.NewClient(proxytest.Dial(t, guarded)), 0
+	for key, versions := range proxytest.Advertised(t, guarded) {
 		for version := versions[0]; version <= versions[1]; version++ {
 			req := key.Request()
 			fields := reflect.ValueOf(req).Elem()
@@ -134,7 +132,7 @@ func TestListingsShowOnlyAllowedTopics(t *testing.T) {
 	_, direct, guarded := startGuarded(t)
 	for version := int16(1); version <= 13; version++ {
 		assert.Equal(t, []string{ours}, listed(t, guarded, version))
-		named := ask(t, guarded, &kmsg.MetadataRequest{
+		named := proxytest.Ask(t, guarded, &kmsg.MetadataRequest{
 			Version: version, AllowAutoTopicCreation: true, Topics: []kmsg.MetadataRequestTopic{{Topic: new("theirs.new")}},
 		})
 		require.Len(t, named.Topics, 1)
@@ -145,14 +143,14 @@ func TestListingsShowOnlyAllowedTopics(t *testing.T) {
 
 	commit := &kmsg.OffsetCommitRequest{Version: 8, Group: "g", Generation: -1}
 	nameTopics(reflect.ValueOf(commit).Elem(), map[string][16]byte{ours: {}, theirs: {}})
-	ask(t, direct, commit)
+	proxytest.Ask(t, direct, commit)
 	all := &kmsg.OffsetFetchRequest{Version: 7, Group: "g", Groups: []kmsg.OffsetFetchRequestGroup{{Group: "g"}}}
-	require.Len(t, ask(t, direct, all).Topics, 2)
-	single := ask(t, guarded, all).Topics
+	require.Len(t, proxytest.Ask(t, direct, all).Topics, 2)
+	single := proxytest.Ask(t, guarded, all).Topics
 	require.Len(t, single, 1)
 	assert.Equal(t, ours, single[0].Topic)
 	all.Version = 8
-	batched := ask(t, guarded, all).Groups[0].Topics
+	batched := proxytest.Ask(t, guarded, all).Groups[0].Topics
 	require.Len(t, batched, 1)
 	assert.Equal(t, ours, batched[0].Topic)
 }
@@ -166,7 +164,7 @@ func TestMetadataVersionZeroIsFiltered(t *testing.T) {
 		return everything, nil, req.GetVersion() == 0 // as Kafka answers, and kfake does not
 	})
 	assert.Equal(t, []string{ours}, listed(t, guarded, 0))
-	named := ask(t, guarded, &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: new(theirs)}}}).Topics
+	named := proxytest.Ask(t, guarded, &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: new(theirs)}}}).Topics
 	require.Len(t, named, 1)
 	assert.Equal(t, forbidden, named[0].ErrorCode)
 }
@@ -176,52 +174,74 @@ func TestTopicIDsAreJudgedByTheirNames(t *testing.T) {
 	fetch := func(id [16]byte) int16 {
 		req := kmsg.NewPtrFetchRequest()
 		req.Version, req.Topics = 13, []kmsg.FetchRequestTopic{{TopicID: id, Partitions: []kmsg.FetchRequestTopicPartition{{CurrentLeaderEpoch: -1}}}}
-		return ask(t, guarded, req).Topics[0].Partitions[0].ErrorCode
+		return proxytest.Ask(t, guarded, req).Topics[0].Partitions[0].ErrorCode
 	}
-	ourID, theirID := idOf(t, direct, ours), idOf(t, direct, theirs)
+	ourID, theirID := proxytest.IDOf(t, direct, ours), proxytest.IDOf(t, direct, theirs)
 	assert.Equal(t, kerr.UnknownTopicID.Code, fetch(ourID), "not yet seen in Metadata")
-	idOf(t, guarded, ours)
+	proxytest.IDOf(t, guarded, ours)
 	assert.Zero(t, fetch(ourID))
 
-	byID := ask(t, guarded, &kmsg.MetadataRequest{Version: 12, Topics: []kmsg.MetadataRequestTopic{{TopicID: theirID}}}).Topics
+	byID := proxytest.Ask(t, guarded, &kmsg.MetadataRequest{Version: 12, Topics: []kmsg.MetadataRequestTopic{{TopicID: theirID}}}).Topics
 	require.Len(t, byID, 1)
 	assert.Equal(t, forbidden, byID[0].ErrorCode)
 	assert.Nil(t, byID[0].Topic)
 	assert.Equal(t, forbidden, fetch(theirID))
 
 	disguised := &kmsg.DeleteTopicsRequest{Version: 6, Topics: []kmsg.DeleteTopicsRequestTopic{{Topic: new(ours), TopicID: theirID}}}
-	assert.Equal(t, forbidden, ask(t, guarded, disguised).Topics[0].ErrorCode)
+	assert.Equal(t, forbidden, proxytest.Ask(t, guarded, disguised).Topics[0].ErrorCode)
 }
 
 func TestFetchSessionsAreDeclined(t *testing.T) {
 	_, direct, guarded := startGuarded(t)
 	open := func(addr, topic string) int32 {
-		return ask(t, addr, &kmsg.FetchRequest{Version: 11, ReplicaID: -1, Topics: []kmsg.FetchRequestTopic{{
+		return proxytest.Ask(t, addr, &kmsg.FetchRequest{Version: 11, ReplicaID: -1, Topics: []kmsg.FetchRequestTopic{{
 			Topic: topic, Partitions: []kmsg.FetchRequestTopicPartition{{CurrentLeaderEpoch: -1}},
 		}}}).SessionID
 	}
 	assert.Zero(t, open(guarded, ours))
 	someoneElses := open(direct, theirs)
 	require.NotZero(t, someoneElses)
-	resumed := ask(t, guarded, &kmsg.FetchRequest{Version: 11, ReplicaID: -1, SessionID: someoneElses, SessionEpoch: 1})
+	resumed := proxytest.Ask(t, guarded, &kmsg.FetchRequest{Version: 11, ReplicaID: -1, SessionID: someoneElses, SessionEpoch: 1})
 	assert.Equal(t, kerr.FetchSessionIDNotFound.Code, resumed.ErrorCode)
 }
 
 func TestUninspectableAPIIsNeitherAdvertisedNorServed(t *testing.T) {
 	_, direct, guarded := startGuarded(t)
-	assert.Contains(t, advertised(t, startProxy(t, direct).addr), kmsg.DescribeGroups)
-	assert.NotContains(t, advertised(t, guarded), kmsg.DescribeGroups)
-	client := dial(t, guarded)
-	send(t, client, &kmsg.DescribeGroupsRequest{}, 1)
-	requireClosed(t, client)
+	assert.Contains(t, proxytest.Advertised(t, startProxy(t, direct).addr), kmsg.DescribeGroups)
+	assert.NotContains(t, proxytest.Advertised(t, guarded), kmsg.DescribeGroups)
+	client := proxytest.Dial(t, guarded)
+	proxytest.Send(t, client, &kmsg.DescribeGroupsRequest{}, 1)
+	proxytest.RequireClosed(t, client)
 }
 
 func TestForbiddenAcksZeroWriteClosesAfterTheAllowedPart(t *testing.T) {
-	broker := startScripted(t)
-	client := dial(t, startProxy(t, broker.addr, "--policy", writeFile(t, "ANONYMOUS: [ours.]")).addr)
-	mixed := write(0, theirs, 0, 10)
-	mixed.Topics = append(mixed.Topics, write(0, ours, 7, 10).Topics...)
-	send(t, client, mixed, 1)
-	requireClosed(t, client)
-	assert.Equal(t, mixed.Topics[1:], broker.accept(t).next(t).Request.(*kmsg.ProduceRequest).Topics)
+	broker := proxytest.StartScripted(t)
+	client := proxytest.Dial(t, startProxy(t, broker.Addr, "--policy", writeFile(t, "ANONYMOUS: [ours.]")).addr)
+	mixed := proxytest.Write(0, theirs, 0, 10)
+	mixed.Topics = append(mixed.Topics, proxytest.Write(0, ours, 7, 10).Topics...)
+	proxytest.Send(t, client, mixed, 1)
+	proxytest.RequireClosed(t, client)
+	assert.Equal(t, mixed.Topics[1:], broker.Accept(t).Next(t).Request.(*kmsg.ProduceRequest).Topics)
+}
+
+func TestTransactionsAndGroupsWorkUnderThePolicy(t *testing.T) {
+	cluster := proxytest.StartCluster(t, kfake.NumBrokers(3), kfake.SeedTopics(6, "ours.t"))
+	p := startProxy(t, cluster.ListenAddrs()[0], "--policy", writeFile(t, "ANONYMOUS: [ours.]"))
+	producer := proxytest.Connect(t, p.addr, kgo.TransactionalID("txn"))
+	var committed []string
+	for count, end := range map[int]kgo.TransactionEndTry{70: kgo.TryAbort, 50: kgo.TryCommit} {
+		require.NoError(t, producer.BeginTransaction())
+		if values := proxytest.ProduceValues(t, producer, "ours.t", count); end == kgo.TryCommit {
+			committed = values
+		}
+		require.NoError(t, producer.EndTransaction(proxytest.Patience(t), end))
+	}
+	consumer := proxytest.Connect(t, p.addr, kgo.ConsumerGroup("g"), kgo.ConsumeTopics("ours.t"), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	assert.ElementsMatch(t, committed, proxytest.ConsumeValues(t, consumer, len(committed)))
+	require.NoError(t, consumer.CommitUncommittedOffsets(proxytest.Patience(t)))
+	consumer.Close()
+
+	later := proxytest.ProduceValues(t, proxytest.Connect(t, p.addr), "ours.t", 3)
+	successor := proxytest.Connect(t, p.addr, kgo.ConsumerGroup("g"), kgo.ConsumeTopics("ours.t"), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	assert.ElementsMatch(t, later, proxytest.ConsumeValues(t, successor, len(later)))
 }

@@ -15,6 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/internal/proxytest"
 )
 
 // asProxy turns the test binary into the proxy, so that tests have a real process to signal.
@@ -59,7 +61,7 @@ func spawn(t *testing.T, path string, args ...string) *process {
 
 // await returns the last group of the next log line that matches.
 func (p *process) await(pattern string) string {
-	for ctx := patience(p.t); ; {
+	for ctx := proxytest.Patience(p.t); ; {
 		select {
 		case line, open := <-p.log:
 			require.True(p.t, open, "the process ended without logging %q", pattern)
@@ -98,29 +100,29 @@ func spawnBroker(t *testing.T) string {
 }
 
 func TestSIGTERMFinishesWhatIsUnderWay(t *testing.T) {
-	broker := startScripted(t)
-	p, addr := spawnProxy(t, broker.addr)
-	producer, consumer := dial(t, addr), dial(t, addr)
-	send(t, producer, write(-1, "t", 0, 10), 1)
-	link := broker.accept(t)
-	send(t, consumer, &kmsg.FetchRequest{Version: 4, MaxWaitMillis: 600_000}, 2)
-	polling := broker.accept(t)
+	broker := proxytest.StartScripted(t)
+	p, addr := spawnProxy(t, broker.Addr)
+	producer, consumer := proxytest.Dial(t, addr), proxytest.Dial(t, addr)
+	proxytest.Send(t, producer, proxytest.Write(-1, "t", 0, 10), 1)
+	link := broker.Accept(t)
+	proxytest.Send(t, consumer, &kmsg.FetchRequest{Version: 4, MaxWaitMillis: 600_000}, 2)
+	polling := broker.Accept(t)
 
 	require.NoError(t, p.Process.Signal(syscall.SIGTERM))
-	assert.EqualValues(t, 2, receive(t, consumer, &kmsg.FetchResponse{Version: 4}), "the long poll is cut short")
-	link.reply(t, link.next(t), new(kmsg.ProduceResponse))
-	assert.EqualValues(t, 1, receive(t, producer, &kmsg.ProduceResponse{Version: 8}))
+	assert.EqualValues(t, 2, proxytest.Receive(t, consumer, &kmsg.FetchResponse{Version: 4}), "the long poll is cut short")
+	link.Reply(t, link.Next(t), new(kmsg.ProduceResponse))
+	assert.EqualValues(t, 1, proxytest.Receive(t, producer, &kmsg.ProduceResponse{Version: 8}))
 	for _, conn := range []io.Closer{producer, consumer} {
 		require.NoError(t, conn.Close())
 	}
-	requireClosed(t, link)
+	proxytest.RequireClosed(t, link)
 	require.NoError(t, link.Close())
-	requireClosed(t, polling) // which the proxy does not wait for
+	proxytest.RequireClosed(t, polling) // which the proxy does not wait for
 	assert.NoError(t, p.exit())
 }
 
 func TestSIGHUPReloadsThePolicy(t *testing.T) {
-	cluster := startCluster(t, kfake.NumBrokers(2), kfake.SeedTopics(1, ours, theirs))
+	cluster := proxytest.StartCluster(t, kfake.NumBrokers(2), kfake.SeedTopics(1, ours, theirs))
 	rules := writeFile(t, "ANONYMOUS: [ours.]")
 	p, addr := spawnProxy(t, cluster.ListenAddrs()[0], "--policy", rules)
 	reload := func(text, outcome string) {
@@ -132,26 +134,28 @@ func TestSIGHUPReloadsThePolicy(t *testing.T) {
 	assert.Equal(t, []string{ours}, listed(t, addr, 1))
 	reload("ANONYMOUS: [theirs.]", "msg=reloaded")
 	assert.Equal(t, []string{theirs}, listed(t, addr, 1))
-	produceValues(t, connect(t, addr), theirs, 1) // the brokers' listeners have survived
+	proxytest.ProduceValues(t, proxytest.Connect(t, addr), theirs, 1) // the brokers' listeners have survived
 }
 
 func TestBadOptionsAreNamed(t *testing.T) {
 	const seed = "--upstream 127.0.0.1:1 "
 	for args, want := range map[string]string{
-		"":                            "--upstream",
-		"--upstream=":                 "needs 1 to 16",
-		seed + "--policy=":            "--policy",
-		"--upstream kafka":            `"kafka" is not host:port`,
-		"--upstream 127.0.0.1:0":      "a port other than 0",
-		seed + "--listen 9092":        "--listen",
-		seed + "--listen 127.0.0.1:1": "forward to itself",
-		seed + "--override listeners=PLAINTEXT://127.0.0.1:2 --override advertised.listeners=PLAINTEXT://a:3":                           "another port",
+		"":                                     "--upstream",
+		"--upstream=":                          "needs 1 to 16",
+		seed + "--policy=":                     "--policy",
+		"--upstream kafka":                     `"kafka" is not host:port`,
+		"--upstream 127.0.0.1:0":               "a port other than 0",
+		seed + "--listen 9092":                 "--listen",
+		seed + "--listen 127.0.0.1:1":          "forward to itself",
+		seed + "--upstream-sasl-user u":        "needs --upstream-sasl-user and --upstream-sasl-mechanism",
+		seed + "--upstream-tls-ca missing.pem": "--upstream-tls-ca: open missing.pem",
+		seed + "--listen 127.0.0.1:0 --metrics-listen 9090":                                                                             "--metrics-listen",
 		seed + "--override listeners=A://127.0.0.1:2,B://127.0.0.1:3 --override listener.security.protocol.map=A:PLAINTEXT,B:PLAINTEXT": "takes one",
 		seed + "--policy missing.yaml":            "--policy: open missing.yaml",
 		seed + "--override num.io.threads=many":   "num.io.threads",
 		seed + "--override security.protocol=SSL": "ssl.keystore.location",
 	} {
-		_, err := configure(strings.Fields(args)...)
+		_, err := configure(t, strings.Fields(args)...)
 		assert.ErrorContains(t, err, want, args)
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
+	"github.com/sluice/sluice/internal/proxytest"
 	"github.com/sluice/sluice/internal/testcert"
 	"github.com/sluice/sluice/planes/planestest"
 )
@@ -69,14 +70,14 @@ type route struct {
 
 // eachRoute runs test for every security, in front of a three-broker kfake and of examples/broker.
 func eachRoute(t *testing.T, test func(*testing.T, route)) {
-	upstreams := map[string]string{"kfake": startCluster(t, kfake.NumBrokers(3)).ListenAddrs()[0], "broker": spawnBroker(t)}
+	upstreams := map[string]string{"kfake": proxytest.StartCluster(t, kfake.NumBrokers(3)).ListenAddrs()[0], "broker": spawnBroker(t)}
 	for _, s := range securities(t) {
 		for kind, direct := range upstreams {
 			t.Run(s.name+" to "+kind, func(t *testing.T) {
 				t.Parallel()
 				r := route{security: s, topic: "ours." + s.name, hasGroups: kind == "kfake"}
 				create := &kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{{Topic: r.topic, NumPartitions: 6, ReplicationFactor: 1}}}
-				created, err := create.RequestWith(patience(t), connect(t, direct))
+				created, err := create.RequestWith(proxytest.Patience(t), proxytest.Connect(t, direct))
 				require.NoError(t, err)
 				require.Zero(t, created.Topics[0].ErrorCode)
 				r.addr = startProxy(t, direct,
@@ -90,21 +91,21 @@ func eachRoute(t *testing.T, test func(*testing.T, route)) {
 
 func TestFranzGoOverEverySecurityProtocol(t *testing.T) {
 	eachRoute(t, func(t *testing.T, r route) {
-		producer := connect(t, r.addr, r.franz...)
-		written := produceValues(t, producer, r.topic, 2000)
+		producer := proxytest.Connect(t, r.addr, r.franz...)
+		written := proxytest.ProduceValues(t, producer, r.topic, 2000)
 		consuming := append(slices.Clone(r.franz), kgo.ConsumeTopics(r.topic))
 		if r.hasGroups {
 			consuming = append(consuming, kgo.ConsumerGroup(r.name))
 		}
-		read := consumeValues(t, connect(t, r.addr, consuming...), len(written))
+		read := proxytest.ConsumeValues(t, proxytest.Connect(t, r.addr, consuming...), len(written))
 		assert.Equal(t, slices.Sorted(slices.Values(written)), slices.Sorted(slices.Values(read)))
-		assert.ErrorIs(t, producer.ProduceSync(patience(t), &kgo.Record{Topic: theirs}).FirstErr(), kerr.TopicAuthorizationFailed)
+		assert.ErrorIs(t, producer.ProduceSync(proxytest.Patience(t), &kgo.Record{Topic: theirs}).FirstErr(), kerr.TopicAuthorizationFailed)
 	})
 }
 
 func TestNothingIsForwardedWithoutALogin(t *testing.T) {
-	broker, ca := startScripted(t), testcert.NewCA(t)
-	p := startProxy(t, broker.addr, "--override", "security.protocol=SASL_SSL", "--override", "ssl.keystore.location="+ca.Server(t).Keystore,
+	broker, ca := proxytest.StartScripted(t), testcert.NewCA(t)
+	p := startProxy(t, broker.Addr, "--override", "security.protocol=SASL_SSL", "--override", "ssl.keystore.location="+ca.Server(t).Keystore,
 		"--override", "sasl.enabled.mechanisms=PLAIN", "--override", "sasl.users.file="+writeFile(t, "alice=secret"))
 	attempt := func(requests ...kmsg.Request) (err error) {
 		conn, err := tls.Dial("tcp", p.addr, ca.ClientConfig())
@@ -112,7 +113,7 @@ func TestNothingIsForwardedWithoutALogin(t *testing.T) {
 		defer conn.Close()
 		client := planestest.NewClient(conn)
 		for _, req := range requests {
-			if _, err = client.Request(patience(t), req); err != nil {
+			if _, err = client.Request(proxytest.Patience(t), req); err != nil {
 				break
 			}
 		}
@@ -122,8 +123,8 @@ func TestNothingIsForwardedWithoutALogin(t *testing.T) {
 		return attempt(&kmsg.SASLHandshakeRequest{Version: 1, Mechanism: "PLAIN"},
 			&kmsg.SASLAuthenticateRequest{SASLAuthBytes: []byte("\x00alice\x00" + password)}, then)
 	}
-	require.Error(t, attempt(write(1, "t", 1, 10)))
-	require.Error(t, login("wrong", write(1, "t", 2, 10)))
-	require.NoError(t, login("secret", write(0, "t", 3, 10)))
-	assert.EqualValues(t, 3, broker.accept(t).next(t).partition(), "the first thing upstream sees")
+	require.Error(t, attempt(proxytest.Write(1, "t", 1, 10)))
+	require.Error(t, login("wrong", proxytest.Write(1, "t", 2, 10)))
+	require.NoError(t, login("secret", proxytest.Write(0, "t", 3, 10)))
+	assert.EqualValues(t, 3, broker.Accept(t).Next(t).Partition(), "the first thing upstream sees")
 }

@@ -106,7 +106,8 @@ type RawRequest struct {
 	More bool
 
 	// Allocate, if set, returns size bytes to read the reply into. It is called when the reply starts
-	// to arrive. While it blocks, no reply is read. An error from it closes the connection.
+	// to arrive. While it blocks, no reply is read. If it returns nil, the reply is skipped and has a
+	// nil body. An error from it closes the connection.
 	Allocate func(size int) ([]byte, error)
 
 	// Arrived, if set, is given the reply's body by the goroutine that read it, before any later reply

@@ -62,6 +62,10 @@ func (c *Conn) readReply() (p *Pending, body []byte, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	if body == nil && size > 0 {
+		_, err = c.in.Discard(size)
+		return p, nil, err
+	}
 	if _, err := io.ReadFull(c.in, body); err != nil {
 		return nil, nil, fmt.Errorf("reading a reply: %w", err)
 	}

@@ -3,6 +3,7 @@ package brokers
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -14,6 +15,8 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/sasl"
+
+	"github.com/sluice/sluice/bench/internal/target"
 )
 
 // Kind names a broker.
@@ -40,6 +43,7 @@ func HaveJava() bool {
 // Launcher starts clusters, with their files under one directory.
 type Launcher struct {
 	Login sasl.Mechanism // for clusters whose settings ask for one
+	TLS   *tls.Config    // likewise
 
 	dir   string
 	root  string // of the repository
@@ -73,7 +77,7 @@ func (l *Launcher) Start(ctx context.Context, kind Kind, nodes int, settings ...
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{kind: kind, nodes: nodes, dir: dir, port: port, login: l.Login}
+	c := &Cluster{kind: kind, nodes: nodes, dir: dir, port: port, access: target.Target{TLS: l.TLS, SASL: l.Login}}
 	if kind == Kafka {
 		c.commands = [][]string{l.kafkaCommand(c, settings)}
 	} else {

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"github.com/twmb/franz-go/pkg/sasl"
 
 	"github.com/sluice/sluice/bench/internal/target"
 )
@@ -26,7 +25,7 @@ type Cluster struct {
 	nodes     int
 	dir       string
 	port      int // the first of a data port and a control port for each node
-	login     sasl.Mechanism
+	access    target.Target
 	commands  [][]string
 	processes []*process
 }
@@ -83,7 +82,7 @@ func (c *Cluster) launch(ctx context.Context) (time.Duration, error) {
 
 func (c *Cluster) serves(ctx context.Context, addr string) bool {
 	req := &kmsg.MetadataRequest{Version: 9, Topics: []kmsg.MetadataRequestTopic{}}
-	resp, err := target.Target{SASL: c.login}.Ask(ctx, addr, req)
+	resp, err := c.access.Ask(ctx, addr, req)
 	return err == nil && len(resp.(*kmsg.MetadataResponse).Brokers) == c.nodes
 }
 

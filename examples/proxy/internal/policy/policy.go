@@ -1,12 +1,10 @@
 // Package policy is middleware that confines each principal to the topics with certain prefixes.
-//
-// It takes forbidden topics out of a request before the next handler sees it, and puts an error for
-// each into the reply. So, as in Kafka, one forbidden topic does not fail the others.
+// As in Kafka, one forbidden topic in a request does not fail the others.
 package policy
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -15,145 +13,146 @@ import (
 	"github.com/sluice/sluice/handlers"
 )
 
-// inspectors has an entry for each API that may pass. Any other is refused.
-var inspectors = map[kmsg.Key]inspector{
-	kmsg.Produce:              typed(produce),
-	kmsg.Fetch:                typed(fetch),
-	kmsg.ListOffsets:          typed(listOffsets),
-	kmsg.OffsetForLeaderEpoch: typed(offsetForLeaderEpoch),
-	kmsg.DeleteRecords:        typed(deleteRecords),
-	kmsg.Metadata:             typed(metadata),
-	kmsg.CreateTopics:         typed(createTopics),
-	kmsg.CreatePartitions:     typed(createPartitions),
-	kmsg.DeleteTopics:         typed(deleteTopics),
-	kmsg.DescribeConfigs:      typed(describeConfigs),
-	kmsg.OffsetCommit:         typed(offsetCommit),
-	kmsg.OffsetFetch:          typed(offsetFetch),
-	kmsg.TxnOffsetCommit:      typed(txnOffsetCommit),
-	kmsg.AddPartitionsToTxn:   typed(addPartitionsToTxn),
-
-	kmsg.ApiVersions:     touchesNoTopic,
-	kmsg.DescribeCluster: touchesNoTopic,
-	kmsg.FindCoordinator: touchesNoTopic,
-	kmsg.JoinGroup:       touchesNoTopic,
-	kmsg.SyncGroup:       touchesNoTopic,
-	kmsg.Heartbeat:       touchesNoTopic,
-	kmsg.LeaveGroup:      touchesNoTopic,
-	kmsg.InitProducerID:  touchesNoTopic,
-	kmsg.AddOffsetsToTxn: touchesNoTopic,
-	kmsg.EndTxn:          touchesNoTopic,
+// inspected lists the APIs whose every use of a topic the policy can see.
+var inspected = []kmsg.Key{
+	kmsg.Produce, kmsg.Fetch, kmsg.ListOffsets, kmsg.OffsetForLeaderEpoch, kmsg.DeleteRecords,
+	kmsg.Metadata, kmsg.DescribeCluster, kmsg.FindCoordinator,
+	kmsg.CreateTopics, kmsg.CreatePartitions, kmsg.DeleteTopics, kmsg.DescribeConfigs,
+	kmsg.JoinGroup, kmsg.SyncGroup, kmsg.Heartbeat, kmsg.LeaveGroup, kmsg.OffsetCommit, kmsg.OffsetFetch,
+	kmsg.InitProducerID, kmsg.AddPartitionsToTxn, kmsg.AddOffsetsToTxn, kmsg.TxnOffsetCommit, kmsg.EndTxn,
 }
 
-// An inspector removes from a request what the grant does not cover.
-type inspector func(grant, kmsg.Request, kmsg.Response) verdict
+// Inspects reports whether an API may be served under a policy.
+func Inspects(key kmsg.Key) bool { return slices.Contains(inspected, key) }
 
-type verdict struct {
-	// settled means that nothing is left to pass on.
-	settled bool
-
-	// amend, if set, completes the response once the rest of the request has been answered.
-	amend func()
-}
-
-func typed[Req kmsg.Request, Resp kmsg.Response](inspect func(grant, Req, Resp) verdict) inspector {
-	return func(g grant, req kmsg.Request, resp kmsg.Response) verdict { return inspect(g, req.(Req), resp.(Resp)) }
-}
-
-func touchesNoTopic(grant, kmsg.Request, kmsg.Response) verdict { return verdict{} }
-
-// Inspects reports whether the policy lets an API through at all.
-func Inspects(key int16) bool { return inspectors[kmsg.Key(key)] != nil }
-
-// A Policy applies Rules. It is safe for concurrent use.
-type Policy struct {
-	rules func() Rules
-	names topicNames
-}
-
-// New returns a policy that asks for the rules at every request, so that they can change.
-func New(rules func() Rules) *Policy {
-	return &Policy{rules: rules, names: topicNames{byID: make(map[topicID]string)}}
-}
-
-// Authorize is the [handlers.Middleware].
-func (p *Policy) Authorize(next handlers.Handler) handlers.Handler {
-	return func(ctx context.Context, c *handlers.Call) error {
-		inspect := inspectors[kmsg.Key(c.Key())]
-		if inspect == nil {
-			return fmt.Errorf("the policy cannot inspect %s", kmsg.NameForKey(c.Key()))
+// Authorize returns the middleware. It asks for the rules at every request, so that they can change.
+func Authorize(rules func() Rules, names handlers.TopicNames) handlers.Middleware {
+	return func(next handlers.Handler) handlers.Handler {
+		return func(ctx context.Context, c *handlers.Call) error {
+			if err := confineToConsumer(c.Request()); err != nil {
+				return c.Refuse(err)
+			}
+			refuseBrokerConfigs(c)
+			rest, err := rules().grantOf(c.Conn()).refuseTopics(c, names)
+			if !rest || err != nil {
+				return err
+			}
+			return next(ctx, c)
 		}
-		rules := p.rules()
-		principal := c.Conn().ListedName(func(name string) bool {
-			_, listed := rules[name]
-			return listed
-		})
-		g := grant{prefixes: rules[principal], names: &p.names}
-		v := inspect(g, c.Request(), c.Response())
-		if v.amend != nil {
-			c.BeforeReply(func() error {
-				v.amend()
-				return nil
+	}
+}
+
+// A grant is the prefixes of the topics that one principal may use.
+type grant []string
+
+func (r Rules) grantOf(client *handlers.Conn) grant {
+	return r[client.ListedName(func(name string) bool {
+		_, listed := r[name]
+		return listed
+	})]
+}
+
+func (g grant) decide(topic string) error {
+	if !covers(g, topic) {
+		return kerr.TopicAuthorizationFailed
+	}
+	return nil
+}
+
+func (g grant) refuseTopics(c *handlers.Call, names handlers.TopicNames) (rest bool, err error) {
+	if slices.Contains(g, everyTopic) {
+		return true, nil
+	}
+	switch req := c.Request().(type) {
+	case *kmsg.MetadataRequest:
+		return g.refuseInMetadata(c, req, names)
+	case *kmsg.AddPartitionsToTxnRequest: // all or nothing, as in Kafka
+		isForbidden := func(t kmsg.AddPartitionsToTxnRequestTopic) bool { return g.decide(t.Topic) != nil }
+		if slices.ContainsFunc(req.Topics, isForbidden) {
+			return c.RefuseTopics(names, func(topic string) error {
+				return cmp.Or(g.decide(topic), error(kerr.OperationNotAttempted))
 			})
 		}
-		if v.settled {
+	}
+	return c.RefuseTopics(names, g.decide)
+}
+
+// refuseInMetadata lets unknown ids go upstream, since Metadata is how names are learnt and an id can
+// create nothing. Each is then judged by the name that comes back.
+func (g grant) refuseInMetadata(c *handlers.Call, req *kmsg.MetadataRequest, names handlers.TopicNames) (bool, error) {
+	const notYetNamed = "?" // no topic can be called this
+	unknown := make(map[[16]byte]bool)
+	c.BeforeReply(func() error { // after the forbidden topics have been dropped from the reply
+		resp := c.Response().(*kmsg.MetadataResponse)
+		for _, topic := range resp.Topics {
+			delete(unknown, topic.TopicID)
+		}
+		for id := range unknown {
+			answer := kmsg.NewMetadataResponseTopic()
+			answer.TopicID, answer.ErrorCode = id, kerr.TopicAuthorizationFailed.Code
+			if req.Version < 12 { // not yet nullable
+				answer.Topic = new("")
+			}
+			resp.Topics = append(resp.Topics, answer)
+		}
+		return nil
+	})
+	nameOrPlaceholder := func(id [16]byte) (string, bool) {
+		if name, known := names(id); known {
+			return name, true
+		}
+		unknown[id] = true
+		return notYetNamed, true
+	}
+	return c.RefuseTopics(nameOrPlaceholder, func(topic string) error {
+		if topic == notYetNamed {
 			return nil
 		}
-		return next(ctx, c)
-	}
-}
-
-// A grant is what one principal may use.
-type grant struct {
-	prefixes []string
-	names    *topicNames
-}
-
-var forbidden = kerr.TopicAuthorizationFailed.Code
-
-func (g grant) allows(name string) bool { return covers(g.prefixes, name) }
-
-// refusal returns the error code for a topic given by name or by id, or 0 if it may be used.
-func (g grant) refusal(name string, id topicID) int16 {
-	if id != noID && !slices.Contains(g.prefixes, everyTopic) {
-		var known bool
-		if name, known = g.names.lookUp(id); !known {
-			return kerr.UnknownTopicID.Code // the client then asks for Metadata, from which we learn it
-		}
-	}
-	if !g.allows(name) {
-		return forbidden
-	}
-	return 0
-}
-
-// takeRefused removes the entries that refuse has an answer for, and returns those answers. An
-// emptied list does not become null, which would ask for everything.
-func takeRefused[Asked, Answer any](asked *[]Asked, refuse func(Asked) (Answer, bool)) (refusals []Answer) {
-	*asked = slices.DeleteFunc(*asked, func(entry Asked) bool {
-		answer, refused := refuse(entry)
-		if refused {
-			refusals = append(refusals, answer)
-		}
-		return refused
+		return g.decide(topic)
 	})
-	return refusals
 }
 
-// divide is the usual verdict: pass on what is not refused, and add the refusals to its answers.
-func divide[Asked, Answer any](asked *[]Asked, answers *[]Answer, refuse func(Asked) (Answer, bool)) verdict {
-	refusals := takeRefused(asked, refuse)
-	if refusals == nil {
-		return verdict{}
-	}
-	return verdict{settled: len(*asked) == 0, amend: func() { *answers = append(*answers, refusals...) }}
-}
-
-// failEach answers each of a refused topic's partitions. With code 0 the topic is not refused.
-func failEach[Asked, Answer any](code int16, partitions []Asked, fail func(Asked) Answer) (answers []Answer) {
-	if code != 0 {
-		for _, p := range partitions {
-			answers = append(answers, fail(p))
+// confineToConsumer removes the ways in which a request could reach beyond the topics that it names.
+func confineToConsumer(req kmsg.Request) error {
+	// Upstream trusts the proxy, and would let a client that posed as a follower read unreplicated
+	// records and move the high watermark.
+	const consumer = -1
+	switch req := req.(type) {
+	case *kmsg.ListOffsetsRequest:
+		req.ReplicaID = consumer
+	case *kmsg.OffsetForLeaderEpochRequest:
+		req.ReplicaID = consumer
+	case *kmsg.FetchRequest:
+		req.ReplicaID, req.ReplicaState = consumer, kmsg.NewFetchRequestReplicaState()
+		// An incremental fetch (KIP-227) reads topics that it does not name, from a session that may be
+		// anyone's. A broker may decline to open sessions, so decline.
+		if req.SessionEpoch != 0 && req.SessionEpoch != -1 {
+			return kerr.FetchSessionIDNotFound
 		}
+		req.SessionID, req.SessionEpoch, req.ForgottenTopics = 0, -1, nil
 	}
-	return answers
+	return nil
+}
+
+// refuseBrokerConfigs lets only topics be described. A broker's settings are no principal's business.
+func refuseBrokerConfigs(c *handlers.Call) {
+	req, ok := c.Request().(*kmsg.DescribeConfigsRequest)
+	if !ok {
+		return
+	}
+	var refusals []kmsg.DescribeConfigsResponseResource
+	req.Resources = slices.DeleteFunc(req.Resources, func(r kmsg.DescribeConfigsRequestResource) bool {
+		if r.ResourceType == kmsg.ConfigResourceTypeTopic {
+			return false
+		}
+		refusals = append(refusals, kmsg.DescribeConfigsResponseResource{
+			ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorCode: kerr.ClusterAuthorizationFailed.Code,
+		})
+		return true
+	})
+	c.BeforeReply(func() error {
+		resp := c.Response().(*kmsg.DescribeConfigsResponse)
+		resp.Resources = append(resp.Resources, refusals...)
+		return nil
+	})
 }

@@ -1,8 +1,10 @@
-package main
+package forward
 
 import (
 	"errors"
 	"net"
+	"net/netip"
+	"regexp"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -50,20 +52,22 @@ func endpointsIn(resp kmsg.Response) (found []endpoint) {
 }
 
 // rewriteAddresses replaces each broker's address with that of its listener here.
-func (p *proxy) rewriteAddresses(client *handlers.Conn, resp kmsg.Response) error {
-	if described, ok := resp.(*kmsg.DescribeClusterResponse); ok && described.EndpointType != 1 && len(described.Brokers) > 0 {
+func (p *Proxy) rewriteAddresses(client *handlers.Conn, resp kmsg.Response) error {
+	const brokerEndpoints = 1
+	described, ok := resp.(*kmsg.DescribeClusterResponse)
+	if ok && described.EndpointType != brokerEndpoints && len(described.Brokers) > 0 {
 		return errors.New("upstream described controllers (KIP-919), and the proxy leads only to brokers")
 	}
 	endpoints := endpointsIn(resp)
 	if len(endpoints) == 0 {
 		return nil
 	}
-	return p.listeners.redirect(endpoints, p.hostFor(client))
+	return p.listeners.redirect(endpoints, p.hostFor(client), p.config.Load().AdvertisedPort)
 }
 
 // hostFor prefers the name that the client asked for, since the certificate has to match it.
-func (p *proxy) hostFor(client *handlers.Conn) string {
-	if host := p.config.Load().advertisedHost; host != "" {
+func (p *Proxy) hostFor(client *handlers.Conn) string {
+	if host := p.config.Load().AdvertisedHost; host != "" {
 		return host
 	}
 	if state := client.TLS(); state != nil && isHost(state.ServerName) {
@@ -71,4 +75,11 @@ func (p *proxy) hostFor(client *handlers.Conn) string {
 	}
 	host, _, _ := net.SplitHostPort(client.LocalAddr().String())
 	return host
+}
+
+var hostName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,253}$`)
+
+func isHost(text string) bool {
+	_, err := netip.ParseAddr(text)
+	return err == nil || hostName.MatchString(text)
 }

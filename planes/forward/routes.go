@@ -1,10 +1,12 @@
-package main
+package forward
 
 import (
+	"context"
 	"errors"
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/proxy/internal/policy"
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/protocol"
 )
@@ -40,7 +42,6 @@ var forwarded = []protocol.API{
 	api(kmsg.TxnOffsetCommit, 0, 5),
 	api(kmsg.EndTxn, 0, 5),
 
-	// The policy cannot inspect these, so they are served only without one.
 	api(kmsg.ConsumerGroupHeartbeat, 0, 1),
 	api(kmsg.ConsumerGroupDescribe, 0, 1),
 	api(kmsg.ListGroups, 0, 5),
@@ -59,29 +60,40 @@ func api(key kmsg.Key, minVersion, maxVersion int16) protocol.API {
 	return protocol.API{Key: key.Int16(), MinVersion: minVersion, MaxVersion: maxVersion}
 }
 
-func (p *proxy) newMux() *handlers.Mux {
-	mux := handlers.NewMux()
+func (p *Proxy) newMux(cfg *Config) *handlers.Mux {
+	mux := handlers.NewMux(handlers.Typed(0, 4, p.listFeatures).MaxRequestBytes(64 << 10))
 	for _, api := range forwarded {
-		if p.policy == nil || policy.Inspects(api.Key) {
+		if cfg.Serves == nil || cfg.Serves(kmsg.Key(api.Key)) {
 			// The link keeps requests in order, so none has to wait here for the one before it.
 			mux.Handle(handlers.Decoded(api, p.forward).Overlapping())
 		}
 	}
-	if p.policy != nil {
-		mux.Use(p.policy.Authorize)
-	}
+	mux.Use(cfg.Middleware...)
 	mux.Advertise(p.sharedWithUpstream)
 	return mux
 }
 
-func (p *proxy) sharedWithUpstream(conn *handlers.Conn, api protocol.API) (protocol.API, bool) {
+// listFeatures completes the answer to ApiVersions. Clients choose protocols by these, such as the
+// second version of transactions (KIP-890).
+func (p *Proxy) listFeatures(
+	_ context.Context, _ *handlers.Call, _ *kmsg.ApiVersionsRequest, resp *kmsg.ApiVersionsResponse,
+) error {
+	if cluster := p.cluster.Load(); cluster != nil {
+		resp.SupportedFeatures = slices.Clone(cluster.Features.SupportedFeatures)
+		resp.FinalizedFeatures = slices.Clone(cluster.Features.FinalizedFeatures)
+		resp.FinalizedFeaturesEpoch = cluster.Features.FinalizedFeaturesEpoch
+	}
+	return nil
+}
+
+func (p *Proxy) sharedWithUpstream(conn *handlers.Conn, api protocol.API) (protocol.API, bool) {
 	if api.Key == kmsg.ApiVersions.Int16() { // which is answered here
 		return api, true
 	}
-	versions := p.versions.Load()
-	if versions == nil {
+	cluster := p.cluster.Load()
+	if cluster == nil {
 		conn.Close(errors.New("upstream has not answered yet"))
 		return api, false
 	}
-	return versions.Narrow(api)
+	return cluster.Versions.Narrow(api)
 }

@@ -1,4 +1,4 @@
-package main
+package proxytest
 
 import (
 	"encoding/binary"
@@ -12,29 +12,32 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// scriptedBroker answers the proxy's surveys, and hands every other connection to the test. It and
+// Scripted answers the proxy's surveys, and hands every other connection to the test. It and
 // the helpers below know only versions without tagged fields.
-type scriptedBroker struct {
-	addr  string
-	links chan *scriptedLink
+type Scripted struct {
+	Addr  string
+	links chan *Link
 }
 
-type scriptedLink struct {
+// Link is a connection from the proxy.
+type Link struct {
 	net.Conn
-	first *received
+	first *Received
 }
 
-type received struct {
+// Received is a request that the proxy has forwarded.
+type Received struct {
 	kmsg.Request
 	correlationID int32
-	clientID      string
+	ClientID      string
 }
 
-func startScripted(t *testing.T) *scriptedBroker {
+// StartScripted listens until the test ends.
+func StartScripted(t *testing.T) *Scripted {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
-	b := &scriptedBroker{addr: listener.Addr().String(), links: make(chan *scriptedLink, 256)}
+	b := &Scripted{Addr: listener.Addr().String(), links: make(chan *Link, 256)}
 	go func() {
 		for {
 			conn, err := listener.Accept()
@@ -47,11 +50,11 @@ func startScripted(t *testing.T) *scriptedBroker {
 	return b
 }
 
-func (b *scriptedBroker) greet(conn net.Conn) {
-	_ = conn.SetDeadline(time.Now().Add(testTimeout))
+func (b *Scripted) greet(conn net.Conn) {
+	_ = conn.SetDeadline(time.Now().Add(Timeout))
 	req, err := readRequest(conn)
-	if err == nil && req.clientID != "sluice-proxy" {
-		b.links <- &scriptedLink{Conn: conn, first: req}
+	if err == nil && req.ClientID != "sluice-proxy" {
+		b.links <- &Link{Conn: conn, first: req}
 		return
 	}
 	if err == nil {
@@ -60,18 +63,20 @@ func (b *scriptedBroker) greet(conn net.Conn) {
 	_ = conn.Close()
 }
 
-func (b *scriptedBroker) accept(t *testing.T) *scriptedLink {
+// Accept waits for the next connection that the proxy makes for a client.
+func (b *Scripted) Accept(t *testing.T) *Link {
 	select {
 	case link := <-b.links:
 		t.Cleanup(func() { _ = link.Close() })
 		return link
-	case <-time.After(testTimeout):
+	case <-time.After(Timeout):
 		require.FailNow(t, "the proxy did not connect")
 		return nil
 	}
 }
 
-func (l *scriptedLink) next(t *testing.T) (req *received) {
+// Next reads a request.
+func (l *Link) Next(t *testing.T) (req *Received) {
 	if req, l.first = l.first, nil; req != nil {
 		return req
 	}
@@ -80,7 +85,8 @@ func (l *scriptedLink) next(t *testing.T) (req *received) {
 	return req
 }
 
-func (l *scriptedLink) reply(t *testing.T, to *received, resp kmsg.Response) {
+// Reply answers a request.
+func (l *Link) Reply(t *testing.T, to *Received, resp kmsg.Response) {
 	_, err := l.Write(replyFrame(to, resp))
 	require.NoError(t, err)
 }
@@ -95,32 +101,35 @@ func readFrame(src io.Reader) (*kbin.Reader, error) {
 	return &kbin.Reader{Src: frame}, err
 }
 
-func readRequest(src io.Reader) (*received, error) {
+func readRequest(src io.Reader) (*Received, error) {
 	frame, err := readFrame(src)
 	if err != nil {
 		return nil, err
 	}
-	req := &received{Request: kmsg.RequestForKey(frame.Int16())}
+	req := &Received{Request: kmsg.RequestForKey(frame.Int16())}
 	req.SetVersion(frame.Int16())
-	req.correlationID, req.clientID = frame.Int32(), frame.String()
+	req.correlationID, req.ClientID = frame.Int32(), frame.String()
 	return req, req.ReadFrom(frame.Src)
 }
 
-func replyFrame(to *received, resp kmsg.Response) []byte {
+func replyFrame(to *Received, resp kmsg.Response) []byte {
 	resp.SetVersion(to.GetVersion())
 	return kbin.AppendBytes(nil, resp.AppendTo(kbin.AppendInt32(nil, to.correlationID)))
 }
 
-func requestFrame(req kmsg.Request, correlationID int32) []byte {
+// RequestFrame encodes a request with its length and header.
+func RequestFrame(req kmsg.Request, correlationID int32) []byte {
 	return kmsg.NewRequestFormatter(kmsg.FormatterClientID("test")).AppendRequest(nil, req, correlationID)
 }
 
-func send(t *testing.T, conn net.Conn, req kmsg.Request, correlationID int32) {
-	_, err := conn.Write(requestFrame(req, correlationID))
+// Send writes a request.
+func Send(t *testing.T, conn net.Conn, req kmsg.Request, correlationID int32) {
+	_, err := conn.Write(RequestFrame(req, correlationID))
 	require.NoError(t, err)
 }
 
-func receive(t *testing.T, conn net.Conn, resp kmsg.Response) (correlationID int32) {
+// Receive reads a reply into resp, whose version must be set.
+func Receive(t *testing.T, conn net.Conn, resp kmsg.Response) (correlationID int32) {
 	frame, err := readFrame(conn)
 	require.NoError(t, err)
 	correlationID = frame.Int32()
@@ -128,19 +137,21 @@ func receive(t *testing.T, conn net.Conn, resp kmsg.Response) (correlationID int
 	return correlationID
 }
 
-func requireClosed(t *testing.T, conn net.Conn) {
+// RequireClosed requires that the next thing to come is the end of the stream.
+func RequireClosed(t *testing.T, conn net.Conn) {
 	t.Helper()
 	_, err := conn.Read(make([]byte, 1))
 	require.ErrorIs(t, err, io.EOF)
 }
 
-// write is a Produce request that the test can recognise by its partition.
-func write(acks int16, topic string, partition int32, size int) *kmsg.ProduceRequest {
+// Write is a Produce request that the test can recognise by its partition.
+func Write(acks int16, topic string, partition int32, size int) *kmsg.ProduceRequest {
 	return &kmsg.ProduceRequest{Version: 8, Acks: acks, Topics: []kmsg.ProduceRequestTopic{{
 		Topic: topic, Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: partition, Records: make([]byte, size)}},
 	}}}
 }
 
-func (r *received) partition() int32 {
+// Partition returns the partition of a request made by Write.
+func (r *Received) Partition() int32 {
 	return r.Request.(*kmsg.ProduceRequest).Topics[0].Partitions[0].Partition
 }

@@ -1,4 +1,4 @@
-package main
+package forward
 
 import (
 	"context"
@@ -13,7 +13,12 @@ const (
 
 // followUpstream surveys the cluster until ctx ends: now and then, and soon after a link has
 // broken, because a broker that restarts may come back as another release.
-func (p *proxy) followUpstream(ctx context.Context, lastErr error) {
+func (p *Proxy) followUpstream(ctx context.Context) {
+	lastErr := p.survey(ctx)
+	if lastErr != nil && ctx.Err() == nil {
+		p.logger.Warn("clients are turned away until upstream answers", "error", lastErr)
+	}
+	close(p.surveyed)
 	for {
 		pause := surveyRetry
 		if lastErr == nil {
@@ -40,7 +45,7 @@ func (p *proxy) followUpstream(ctx context.Context, lastErr error) {
 	}
 }
 
-func (p *proxy) surveySoon() {
+func (p *Proxy) surveySoon() {
 	select {
 	case p.linkBroke <- struct{}{}:
 	default:
@@ -49,14 +54,15 @@ func (p *proxy) surveySoon() {
 
 // survey learns upstream's versions, and gives its brokers their listeners before any client asks:
 // after a restart of the proxy, clients come straight back to the ports that they know.
-func (p *proxy) survey(ctx context.Context) error {
-	cluster, versions, err := p.dialer.Survey(ctx, p.listeners.bootstrap)
+func (p *Proxy) survey(ctx context.Context) error {
+	cluster, err := p.dialer.Survey(ctx, p.listeners.anyBroker)
+	p.reachable.Store(err == nil)
 	if err != nil {
 		return err
 	}
-	if err := p.listeners.redirect(endpointsIn(cluster), ""); err != nil {
+	if err := p.listeners.redirect(endpointsIn(cluster.Metadata), "", 0); err != nil {
 		p.logger.Warn("a broker has no listener", "error", err)
 	}
-	p.versions.Store(&versions)
+	p.cluster.Store(cluster)
 	return nil
 }

@@ -1,4 +1,4 @@
-package policy
+package forward
 
 import (
 	"sync"
@@ -23,6 +23,9 @@ type topicNames struct {
 func (n *topicNames) learn(topics []kmsg.MetadataResponseTopic) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	if n.byID == nil {
+		n.byID = make(map[topicID]string)
+	}
 	for _, t := range topics {
 		if _, known := n.byID[t.TopicID]; known || t.ErrorCode != 0 || t.Topic == nil || t.TopicID == noID {
 			continue

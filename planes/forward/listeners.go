@@ -1,4 +1,4 @@
-package main
+package forward
 
 import (
 	"fmt"
@@ -8,8 +8,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/sluice/sluice/examples/proxy/internal/upstream"
 	"github.com/sluice/sluice/planes"
+	"github.com/sluice/sluice/planes/forward/internal/upstream"
 )
 
 // maxFallbacks is how many known brokers the bootstrap listener tries when no seed answers.
@@ -18,17 +18,16 @@ const maxFallbacks = 5
 // listeners owns the server's configuration: the bootstrap listener, which leads to any broker, and
 // a copy of it for each broker, which leads to that one alone.
 type listeners struct {
-	server    *planes.Server
-	logger    *slog.Logger
-	seeds     []string
-	bootstrap *upstream.Broker
+	server *planes.Server
+	logger *slog.Logger
+	seeds  []string
 
 	mu        sync.RWMutex
 	base      planes.Config // its one listener is the bootstrap listener
 	bound     *net.TCPAddr  // by that listener
 	fixedPort bool
 	nodes     map[int32]*node
-	byName    map[string]*upstream.Broker
+	byName    map[string]upstream.Broker
 }
 
 // A node is an upstream broker, and its listener here.
@@ -53,12 +52,11 @@ func listen(base planes.Config, seeds []string, logger *slog.Logger) (*listeners
 		bound: server.Addr(first.Name).(*net.TCPAddr), fixedPort: port != "0",
 		nodes: make(map[int32]*node),
 	}
-	l.bootstrap = upstream.NewBroker(l.anyBroker)
-	l.byName = map[string]*upstream.Broker{first.Name: l.bootstrap}
+	l.byName = map[string]upstream.Broker{first.Name: l.anyBroker}
 	return l, nil
 }
 
-func (l *listeners) brokerBehind(listener string) *upstream.Broker {
+func (l *listeners) brokerBehind(listener string) upstream.Broker {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	return l.byName[listener]
@@ -77,13 +75,15 @@ func (l *listeners) anyBroker() []string {
 }
 
 // redirect notes where each broker is, and points its endpoint at host and its listener instead.
-func (l *listeners) redirect(endpoints []endpoint, host string) error {
+// If mappedPort is set, it is where clients find the bootstrap listener.
+func (l *listeners) redirect(endpoints []endpoint, host string, mappedPort int) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, e := range endpoints {
 		if l.nodes[e.nodeID] == nil {
 			if len(l.nodes) == upstream.MaxBrokers {
-				return fmt.Errorf("broker %d would pass the limit of %d; restart the proxy to forget those that have left", e.nodeID, upstream.MaxBrokers)
+				return fmt.Errorf("broker %d would pass the limit of %d; restart the proxy to forget those that have left",
+					e.nodeID, upstream.MaxBrokers)
 			}
 			l.nodes[e.nodeID] = new(node)
 		}
@@ -94,9 +94,20 @@ func (l *listeners) redirect(endpoints []endpoint, host string) error {
 		if err != nil {
 			return fmt.Errorf("adding a listener for broker %d: %w", e.nodeID, err)
 		}
-		*e.host, *e.port = host, port
+		*e.host, *e.port = host, l.mapped(e.nodeID, port, mappedPort)
 	}
 	return nil
+}
+
+// mapped returns the port that clients reach a listener by. A mapping moves the whole run of usual
+// ports, and cannot know of a free one that a broker was given instead.
+func (l *listeners) mapped(nodeID, port int32, mappedPort int) int32 {
+	distance := int(port) - l.bound.Port
+	isUsual := distance == 0 || l.fixedPort && distance == 1+int(nodeID)
+	if mappedPort == 0 || !isUsual || mappedPort+distance > math.MaxUint16 {
+		return port
+	}
+	return int32(mappedPort + distance)
 }
 
 func (l *listeners) portOf(nodeID int32) (int32, error) {
@@ -113,7 +124,8 @@ func (l *listeners) portOf(nodeID int32) (int32, error) {
 	usual := l.bound.Port + 1 + int(nodeID)
 	port, err := l.bind(nodeID, usual)
 	if err != nil {
-		l.logger.Warn("a broker cannot have its usual port, and gets a free one", "node", nodeID, "port", usual, "error", err)
+		l.logger.Warn("a broker cannot have its usual port, and gets a free one",
+			"node", nodeID, "port", usual, "error", err)
 		return l.bind(nodeID, 0)
 	}
 	return port, nil
@@ -132,11 +144,11 @@ func (l *listeners) bind(nodeID int32, port int) (int32, error) {
 	}
 	bound := l.server.Addr(name).(*net.TCPAddr)
 	n.port = int32(bound.Port)
-	l.byName[name] = upstream.NewBroker(func() []string {
+	l.byName[name] = func() []string {
 		l.mu.RLock()
 		defer l.mu.RUnlock()
 		return []string{n.upstreamAddr}
-	})
+	}
 	l.logger.Info("added a listener", "node", nodeID, "addr", bound, "upstream", n.upstreamAddr)
 	return n.port, nil
 }

@@ -1,0 +1,119 @@
+package forward
+
+import (
+	"context"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/planes/forward/internal/upstream"
+)
+
+const (
+	// forever leaves deadlines to the link, which knows when the broker reaches each request.
+	forever = math.MaxInt64
+
+	// Once the proxy is stopping, a reply is waited for this much longer.
+	drainPatience      = 10 * time.Second
+	fetchDrainPatience = time.Second
+)
+
+// A relay is one call on its way upstream and back. It holds no worker while it waits.
+type relay struct {
+	proxy    *Proxy
+	call     *handlers.Call
+	exchange *upstream.Exchange
+	patience time.Duration
+}
+
+// forward is the handler of every route. An acks=0 write waits only for room on the link.
+func (p *Proxy) forward(ctx context.Context, c *handlers.Call) error {
+	switch req := c.Request().(type) {
+	case *kmsg.FetchRequest:
+		limit := p.config.Load().MaxFetchBytes
+		req.MaxBytes, req.MinBytes = min(req.MaxBytes, limit), min(req.MinBytes, limit)
+	case *kmsg.ProduceRequest:
+		rest, err := p.hookProduced(ctx, c, req)
+		if !rest || err != nil {
+			return err
+		}
+	}
+	r := &relay{proxy: p, call: c, patience: forever}
+	wake := c.Delay(r.patience, r.resume)
+	// The call keeps its frame, so the plane's budget bounds the copies that wait on links too.
+	r.exchange = p.linkOf(c).Send(c.Request(), c.ClientID(), len(c.Body()), wake)
+	c.OnDone(func(handlers.Outcome) { r.exchange.Release() })
+	return nil
+}
+
+func (r *relay) resume(ctx context.Context, why handlers.WakeReason) error {
+	isFetch := r.call.Key() == kmsg.Fetch.Int16()
+	if why == handlers.ShuttingDown {
+		r.patience = drainPatience
+		if isFetch {
+			r.patience = fetchDrainPatience
+		}
+	}
+	done, wantedBytes := r.exchange.Progress()
+	switch {
+	case done:
+		return r.answer(ctx)
+	case wantedBytes > 0:
+		return r.call.Reserve(ctx, wantedBytes, r.admit)
+	case why != handlers.TimedOut:
+		r.call.Delay(r.patience, r.resume)
+	case !isFetch: // a long poll may end with nothing, but no other reply can be made up
+		return errors.New("upstream has not answered, and the call can wait no longer")
+	}
+	return nil
+}
+
+// admit has a large reply read, now that the budget has room for it.
+func (r *relay) admit(context.Context) error {
+	r.call.Delay(r.patience, r.resume)
+	r.exchange.Admit()
+	return nil
+}
+
+func (r *relay) answer(ctx context.Context) error {
+	if err := r.exchange.Result(r.call.Response()); err != nil {
+		return err
+	}
+	switch resp := r.call.Response().(type) {
+	case *kmsg.MetadataResponse:
+		r.proxy.names.learn(resp.Topics)
+	case *kmsg.FetchResponse:
+		r.proxy.hookFetched(ctx, r.call, resp)
+	}
+	return r.proxy.rewriteAddresses(r.call.Conn(), r.call.Response())
+}
+
+// linkOf returns the client's own connection to the broker behind its listener. Each ends the other.
+func (p *Proxy) linkOf(c *handlers.Call) *upstream.Link {
+	client := c.Conn()
+	link := p.links.Of(client)
+	if *link == nil {
+		*link = p.dialer.Open(p.listeners.brokerBehind(client.Listener()), func(cause error) {
+			client.Close(cause)
+			p.surveySoon()
+		})
+		client.OnClose((*link).Close)
+		p.introduce(c, *link)
+	}
+	return *link
+}
+
+// introduce tells the broker which software the client is, as the client told the proxy.
+func (p *Proxy) introduce(c *handlers.Call, link *upstream.Link) {
+	name, version := c.Conn().Software()
+	cluster := p.cluster.Load()
+	if name == "" || cluster == nil {
+		return
+	}
+	if greeting := cluster.Versions.Greeting(name, version); greeting != nil {
+		link.Send(greeting, c.ClientID(), 0, func() {})
+	}
+}

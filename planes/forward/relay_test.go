@@ -1,0 +1,184 @@
+package forward
+
+import (
+	"net"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/internal/proxytest"
+	"github.com/sluice/sluice/planes"
+)
+
+func TestPipelinedRequestsAllReachUpstreamBeforeAnyReply(t *testing.T) {
+	broker := proxytest.StartScripted(t)
+	client := proxytest.Dial(t, startProxy(t, broker.Addr, Config{}).addr)
+	const count = 12
+	acks := func(n int32) int16 { return int16(n % 3 % 2) } // 0, 1, 0, 0, 1, ...
+	for n := range int32(count) {
+		proxytest.Send(t, client, proxytest.Write(acks(n), "t", n, 10), 100+n)
+	}
+	proxytest.Send(t, client, &kmsg.ApiVersionsRequest{}, 7) // answered by the proxy, but in its turn
+
+	link := broker.Accept(t)
+	var arrived []*proxytest.Received
+	for n := range int32(count) {
+		arrived = append(arrived, link.Next(t))
+		require.Equal(t, n, arrived[n].Partition())
+		require.Equal(t, "test", arrived[n].ClientID)
+	}
+	for n := int32(1); n < count; n += 3 {
+		link.Reply(t, arrived[n], &kmsg.ProduceResponse{ThrottleMillis: n})
+	}
+	for n := int32(1); n < count; n += 3 {
+		resp := kmsg.ProduceResponse{Version: 8}
+		assert.Equal(t, 100+n, proxytest.Receive(t, client, &resp))
+		assert.Equal(t, n, resp.ThrottleMillis)
+	}
+	assert.EqualValues(t, 7, proxytest.Receive(t, client, new(kmsg.ApiVersionsResponse)))
+}
+
+func TestOneWorkerServesManyWaitingRequests(t *testing.T) {
+	broker := proxytest.StartScripted(t)
+	p := startProxy(t, broker.Addr, Config{Server: limited(planes.Limits{Workers: 1})})
+	require.Equal(t, 1, p.Server().Snapshot().Data.Limits.Workers)
+	var clients []net.Conn
+	var links []*proxytest.Link
+	for n := range int32(100) {
+		clients = append(clients, proxytest.Dial(t, p.addr))
+		proxytest.Send(t, clients[n], proxytest.Write(1, "t", n, 10), n)
+		links = append(links, broker.Accept(t))
+	}
+	for n := int32(99); n >= 0; n-- {
+		links[n].Reply(t, links[n].Next(t), new(kmsg.ProduceResponse))
+		assert.Equal(t, n, proxytest.Receive(t, clients[n], &kmsg.ProduceResponse{Version: 8}))
+	}
+}
+
+func TestAcksZeroWritesAllArriveAfterTheClientCloses(t *testing.T) {
+	broker := proxytest.StartScripted(t)
+	client := proxytest.Dial(t, startProxy(t, broker.Addr, Config{}).addr)
+	const count = 5000
+	var frames []byte
+	for n := range int32(count) {
+		frames = append(frames, proxytest.RequestFrame(proxytest.Write(0, "t", n, 1000), n)...)
+	}
+	go func() {
+		_, _ = client.Write(frames)
+		_ = client.Close()
+	}()
+	link := broker.Accept(t)
+	for n := range int32(count) {
+		require.Equal(t, n, link.Next(t).Partition())
+	}
+	proxytest.RequireClosed(t, link)
+}
+
+func TestAcksZeroIsHeldBackByAStalledUpstreamAndLosesNothing(t *testing.T) {
+	broker := proxytest.StartScripted(t)
+	client := proxytest.Dial(t, startProxy(t, broker.Addr, Config{}).addr)
+	var sent int32
+	for ; ; sent++ {
+		require.Less(t, sent, int32(2000), "the proxy took 128 MiB that upstream had not read")
+		require.NoError(t, client.SetWriteDeadline(time.Now().Add(300*time.Millisecond)))
+		if _, err := client.Write(proxytest.RequestFrame(proxytest.Write(0, "t", sent, 64<<10), sent)); err != nil {
+			require.ErrorIs(t, err, os.ErrDeadlineExceeded)
+			break
+		}
+	}
+	require.NoError(t, client.Close())
+	link := broker.Accept(t)
+	for n := range sent {
+		require.Equal(t, n, link.Next(t).Partition())
+	}
+	proxytest.RequireClosed(t, link)
+}
+
+func TestDrainWaitsForUpstreamToReadAcksZeroWrites(t *testing.T) {
+	broker := proxytest.StartScripted(t)
+	p := startProxy(t, broker.Addr, Config{})
+	client := proxytest.Dial(t, p.addr)
+	const count = 20
+	for n := range int32(count) {
+		proxytest.Send(t, client, proxytest.Write(0, "t", n, 1000), n)
+	}
+	proxytest.Send(t, client, &kmsg.ApiVersionsRequest{}, count)
+	proxytest.Receive(t, client, new(kmsg.ApiVersionsResponse)) // so the proxy has them all
+	require.NoError(t, client.Close())
+	stopped := make(chan error, 1)
+	go func() { stopped <- p.stop() }()
+
+	link := broker.Accept(t)
+	for n := range int32(count) {
+		require.Equal(t, n, link.Next(t).Partition())
+	}
+	proxytest.RequireClosed(t, link)
+	require.Empty(t, stopped, "only upstream's close shows that it has read everything")
+	require.NoError(t, link.Close())
+	assert.NoError(t, <-stopped)
+}
+
+func TestUpstreamCloseIsPassedOn(t *testing.T) {
+	broker := proxytest.StartScripted(t)
+	p := startProxy(t, broker.Addr, Config{})
+
+	t.Run("to an acks=0 producer", func(t *testing.T) {
+		client := proxytest.Dial(t, p.addr)
+		proxytest.Send(t, client, proxytest.Write(0, "t", 0, 10), 1)
+		require.NoError(t, broker.Accept(t).Close())
+		proxytest.RequireClosed(t, client)
+	})
+	t.Run("after the replies that came before it", func(t *testing.T) {
+		client := proxytest.Dial(t, p.addr)
+		proxytest.Send(t, client, proxytest.Write(1, "t", 0, 10), 1)
+		proxytest.Send(t, client, proxytest.Write(1, "t", 0, 10), 2)
+		link := broker.Accept(t)
+		first, _ := link.Next(t), link.Next(t)
+		link.Reply(t, first, new(kmsg.ProduceResponse))
+		require.NoError(t, link.Close())
+		assert.EqualValues(t, 1, proxytest.Receive(t, client, &kmsg.ProduceResponse{Version: 8}))
+		proxytest.RequireClosed(t, client)
+	})
+}
+
+func TestBadReplyClosesItsConnection(t *testing.T) {
+	broker := proxytest.StartScripted(t)
+	p := startProxy(t, broker.Addr, Config{})
+	for name, reply := range map[string]string{
+		"too long":             "\x7f\xff\xff\xff\x00\x00\x00\x01",
+		"too short":            "\x00\x00\x00\x00\x00\x00\x00\x01",
+		"wrong correlation id": "\x00\x00\x00\x04\x00\x00\x00\x09",
+		"malformed":            "\x00\x00\x00\x05\x00\x00\x00\x01\x00",
+	} {
+		t.Run(name, func(t *testing.T) {
+			client := proxytest.Dial(t, p.addr)
+			proxytest.Send(t, client, proxytest.Write(1, "t", 0, 10), 1)
+			_, err := broker.Accept(t).Write([]byte(reply))
+			require.NoError(t, err)
+			proxytest.RequireClosed(t, client)
+		})
+	}
+}
+
+func TestLargeRepliesGiveBackTheirRoom(t *testing.T) {
+	broker := proxytest.StartScripted(t)
+	p := startProxy(t, broker.Addr, Config{Server: limited(planes.Limits{BudgetBytes: 64 << 20})})
+	client := proxytest.Dial(t, p.addr)
+	fetch := &kmsg.FetchRequest{Version: 4}
+	records := make([]byte, 16<<20)
+	proxytest.Send(t, client, fetch, 0)
+	link := broker.Accept(t)
+	for range 9 { // more in all than the budget
+		link.Reply(t, link.Next(t), &kmsg.FetchResponse{Topics: []kmsg.FetchResponseTopic{{
+			Partitions: []kmsg.FetchResponseTopicPartition{{RecordBatches: records}},
+		}}})
+		resp := kmsg.FetchResponse{Version: 4}
+		proxytest.Receive(t, client, &resp)
+		require.Len(t, resp.Topics[0].Partitions[0].RecordBatches, len(records))
+		proxytest.Send(t, client, fetch, 0)
+	}
+}
