@@ -8,6 +8,25 @@ import (
 	"github.com/sluice/sluice/handlers/logs/internal/reject"
 )
 
+// A NewTopic has the replicas of each partition already chosen, so that applying it does not
+// depend on the placer. Its JSON form is stable, and may be stored.
+type NewTopic struct {
+	Name       string
+	ID         [16]byte
+	Configs    map[string]string
+	Assignment [][]int32
+}
+
+// NewPartitions extends a topic that has From partitions.
+type NewPartitions struct {
+	TopicID    [16]byte
+	From       int
+	Assignment [][]int32
+}
+
+// AllBrokers stands for a broker's id in the settings that are the whole cluster's defaults.
+const AllBrokers = -1
+
 // A Change alters the settings of Broker if that is set, and otherwise those of a topic. Its JSON
 // form is stable, and may be stored.
 type Change struct {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
+	"github.com/sluice/sluice/handlers/logs/topicapi"
 )
 
 // reassignmentsPerCommand keeps a command within its size limit.
@@ -29,14 +30,14 @@ func alterReassignments(ctx context.Context, c *call, req *kmsg.AlterPartitionAs
 	entries, mentions := 0, map[partition]int{}
 	for _, t := range req.Topics {
 		entries += max(1, len(t.Partitions))
-		if err := checkEntries(entries); err != nil {
+		if err := topicapi.CheckEntries(entries); err != nil {
 			return err
 		}
 		for _, p := range t.Partitions {
 			mentions[partition{t.Topic, p.Partition}]++
 		}
 	}
-	ctx, cancel := waitFor(ctx, req.TimeoutMillis)
+	ctx, cancel := topicapi.WithTimeout(ctx, req.TimeoutMillis)
 	defer cancel()
 	resp.AllowReplicationFactorChange = req.Version == 0 || req.AllowReplicationFactorChange
 	image, err := c.sync(ctx)

@@ -17,18 +17,6 @@ import (
 // also clears the last, which has nothing to limit on a broker with one directory.
 var dynamicSettings = []string{throttle.FollowerRate, throttle.LeaderRate, "replica.alter.log.dirs.io.max.bytes.per.second"}
 
-// brokerNamed takes the empty name for the cluster's defaults.
-func brokerNamed(name string) (int32, error) {
-	if name == "" {
-		return metadata.AllBrokers, nil
-	}
-	id, err := strconv.ParseUint(name, 10, 31)
-	if err != nil {
-		return 0, reject.With(kerr.InvalidRequest, "%.20q is not a broker's id", name)
-	}
-	return int32(id), nil
-}
-
 // checkDynamic takes nil for a deletion, and returns the value to store.
 func checkDynamic(name string, value *string) (*string, error) {
 	if !slices.Contains(dynamicSettings, name) {

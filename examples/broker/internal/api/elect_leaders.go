@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
+	"github.com/sluice/sluice/handlers/logs/topicapi"
 )
 
 const (
@@ -23,14 +24,14 @@ func electLeaders(ctx context.Context, c *call, req *kmsg.ElectLeadersRequest, r
 	for _, t := range req.Topics {
 		entries += max(1, len(t.Partitions))
 	}
-	if err := checkEntries(entries); err != nil {
+	if err := topicapi.CheckEntries(entries); err != nil {
 		return err
 	}
 	if req.ElectionType != preferredElection && req.ElectionType != uncleanElection {
 		resp.ErrorCode = kerr.InvalidRequest.Code
 		return nil
 	}
-	ctx, cancel := waitFor(ctx, req.TimeoutMillis)
+	ctx, cancel := topicapi.WithTimeout(ctx, req.TimeoutMillis)
 	defer cancel()
 	image, syncErr := c.sync(ctx)
 	asked, unclean := req.Topics, req.ElectionType == uncleanElection

@@ -7,18 +7,15 @@ import (
 	"strconv"
 	"sync"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
-	"github.com/sluice/sluice/examples/broker/internal/reject"
 	"github.com/sluice/sluice/handlers/groups"
+
+	"github.com/twmb/franz-go/pkg/kerr"
 )
 
-var (
-	errNoCoordinator = fmt.Errorf("the group's partition of %s has no leader", groups.OffsetsTopic)
-	errInternalTopic = reject.With(kerr.InvalidTopicException, "%s cannot be deleted or given more partitions, as groups would lose their offsets", groups.OffsetsTopic)
-)
+var errNoCoordinator = fmt.Errorf("the group's partition of %s has no leader", groups.OffsetsTopic)
 
 // findCoordinator names the leader of each group's partition of the offsets topic, which it makes on first use.
 func findCoordinator(ctx context.Context, c *call, req *kmsg.FindCoordinatorRequest, resp *kmsg.FindCoordinatorResponse) error {
@@ -43,11 +40,16 @@ func findCoordinator(ctx context.Context, c *call, req *kmsg.FindCoordinatorRequ
 }
 
 func (c *call) offsetsTopic(ctx context.Context) (*metadata.Topic, error) {
-	failures := c.createMissing(ctx, []kmsg.MetadataRequestTopic{{Topic: new(groups.OffsetsTopic)}}, true)
+	var cause error
+	if c.Member.Image().Topic(groups.OffsetsTopic) == nil {
+		ctx, cancel := context.WithTimeout(ctx, readWait)
+		defer cancel()
+		cause = c.topics().Create(ctx, kmsg.CreateTopicsRequestTopic{Topic: groups.OffsetsTopic, NumPartitions: -1, ReplicationFactor: -1})
+	}
 	if t := c.Member.Image().Topic(groups.OffsetsTopic); t != nil {
 		return t, nil
 	}
-	if cause := failures[groups.OffsetsTopic]; cause != nil && !errors.Is(cause, errCreateLater) {
+	if cause != nil && !errors.Is(cause, kerr.RequestTimedOut) && !errors.Is(cause, kerr.TopicAlreadyExists) {
 		return nil, fmt.Errorf("cannot create %s: %w", groups.OffsetsTopic, cause)
 	}
 	return nil, errNoCoordinator

@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/handlers/logs/topicapi"
 )
 
 // listReassignments gives those in progress among the partitions named, or among all if the list is
@@ -12,7 +14,7 @@ func listReassignments(ctx context.Context, c *call, req *kmsg.ListPartitionReas
 	entries, asked := 0, map[string]map[int32]bool{}
 	for _, t := range req.Topics {
 		entries += max(1, len(t.Partitions))
-		if err := checkEntries(entries); err != nil {
+		if err := topicapi.CheckEntries(entries); err != nil {
 			return err
 		}
 		if asked[t.Topic] == nil {

@@ -14,6 +14,11 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/throttle"
 )
 
+type (
+	configEdits = kmsg.IncrementalAlterConfigsRequestResource
+	configEdit  = kmsg.IncrementalAlterConfigsRequestResourceConfig
+)
+
 func TestAlterAndListReassignments(t *testing.T) {
 	type move = kmsg.AlterPartitionAssignmentsRequestTopicPartition
 	f := newFixture(t)

@@ -61,8 +61,6 @@ func (c *call) yield(wait func()) {
 	wait()
 }
 
-// route is typed on the data plane, for its quotas and error counts. On the control plane it is raw,
-// so that decoding and encoding are off the worker too.
 func route[T, U any, Req interface {
 	*T
 	kmsg.Request
@@ -71,13 +69,23 @@ func route[T, U any, Req interface {
 	kmsg.Response
 }](p *plane, minVersion, maxVersion int16, answer func(context.Context, *call, Req, Resp) error) handlers.Route {
 	api := protocol.API{Key: Req(new(T)).Key(), MinVersion: minVersion, MaxVersion: maxVersion}
+	return p.route(api, func(ctx context.Context, c *call, req kmsg.Request, resp kmsg.Response) error {
+		return answer(ctx, c, req.(Req), resp.(Resp))
+	})
+}
+
+// route is typed on the data plane, for its quotas and error counts. On the control plane it is raw,
+// so that decoding and encoding are off the worker too.
+func (p *plane) route(api protocol.API, answer func(context.Context, *call, kmsg.Request, kmsg.Response) error) handlers.Route {
 	if !p.control {
 		return handlers.Decoded(api, func(ctx context.Context, hc *handlers.Call) error {
 			hc.Keep() // the controller may hold on to a request that has timed out
-			c, req, resp := p.newCall(hc), hc.Request().(Req), hc.Response().(Resp)
-			return handlers.Go(ctx, hc, func(ctx context.Context) (Resp, error) {
-				return resp, c.inTurn(ctx, func() error { return answer(ctx, c, req, resp) })
-			}, nil, handlers.Interruptible)
+			c, req, resp := p.newCall(hc), hc.Request(), hc.Response()
+			return hc.Reserve(ctx, c.topics().ReplyBytes(req), func(ctx context.Context) error {
+				return handlers.Go(ctx, hc, func(ctx context.Context) (kmsg.Response, error) {
+					return resp, c.inTurn(ctx, func() error { return answer(ctx, c, req, resp) })
+				}, nil, handlers.Interruptible)
+			})
 		})
 	}
 	return handlers.Raw(api, func(ctx context.Context, hc *handlers.Call) error {
@@ -85,12 +93,12 @@ func route[T, U any, Req interface {
 		c, version, body := p.newCall(hc), hc.Version(), hc.Body()
 		return handlers.Go(ctx, hc, func(ctx context.Context) (reply []byte, err error) {
 			err = c.inTurn(ctx, func() error {
-				req := Req(new(T))
+				req := kmsg.RequestForKey(api.Key)
 				req.SetVersion(version)
 				if err := protocol.DecodeRequest(req, body); err != nil {
 					return fmt.Errorf("malformed %s request: %w", api.Name(), err)
 				}
-				resp := req.ResponseKind().(Resp)
+				resp := req.ResponseKind()
 				err := answer(ctx, c, req, resp)
 				reply = resp.AppendTo(nil)
 				return err

@@ -1,9 +1,13 @@
 package commitlog
 
-import "sort"
+import (
+	"sort"
+
+	"github.com/sluice/sluice/handlers/logs/recordapi"
+)
 
 // NoEpoch is the leader epoch of an empty log.
-const NoEpoch = -1
+const NoEpoch = recordapi.NoEpoch
 
 // An epochStart is the first offset that was written in a leader epoch.
 type epochStart struct {
@@ -27,10 +31,7 @@ func (e epochs) below(offset int64) epochs {
 }
 
 // An EpochEnd is a leader epoch, and the offset after its last record.
-type EpochEnd struct {
-	Epoch int32
-	End   int64
-}
+type EpochEnd = recordapi.EpochEnd
 
 // Tip returns the epoch of the last batch, and the end of the log.
 func (l *Log) Tip() EpochEnd {

@@ -8,9 +8,7 @@ import (
 	"sort"
 	"sync"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
-	"github.com/sluice/sluice/examples/broker/internal/reject"
+	"github.com/sluice/sluice/handlers/logs/recordapi"
 	"github.com/sluice/sluice/protocol/records"
 )
 
@@ -62,8 +60,8 @@ func (l *Log) read(q query) (Slice, error) {
 	for {
 		v, bounds := l.viewAt(q.offset)
 		slice := Slice{Bounds: bounds}
-		if q.offset < bounds.Start || q.offset > bounds.End {
-			return slice, reject.With(kerr.OffsetOutOfRange, "offset %d is outside %d to %d", q.offset, bounds.Start, bounds.End)
+		if err := recordapi.CheckOffset(q.offset, bounds.Start, bounds.End); err != nil {
+			return slice, err
 		}
 		q.limit = min(q.limit, bounds.End)
 		slice.More = q.offset < q.limit

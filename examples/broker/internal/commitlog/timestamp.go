@@ -3,18 +3,15 @@ package commitlog
 import (
 	"slices"
 
+	"github.com/sluice/sluice/handlers/logs/recordapi"
 	"github.com/sluice/sluice/protocol/records"
 )
 
 // A Match is the record found by a search for a timestamp.
-type Match struct {
-	Offset, Timestamp int64
-	LeaderEpoch       int32
-}
+type Match = recordapi.Match
 
-// NoMatch is the result when no record is late enough. Its fields are the ones
-// that Kafka sends in that case.
-var NoMatch = Match{Offset: -1, Timestamp: records.NoTimestamp, LeaderEpoch: -1}
+// NoMatch is the result when no record is late enough.
+var NoMatch = recordapi.NoMatch
 
 // FirstAtOrAfter finds the first record whose timestamp is at least target,
 // which must not be negative. It charges what it reads to budget.

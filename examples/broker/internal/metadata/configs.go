@@ -11,7 +11,7 @@ import (
 )
 
 // AllBrokers stands for a broker's id in the settings that are the whole cluster's defaults.
-const AllBrokers = -1
+const AllBrokers = topicconfig.AllBrokers
 
 // A ConfigChange alters the settings of Broker if that is set, and otherwise those of a topic.
 type ConfigChange = topicconfig.Change

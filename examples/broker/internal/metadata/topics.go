@@ -9,21 +9,11 @@ import (
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
 
-// A NewTopic has the replicas of each partition already chosen, so that replaying the log does not
-// depend on the placer.
-type NewTopic struct {
-	Name       string
-	ID         [16]byte
-	Configs    map[string]string
-	Assignment [][]int32
-}
-
-// NewPartitions extends a topic that has From partitions.
-type NewPartitions struct {
-	TopicID    [16]byte
-	From       int
-	Assignment [][]int32
-}
+// The items of the commands that create and extend topics.
+type (
+	NewTopic      = topicconfig.NewTopic
+	NewPartitions = topicconfig.NewPartitions
+)
 
 var errNoTopic = reject.With(kerr.UnknownTopicOrPartition, "the topic has been deleted")
 

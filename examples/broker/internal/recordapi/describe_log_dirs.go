@@ -9,12 +9,17 @@ import (
 
 	"github.com/sluice/sluice/examples/broker/internal/loadtag"
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/logs/topicapi"
 )
 
 // describeLogDirs gives the size and traffic of this broker's replicas, followers included. As in
 // Kafka, a partition that it does not hold is left out, and a null list of topics asks for all.
 func (s *server) describeLogDirs(_ context.Context, _ *handlers.Call, req *kmsg.DescribeLogDirsRequest, resp *kmsg.DescribeLogDirsResponse) error {
-	if err := checkEntries(req.Topics, func(t *kmsg.DescribeLogDirsRequestTopic) int { return len(t.Partitions) }); err != nil {
+	entries := 0
+	for _, t := range req.Topics {
+		entries += max(len(t.Partitions), 1)
+	}
+	if err := topicapi.CheckEntries(entries); err != nil {
 		return err
 	}
 	asked := map[string][]int32{}
@@ -26,7 +31,10 @@ func (s *server) describeLogDirs(_ context.Context, _ *handlers.Call, req *kmsg.
 	}
 	dir := kmsg.NewDescribeLogDirsResponseDir()
 	volume, err := s.replicas.Volume()
-	if dir.Dir, dir.ErrorCode = volume.Path, s.errorCode(err); err == nil {
+	dir.Dir = volume.Path
+	if err != nil {
+		dir.ErrorCode = s.explain(err).Code.Code
+	} else {
 		dir.TotalBytes, dir.UsableBytes = volume.TotalBytes, volume.UsableBytes
 	}
 	for _, name := range slices.Sorted(maps.Keys(asked)) {

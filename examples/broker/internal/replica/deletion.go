@@ -1,19 +1,5 @@
 package replica
 
-import (
-	"github.com/twmb/franz-go/pkg/kerr"
-
-	"github.com/sluice/sluice/examples/broker/internal/reject"
-)
-
-// UpToHighWatermark asks DeleteBefore for all that is committed.
-const UpToHighWatermark = -1
-
-var (
-	errCompactOnly  = reject.With(kerr.PolicyViolation, "the topic's cleanup.policy is compact, without delete")
-	errNotCommitted = reject.With(kerr.OffsetOutOfRange, "the offset is negative or above the high watermark")
-)
-
 // A Deletion is a rise of a log's start that its leader has begun.
 type Deletion struct {
 	Partition *Partition
@@ -22,20 +8,12 @@ type Deletion struct {
 	leaderEpoch int32
 }
 
-// DeleteBefore deletes the records below offset from every replica. It does not wait for the disk.
-func (p *Partition) DeleteBefore(offset int64) (Deletion, error) {
+// DeleteBefore deletes the records below a committed offset from every replica. It does not wait for the disk.
+func (p *Partition) DeleteBefore(offset int64, leaderEpoch int32) (Deletion, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if offset == UpToHighWatermark {
-		offset = p.highWatermark
-	}
-	switch err := p.checkLeader(AnyEpoch); {
-	case err != nil:
-		return Deletion{}, err
-	case p.config.Compact && !p.config.Delete:
-		return Deletion{}, errCompactOnly
-	case offset < 0 || offset > p.highWatermark:
-		return Deletion{}, errNotCommitted
+	if p.checkLeader(leaderEpoch) != nil {
+		return Deletion{}, errNotLeader
 	}
 	p.lead.wantedStart = max(p.lead.wantedStart, offset)
 	p.request(&p.trim)

@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/commitlog"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
+	"github.com/sluice/sluice/handlers/logs/recordapi"
 )
 
 var (
@@ -66,13 +67,7 @@ func (l *leadership) adopt(state metadata.Partition, now time.Time) {
 }
 
 // A Progress is what a follower's fetch says about its log.
-type Progress struct {
-	BrokerID    int32
-	BrokerEpoch int64
-	LeaderEpoch int32 // in which it is following
-	Start       int64
-	Tip         commitlog.EpochEnd
-}
+type Progress = recordapi.Progress
 
 // Acknowledge counts a follower's fetch as proof that it holds the log up to there. If its log
 // has left the leader's, nothing is counted, and the result says where to cut it (KIP-595).

@@ -27,13 +27,14 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/reject"
 	"github.com/sluice/sluice/examples/broker/internal/throttle"
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/logs/recordapi"
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
 	"github.com/sluice/sluice/reactor/client"
 )
 
 const (
 	// MaxPartitions is the most that one request may name.
-	MaxPartitions = 20_000
+	MaxPartitions = recordapi.MaxEntries
 
 	// These stand in for Options that are zero.
 	defaultMaxLag         = 10 * time.Second

@@ -6,24 +6,17 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
 	"github.com/sluice/sluice/examples/broker/internal/commitlog"
 	"github.com/sluice/sluice/examples/broker/internal/datadir"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
-	"github.com/sluice/sluice/examples/broker/internal/reject"
+	"github.com/sluice/sluice/handlers/logs/recordapi"
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
 
 // AnyEpoch is what a client sends to skip the check of the leader's epoch (KIP-320).
-const AnyEpoch = -1
+const AnyEpoch = recordapi.NoEpoch
 
 const noLeader = -1
-
-var (
-	errOldEpoch = reject.With(kerr.FencedLeaderEpoch, "the leader's epoch is newer")
-	errNewEpoch = reject.With(kerr.UnknownLeaderEpoch, "the leader's epoch is older")
-)
 
 // A Partition is this broker's replica of one. It is safe for concurrent use.
 type Partition struct {
@@ -81,14 +74,7 @@ func (p *Partition) HighWatermark() int64 {
 }
 
 // A Standing is a leader's view of its partition at one moment.
-type Standing struct {
-	LeaderEpoch   int32
-	HighWatermark int64
-	Config        *topicconfig.Config
-
-	// Settled is false while a new leader's high watermark may still trail the last leader's (KIP-207).
-	Settled bool
-}
+type Standing = recordapi.Standing
 
 // Leading fails unless this broker leads the partition in the given epoch, or in any for AnyEpoch.
 func (p *Partition) Leading(epoch int32) (Standing, error) {
@@ -104,12 +90,10 @@ func (p *Partition) Leading(epoch int32) (Standing, error) {
 }
 
 func (p *Partition) checkLeader(epoch int32) error {
-	switch {
-	case epoch > p.state.LeaderEpoch:
-		return errNewEpoch
-	case epoch < p.state.LeaderEpoch && epoch != AnyEpoch:
-		return errOldEpoch
-	case p.lead == nil:
+	if err := recordapi.CheckEpoch(epoch, p.state.LeaderEpoch); err != nil {
+		return err
+	}
+	if p.lead == nil {
 		return errNotLeader
 	}
 	return p.configErr

@@ -32,3 +32,14 @@ var (
 	ErrUnknownTopicID   = With(kerr.UnknownTopicID, "no topic has this id")
 	ErrUnknownPartition = With(kerr.UnknownTopicOrPartition, "the topic has no such partition")
 )
+
+// Explain returns the error code and message for a reply.
+func Explain(err error) (code int16, message *string) {
+	if err == nil {
+		return 0, nil
+	}
+	if refusal := From(err); refusal != nil {
+		return refusal.Code.Code, &refusal.Reason
+	}
+	return kerr.UnknownServerError.Code, new(err.Error())
+}

@@ -1,16 +1,16 @@
-package api
+package topicapi
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/metadata"
-	"github.com/sluice/sluice/examples/broker/internal/reject"
+	"github.com/sluice/sluice/handlers/logs/internal/reject"
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
 
@@ -20,21 +20,21 @@ type (
 )
 
 // alterConfigs is IncrementalAlterConfigs (KIP-339).
-func alterConfigs(ctx context.Context, c *call, req *kmsg.IncrementalAlterConfigsRequest, resp *kmsg.IncrementalAlterConfigsResponse) error {
-	if err := checkEntries(len(req.Resources)); err != nil {
+func (s *Server) alterConfigs(ctx context.Context, req *kmsg.IncrementalAlterConfigsRequest, resp *kmsg.IncrementalAlterConfigsResponse) error {
+	if err := CheckEntries(len(req.Resources)); err != nil {
 		return err
 	}
-	for i, err := range c.configure(ctx, req.Resources, false, req.ValidateOnly) {
+	for i, err := range s.configure(ctx, req.Resources, false, req.ValidateOnly) {
 		answer := kmsg.IncrementalAlterConfigsResponseResource{ResourceType: req.Resources[i].ResourceType, ResourceName: req.Resources[i].ResourceName}
-		answer.ErrorCode, answer.ErrorMessage = explain(err)
+		answer.ErrorCode, answer.ErrorMessage = reject.Explain(err)
 		resp.Resources = append(resp.Resources, answer)
 	}
 	return nil
 }
 
 // replaceConfigs is the older AlterConfigs, which returns every setting left out to its default.
-func replaceConfigs(ctx context.Context, c *call, req *kmsg.AlterConfigsRequest, resp *kmsg.AlterConfigsResponse) error {
-	if err := checkEntries(len(req.Resources)); err != nil {
+func (s *Server) replaceConfigs(ctx context.Context, req *kmsg.AlterConfigsRequest, resp *kmsg.AlterConfigsResponse) error {
+	if err := CheckEntries(len(req.Resources)); err != nil {
 		return err
 	}
 	resources := make([]configEdits, len(req.Resources))
@@ -44,29 +44,29 @@ func replaceConfigs(ctx context.Context, c *call, req *kmsg.AlterConfigsRequest,
 			resources[i].Configs = append(resources[i].Configs, configEdit{Name: config.Name, Op: kmsg.IncrementalAlterConfigOpSet, Value: config.Value})
 		}
 	}
-	for i, err := range c.configure(ctx, resources, true, req.ValidateOnly) {
+	for i, err := range s.configure(ctx, resources, true, req.ValidateOnly) {
 		answer := kmsg.AlterConfigsResponseResource{ResourceType: resources[i].ResourceType, ResourceName: resources[i].ResourceName}
-		answer.ErrorCode, answer.ErrorMessage = explain(err)
+		answer.ErrorCode, answer.ErrorMessage = reject.Explain(err)
 		resp.Resources = append(resp.Resources, answer)
 	}
 	return nil
 }
 
 // configure returns the outcome for each resource.
-func (c *call) configure(ctx context.Context, resources []configEdits, replace, validateOnly bool) []error {
+func (s *Server) configure(ctx context.Context, resources []configEdits, replace, validateOnly bool) []error {
 	ctx, cancel := context.WithTimeout(ctx, minWait)
 	defer cancel()
 	attempt := func(resources []configEdits) []error {
-		return change[metadata.ConfigChange]{
-			names: namesOf(resources, func(r *configEdits) string { return fmt.Sprint(r.ResourceType, " ", r.ResourceName) }),
-			limit: maxTopicChanges, validateOnly: validateOnly,
-			plan: func(image *metadata.Image, i int) (metadata.ConfigChange, error) {
-				return c.planConfigs(image, &resources[i], replace)
+		return change[topicconfig.Change]{
+			names:        namesOf(resources, func(r *configEdits) string { return fmt.Sprint(r.ResourceType, " ", r.ResourceName) }),
+			validateOnly: validateOnly,
+			plan: func(view View, i int) (topicconfig.Change, error) {
+				return s.planConfigs(view, &resources[i], replace)
 			},
-			command: func(changes []metadata.ConfigChange) *metadata.Command {
-				return &metadata.Command{AlterConfigs: changes}
+			command: func(changes []topicconfig.Change) Changes {
+				return Changes{AlterConfigs: changes}
 			},
-		}.make(ctx, c)
+		}.make(ctx, s)
 	}
 	errs := attempt(resources)
 	for i := range errs {
@@ -77,8 +77,8 @@ func (c *call) configure(ctx context.Context, resources []configEdits, replace, 
 	return errs
 }
 
-func (c *call) planConfigs(image *metadata.Image, wanted *configEdits, replace bool) (metadata.ConfigChange, error) {
-	planned := metadata.ConfigChange{Values: map[string]*string{}, DerivedFrom: map[string]string{}, Replace: replace}
+func (s *Server) planConfigs(view View, wanted *configEdits, replace bool) (topicconfig.Change, error) {
+	planned := topicconfig.Change{Values: map[string]*string{}, DerivedFrom: map[string]string{}, Replace: replace}
 	for _, edit := range wanted.Configs {
 		switch _, repeated := planned.Values[edit.Name]; {
 		case repeated:
@@ -98,26 +98,38 @@ func (c *call) planConfigs(image *metadata.Image, wanted *configEdits, replace b
 	err := errResourceType
 	switch wanted.ResourceType {
 	case kmsg.ConfigResourceTypeTopic:
-		err = c.planTopicConfigs(image, wanted, &planned)
+		err = s.planTopicConfigs(view, wanted, &planned)
 	case kmsg.ConfigResourceTypeBroker:
-		err = planBrokerConfigs(wanted.ResourceName, &planned)
+		err = planBrokerConfigs(view, wanted.ResourceName, &planned)
 	}
 	return planned, err
 }
 
-func planBrokerConfigs(broker string, planned *metadata.ConfigChange) error {
+func planBrokerConfigs(view View, broker string, planned *topicconfig.Change) error {
 	id, err := brokerNamed(broker)
 	planned.Broker = &id
 	for name, value := range planned.Values {
 		if err == nil {
-			planned.Values[name], err = checkDynamic(name, value)
+			planned.Values[name], err = view.CheckNodeSetting(name, value)
 		}
 	}
 	return err
 }
 
-func (c *call) planTopicConfigs(image *metadata.Image, wanted *configEdits, planned *metadata.ConfigChange) error {
-	t, err := topicNamed(image, wanted.ResourceName)
+// brokerNamed takes the empty name for the cluster's defaults.
+func brokerNamed(name string) (int32, error) {
+	if name == "" {
+		return topicconfig.AllBrokers, nil
+	}
+	id, err := strconv.ParseUint(name, 10, 31)
+	if err != nil {
+		return 0, reject.With(kerr.InvalidRequest, "%.20q is not a broker's id", name)
+	}
+	return int32(id), nil
+}
+
+func (s *Server) planTopicConfigs(view View, wanted *configEdits, planned *topicconfig.Change) error {
+	t, err := topicNamed(view, wanted.ResourceName)
 	if err != nil {
 		return err
 	}
@@ -129,13 +141,13 @@ func (c *call) planTopicConfigs(image *metadata.Image, wanted *configEdits, plan
 		case edit.Op == kmsg.IncrementalAlterConfigOpAppend || edit.Op == kmsg.IncrementalAlterConfigOpSubtract:
 			list, overridden := t.Configs[edit.Name]
 			if planned.DerivedFrom[edit.Name] = list; !overridden {
-				list = c.TopicDefaults.Get(edit.Name)
+				list = s.TopicDefaults.Get(edit.Name)
 			}
 			planned.Values[edit.Name] = new(edited(list, edit))
 		}
 	}
 	configs, _ := planned.AppliedTo(t.Configs)
-	_, err = topicconfig.Parse(configs, c.TopicDefaults)
+	_, err = topicconfig.Parse(configs, s.TopicDefaults)
 	return err
 }
 

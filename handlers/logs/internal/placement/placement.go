@@ -8,7 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/sluice/sluice/examples/broker/internal/reject"
+	"github.com/sluice/sluice/handlers/logs/internal/reject"
 )
 
 // Broker is a candidate. Leave out brokers that are shutting down. No rack counts as one rack.

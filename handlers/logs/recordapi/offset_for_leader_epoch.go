@@ -5,20 +5,21 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/commitlog"
-	"github.com/sluice/sluice/examples/broker/internal/replica"
 	"github.com/sluice/sluice/handlers"
 )
 
-// offsetForLeaderEpoch says where an epoch ends, so that a consumer can tell
-// whether records that it has read were truncated (KIP-320).
-func (s *server) offsetForLeaderEpoch(_ context.Context, _ *handlers.Call, req *kmsg.OffsetForLeaderEpochRequest, resp *kmsg.OffsetForLeaderEpochResponse) error {
-	if err := checkEntries(req.Topics, func(t *kmsg.OffsetForLeaderEpochRequestTopic) int { return len(t.Partitions) }); err != nil {
+// offsetForLeaderEpoch says where an epoch ends, so that a consumer can tell whether records that it
+// has read were truncated (KIP-320).
+func (s *server) offsetForLeaderEpoch(_ context.Context, _ *handlers.Call,
+	req *kmsg.OffsetForLeaderEpochRequest, resp *kmsg.OffsetForLeaderEpochResponse,
+) error {
+	_, err := countPartitions(req.Topics, func(t *kmsg.OffsetForLeaderEpochRequestTopic) int { return len(t.Partitions) })
+	if err != nil {
 		return err
 	}
 	seen := partitionSet{}
 	for _, asked := range req.Topics {
-		topic := s.replicas.Topic(asked.Topic)
+		topic := s.topicNamed(asked.Topic)
 		answers := make([]kmsg.OffsetForLeaderEpochResponseTopicPartition, len(asked.Partitions))
 		for i, part := range asked.Partitions {
 			found := unknownEpoch
@@ -35,14 +36,15 @@ func (s *server) offsetForLeaderEpoch(_ context.Context, _ *handlers.Call, req *
 	return nil
 }
 
-var unknownEpoch = commitlog.EpochEnd{Epoch: commitlog.NoEpoch, End: -1}
+var unknownEpoch = EpochEnd{Epoch: NoEpoch, End: -1}
 
-func endOfEpoch(p *replica.Partition, standing replica.Standing, epoch int32) commitlog.EpochEnd {
+func endOfEpoch(p Partition, standing Standing, epoch int32) EpochEnd {
 	switch {
 	case epoch < 0 || epoch > standing.LeaderEpoch:
 		return unknownEpoch
 	case epoch == standing.LeaderEpoch: // the log does not know of it before the first write
-		return commitlog.EpochEnd{Epoch: epoch, End: p.Log().Bounds().End}
+		_, end := p.Bounds()
+		return EpochEnd{Epoch: epoch, End: end}
 	}
-	return p.Log().EndOfEpoch(epoch)
+	return p.EndOfEpoch(epoch)
 }

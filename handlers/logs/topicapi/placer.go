@@ -1,13 +1,12 @@
-package api
+package topicapi
 
 import (
 	"math/rand/v2"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/sluice/sluice/examples/broker/internal/metadata"
-	"github.com/sluice/sluice/examples/broker/internal/placement"
-	"github.com/sluice/sluice/examples/broker/internal/reject"
+	"github.com/sluice/sluice/handlers/logs/internal/placement"
+	"github.com/sluice/sluice/handlers/logs/internal/reject"
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
 
@@ -20,21 +19,23 @@ type placer struct {
 	placed int
 }
 
-func candidates(image *metadata.Image) (brokers []placement.Broker) {
-	for _, b := range image.Brokers() {
-		if !b.ShuttingDown || b.Fenced {
-			brokers = append(brokers, placement.Broker{ID: b.ID, Rack: b.Rack, Fenced: b.Fenced})
+func candidates(view View) (brokers []placement.Broker) {
+	for _, n := range view.Candidates() {
+		b := placement.Broker{ID: n.NodeID, Fenced: n.IsFenced}
+		if n.Rack != nil {
+			b.Rack = *n.Rack
 		}
+		brokers = append(brokers, b)
 	}
 	return brokers
 }
 
 // place assigns the partitions from first up to total.
-func (p *placer) place(image *metadata.Image, first, total, replicationFactor int) (assignment [][]int32, err error) {
+func (p *placer) place(view View, first, total, replicationFactor int) (assignment [][]int32, err error) {
 	if err := topicconfig.CheckPartitionCount(total); err != nil {
 		return nil, err
 	}
-	brokers, count := candidates(image), total-first
+	brokers, count := candidates(view), total-first
 	replicas := count * min(max(replicationFactor, 0), len(brokers))
 	if p.placed+replicas > maxNewReplicas {
 		return nil, reject.With(kerr.PolicyViolation, "one request may create at most %d replicas", maxNewReplicas)

@@ -1,0 +1,147 @@
+// Package recordapi holds Kafka's rules for the requests that write and read records, one file per
+// API. Package logs serves them over any store. Use this package directly in a server that
+// replicates its own logs, by implementing [Backend].
+package recordapi
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/logs/internal/reject"
+	"github.com/sluice/sluice/protocol/records"
+)
+
+const (
+	// MaxEntries caps the topics, and the partitions, that one request names. A reply has an entry
+	// for each, so this bounds replies too.
+	MaxEntries = 20_000
+
+	// requestBudget is how many bytes of records one request may have decompressed or searched.
+	requestBudget records.Budget = 256 << 20
+
+	// maxWriteWait caps the timeout that a write or a deletion names.
+	maxWriteWait = 5 * time.Minute
+
+	// firstWithTopicIDs is the version from which Produce and Fetch name topics by id (KIP-516).
+	firstWithTopicIDs = 13
+)
+
+// Config is what the routes need.
+type Config struct {
+	Backend Backend
+
+	// Followers may be nil, if nothing replicates by fetching.
+	Followers Followers
+
+	// Explain is given each failure that is not a refusal, to log. It returns what the client is told.
+	Explain func(error) *records.Error
+
+	// Remote says that the logs are far away. Searches by time then run off the workers. And as a
+	// write waits in memory, its request counts against the plane's budget until it is done, even
+	// with acks=0, so that slow storage stops the server from reading more.
+	Remote bool
+}
+
+type server struct{ Config }
+
+// Routes returns Produce, Fetch, ListOffsets, OffsetForLeaderEpoch, InitProducerId and DeleteRecords.
+func Routes(config Config) []handlers.Route {
+	s := &server{config}
+	return []handlers.Route{
+		handlers.Typed(3, 13, s.produce).Overlapping(),
+		handlers.Typed(4, 18, s.fetch),
+		handlers.Typed(1, 11, s.listOffsets),
+		handlers.Typed(2, 4, s.offsetForLeaderEpoch),
+		initProducerID(config.Backend.AwaitProducerID),
+		handlers.Typed(0, 2, s.deleteRecords),
+	}
+}
+
+var (
+	errRepeated = reject.With(kerr.InvalidRequest, "the request names this partition more than once")
+	errInternal = reject.With(kerr.InvalidTopicException, "clients may not change an internal topic")
+)
+
+func (s *server) refusal(err error) *records.Error {
+	if refusal := reject.From(err); refusal != nil {
+		return refusal
+	}
+	return s.Explain(err)
+}
+
+func (s *server) errorCode(err error) int16 {
+	if err == nil {
+		return 0
+	}
+	return s.refusal(err).Code.Code
+}
+
+// forOldClient replaces the code for a storage failure with one that clients from before it retry on (KIP-112).
+func forOldClient(code int16) int16 {
+	if code == kerr.KafkaStorageError.Code {
+		return kerr.NotLeaderForPartition.Code
+	}
+	return code
+}
+
+// countPartitions returns an error, which closes the connection, if a request names too much to be answered.
+func countPartitions[T any](topics []T, partitionsOf func(*T) int) (partitions int, err error) {
+	for i := range topics {
+		partitions += partitionsOf(&topics[i])
+	}
+	if len(topics) > MaxEntries || partitions > MaxEntries {
+		return 0, fmt.Errorf("the request names %d topics and %d partitions; the limit for each is %d",
+			len(topics), partitions, MaxEntries)
+	}
+	return partitions, nil
+}
+
+// A lookup is a topic, or the error that each of its partitions gets.
+type lookup struct {
+	topic Topic
+	err   error
+}
+
+func (s *server) topicNamed(name string) lookup {
+	topic, err := s.Backend.Topic(name)
+	return lookup{topic, err}
+}
+
+func (s *server) topicFor(version int16, name string, id [16]byte) lookup {
+	if version < firstWithTopicIDs {
+		return s.topicNamed(name)
+	}
+	topic, err := s.Backend.TopicByID(id)
+	return lookup{topic, err}
+}
+
+func (l lookup) forWriting() lookup {
+	if l.err == nil && l.topic.Internal() {
+		return lookup{err: errInternal}
+	}
+	return l
+}
+
+// A partitionSet holds the partitions that one request has named so far.
+type partitionSet map[Partition]struct{}
+
+// claim returns a partition that this node leads. It refuses a repeat, so that a request costs each
+// partition at most one read or write.
+func (seen partitionSet) claim(l lookup, index, epoch int32) (Partition, Standing, error) {
+	if l.err != nil {
+		return nil, Standing{}, l.err
+	}
+	p, err := l.topic.Partition(index)
+	if err != nil {
+		return nil, Standing{}, err
+	}
+	if _, repeated := seen[p]; repeated {
+		return nil, Standing{}, errRepeated
+	}
+	seen[p] = struct{}{}
+	standing, err := p.Leading(epoch)
+	return p, standing, err
+}

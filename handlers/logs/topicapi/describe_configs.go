@@ -1,0 +1,84 @@
+package topicapi
+
+import (
+	"context"
+	"slices"
+	"strconv"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/handlers/logs/internal/reject"
+)
+
+var errResourceType = reject.With(kerr.InvalidRequest, "only topics and brokers have settings")
+
+func (s *Server) describeConfigs(ctx context.Context, req *kmsg.DescribeConfigsRequest, resp *kmsg.DescribeConfigsResponse) error {
+	if err := CheckEntries(len(req.Resources)); err != nil {
+		return err
+	}
+	view := s.freshView(ctx)
+	type resource struct {
+		kind kmsg.ConfigResourceType
+		name string
+	}
+	described := map[resource]bool{} // repeats would multiply the reply's size
+	for _, asked := range req.Resources {
+		key := resource{asked.ResourceType, asked.ResourceName}
+		if described[key] {
+			continue
+		}
+		described[key] = true
+		answer := kmsg.DescribeConfigsResponseResource{ResourceType: asked.ResourceType, ResourceName: asked.ResourceName}
+		settings, err := s.settingsOf(view, &asked)
+		answer.ErrorCode, answer.ErrorMessage = reject.Explain(err)
+		for _, setting := range settings {
+			if len(asked.ConfigNames) > 0 && !slices.Contains(asked.ConfigNames, setting.Name) {
+				continue
+			}
+			config := kmsg.DescribeConfigsResponseResourceConfig{
+				Name: setting.Name, Value: setting.Value, Source: setting.Source,
+				IsSensitive: setting.Value == nil, ReadOnly: setting.ReadOnly,
+			}
+			if req.IncludeSynonyms {
+				config.ConfigSynonyms = []kmsg.DescribeConfigsResponseResourceConfigConfigSynonym{
+					{Name: setting.Name, Value: setting.Value, Source: setting.Source},
+				}
+			}
+			answer.Configs = append(answer.Configs, config)
+		}
+		resp.Resources = append(resp.Resources, answer)
+	}
+	return nil
+}
+
+func (s *Server) settingsOf(view View, asked *kmsg.DescribeConfigsRequestResource) ([]Setting, error) {
+	switch {
+	case asked.ResourceType == kmsg.ConfigResourceTypeTopic:
+		t, err := topicNamed(view, asked.ResourceName)
+		if err != nil {
+			return nil, err
+		}
+		return s.topicSettings(t.Configs), nil
+	case asked.ResourceType != kmsg.ConfigResourceTypeBroker:
+		return nil, errResourceType
+	case asked.ResourceName == "":
+		return view.NodeSettings(false), nil
+	case asked.ResourceName != strconv.Itoa(int(s.NodeID)):
+		return nil, reject.With(kerr.InvalidRequest, "this is node %d; ask broker %.20q for its own settings", s.NodeID, asked.ResourceName)
+	}
+	return view.NodeSettings(true), nil
+}
+
+func (s *Server) topicSettings(overrides map[string]string) (settings []Setting) {
+	for name, value := range s.TopicDefaults.Settings(overrides) {
+		source := kmsg.ConfigSourceDefaultConfig
+		if _, overridden := overrides[name]; overridden {
+			source = kmsg.ConfigSourceDynamicTopicConfig
+		} else if s.TopicDefaults[name] != "" {
+			source = kmsg.ConfigSourceStaticBrokerConfig
+		}
+		settings = append(settings, Setting{Name: name, Value: &value, Source: source})
+	}
+	return settings
+}
