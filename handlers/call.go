@@ -107,6 +107,7 @@ func (c *Call) Keep() {
 // ReleaseFrame gives back the body and the decoded request early, so that a call which waits long
 // does not hold the budget meanwhile. Neither may be used afterwards.
 func (c *Call) ReleaseFrame() {
+	c.poisonFrame()
 	c.frame.Release()
 	c.request = nil
 	c.recharge(&c.requestCost, 0)

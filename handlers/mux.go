@@ -24,6 +24,7 @@ type Mux struct {
 	middleware []Middleware
 	narrow     func(*Conn, protocol.API) (protocol.API, bool)
 	rename     func(*Conn) (string, error)
+	poisons    bool
 }
 
 // NewMux returns a Mux with the given routes.
@@ -70,11 +71,15 @@ type table struct {
 	advertised     []protocol.API // in key order
 	narrow         func(*Conn, protocol.API) (protocol.API, bool)
 	rename         func(*Conn) (string, error)
+	poisons        bool
 	hasNonBlocking bool
 }
 
 func (m *Mux) freeze() (*table, error) {
-	t := &table{others: make(map[int16]*route), stats: make(map[string]*routeStats), narrow: m.narrow, rename: m.rename}
+	t := &table{
+		others: make(map[int16]*route), stats: make(map[string]*routeStats),
+		narrow: m.narrow, rename: m.rename, poisons: m.poisons,
+	}
 	routes := slices.Clone(m.routes)
 	if !slices.ContainsFunc(routes, Route.isAPIVersions) {
 		routes = append(routes, defaultAPIVersions())

@@ -4,8 +4,6 @@ import (
 	"reflect"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/sluice/sluice/internal/buffer"
 )
 
 // spares is a worker's stock of calls.
@@ -64,7 +62,7 @@ func (s *spares) messages(key, version int16) (req kmsg.Request, resp kmsg.Respo
 func (s *spares) keepMessages(c *Call) {
 	switch {
 	case c.request == nil || c.delay != nil || c.kept || c.requestCost > 0:
-	case buffer.Poisoning():
+	case c.poisons():
 		wipe(c.request, c.response)
 	default:
 		s.request, s.response, s.key = c.request, c.response, c.key

@@ -18,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/internal/buffer"
 	"github.com/sluice/sluice/planes"
 	"github.com/sluice/sluice/planes/planestest"
 	"github.com/sluice/sluice/protocol"
@@ -71,6 +72,7 @@ func serve(t *testing.T, limits planes.Limits, routes ...handlers.Route) *server
 
 func serveConfig(t *testing.T, cfg planes.Config) *server {
 	t.Helper()
+	t.Cleanup(buffer.StartPoisoning()) // so that the server's own use of a freed buffer shows too
 	log := new(logText)
 	cfg.Logger = slog.New(slog.NewTextHandler(log, nil))
 	t.Cleanup(func() {

@@ -1,8 +1,9 @@
 // Package planestest starts real Sluice servers on loopback for tests.
 //
-// While one is running, the process overwrites each buffer that it frees with the byte 0xDB and
-// never reuses it. A handler that keeps a request's bytes past their loan then sees plain garbage,
-// and one that keeps the request or response itself finds it emptied.
+// In a test, the server overwrites each request's bytes with 0xDB when their loan ends, and never
+// reuses them. A handler that keeps them too long then sees plain garbage, and one that keeps the
+// request or response itself finds it emptied. Other servers in the process are not affected, and
+// in a benchmark the server runs as it does in production.
 package planestest
 
 import (
@@ -16,7 +17,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/handlers"
-	"github.com/sluice/sluice/internal/buffer"
 	"github.com/sluice/sluice/planes"
 )
 
@@ -42,9 +42,9 @@ func Start(t testing.TB, mux *handlers.Mux) *Server {
 // free loopback port, and the log goes to the test's unless cfg has a Logger.
 func StartConfig(t testing.TB, cfg planes.Config) *Server {
 	t.Helper()
-	cfg.Data = onLoopback(cfg.Data)
+	cfg.Data = forTest(t, cfg.Data)
 	if cfg.Control != nil {
-		cfg.Control = new(onLoopback(*cfg.Control))
+		cfg.Control = new(forTest(t, *cfg.Control))
 	}
 	if cfg.Logger == nil {
 		cfg.Logger = slog.New(slog.NewTextHandler(t.Output(), nil))
@@ -53,7 +53,6 @@ func StartConfig(t testing.TB, cfg planes.Config) *Server {
 	if err != nil {
 		t.Fatalf("starting the server: %v", err)
 	}
-	t.Cleanup(buffer.StartPoisoning())
 	s := &Server{Server: srv, t: t, first: cfg.Data.Listeners[0].Name}
 	if s.first == "" {
 		s.first = "data"
@@ -68,8 +67,13 @@ func StartConfig(t testing.TB, cfg planes.Config) *Server {
 	return s
 }
 
-func onLoopback(p planes.Plane) planes.Plane {
-	if p.Listeners = slices.Clone(p.Listeners); len(p.Listeners) == 0 {
+func forTest(t testing.TB, p planes.Plane) planes.Plane {
+	if _, isBenchmark := t.(*testing.B); !isBenchmark && p.Mux != nil {
+		p.Mux = new(*p.Mux) // the caller may serve its own elsewhere
+		p.Mux.PoisonLoans()
+	}
+	p.Listeners = slices.Clone(p.Listeners)
+	if len(p.Listeners) == 0 {
 		p.Listeners = []planes.Listener{{}}
 	}
 	for i := range p.Listeners {
