@@ -16,6 +16,13 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      # What is marked as plumbing is there for these very packages.
+      - linters: [staticcheck]
+        text: "SA1019: .*plumbing"
+      - linters: [staticcheck]
+        path: _test\.go
+        text: "SA1019: handlers.Offload"
 formatters:
   enable:
     - gofmt

@@ -34,6 +34,26 @@ type Config struct {
 	// Observers are given the outcome of every call, for tracing or for [handlers.LogRequests].
 	// They run concurrently, on workers and processors, and must not block.
 	Observers []func(handlers.Outcome)
+
+	// OnClose, if set, is told once of every connection that ends, including one that was turned away
+	// or never logged in. It runs concurrently, on any of the server's goroutines. It must not block,
+	// or call the Server's methods.
+	OnClose func(ClosedConn)
+}
+
+// ClosedConn says which connection has ended, and why.
+type ClosedConn struct {
+	// Plane is "data" or "control", and Listener the name of the listener that accepted the connection.
+	Plane, Listener string
+
+	// RemoteAddr is the client's address.
+	RemoteAddr net.Addr
+
+	// Reason is one of the keys of [PlaneStats.Closes], such as "idle_timeout" or "tls_failed".
+	Reason string
+
+	// Cause is the error behind it, such as the one that a handler returned. It may be nil.
+	Cause error
 }
 
 // Plane is a set of listeners, and the routes and resources behind them.

@@ -6,7 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"path/filepath"
+	"reflect"
+	"regexp"
 	"syscall"
 	"testing"
 	"time"
@@ -16,6 +19,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/internal/testcert"
 	"github.com/sluice/sluice/planes"
 )
 
@@ -125,6 +129,43 @@ func TestCloseHookLearnsWhy(t *testing.T) {
 		end(w)
 		assert.Equal(t, want, receive(t, reasons))
 		_ = w.Close()
+	}
+}
+
+func TestOnCloseIsToldOfEveryConnection(t *testing.T) {
+	closes, failure := make(chan planes.ClosedConn, 4), errors.New("the handler gave up")
+	cfg := configFor(planes.Listener{}, planes.Listener{Name: "tls", TLS: testcert.NewCA(t).ServerConfig(t)})
+	cfg.Data.Mux.Handle(raw(testKey, func(context.Context, *handlers.Call) error { return failure }))
+	cfg.OnClose = func(c planes.ClosedConn) {
+		closes <- c
+		panic("which costs nothing")
+	}
+	srv := serveFrontEnd(t, cfg)
+	expect := func(w *wire, listener, reason string) error {
+		w.expectCut()
+		closed := receive(t, closes)
+		assert.Equal(t, []string{"data", listener, w.LocalAddr().String(), reason},
+			[]string{closed.Plane, closed.Listener, closed.RemoteAddr.String(), closed.Reason})
+		return closed.Cause
+	}
+
+	w := srv.dial()
+	w.send(requests(testKey, 1))
+	require.ErrorIs(t, expect(w, "data", "handler_failed"), failure)
+	w = srv.dialListener("tls")
+	w.send(requests(echoKey, 1))
+	require.ErrorContains(t, expect(w, "tls", "tls_failed"), "expects TLS")
+	srv.change(func(cfg *planes.Config) { cfg.Data.Limits.MaxConnectionsPerAddress = -1 })
+	require.Error(t, expect(srv.dial(), "data", "address_limit"))
+	srv.awaitEmpty()
+	assert.Empty(t, closes)
+}
+
+func TestDocOfLimitsShowsEveryField(t *testing.T) {
+	source, err := os.ReadFile("limits.go")
+	require.NoError(t, err)
+	for field := range reflect.TypeFor[planes.Limits]().Fields() {
+		assert.Regexp(t, "\n//\t"+field.Name+" +"+regexp.QuoteMeta(field.Type.String())+" +// ", string(source))
 	}
 }
 

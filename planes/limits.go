@@ -11,6 +11,30 @@ import (
 )
 
 // Limits sizes a plane: its goroutines, queue, memory and deadlines. Zero in a field means its default.
+// Where two defaults are given, the second is the control plane's. [requestchannel.Limits], which is
+// the same type, says more about each field.
+//
+//	Processors                     int                // event loops that read the sockets: 3 or 1
+//	Workers                        int                // goroutines that run handlers: 8 or 1
+//	QueuedRequests                 int                // connections that wait for a worker: 500 or 20
+//	BudgetBytes                    int                // memory in requests and replies: 256 or 64 MiB
+//	MaxRequestBytes                int                // the largest frame: 100 MiB, or half the budget
+//	MaxOverlappingRequests         int                // unanswered calls on one connection: 16
+//	IdleTimeout                    time.Duration      // with nothing to do: 10 minutes
+//	ReadTimeout                    time.Duration      // to send the next 64 KiB of a frame: 30 s
+//	WriteTimeout                   time.Duration      // to accept the next 64 KiB of replies: 30 s
+//	CloseGrace                     time.Duration      // for delayed replies after a client closes: 2 s
+//	MaxConnections                 int                // a share of the process's limit on descriptors
+//	MaxConnectionsPerAddress       int                // from one IP address: no limit of its own
+//	AddressOverrides               map[netip.Addr]int // other counts for some addresses
+//	ConnectionsPerSecond           int                // new connections: no limit
+//	ConnectionsPerSecondPerAddress int                // new ones from one IP address: no limit
+//	MaxHandshakes                  int                // TLS handshakes under way: 1,024 or 128
+//	LoginTimeout                   time.Duration      // for PROXY, TLS and SASL together: 10 s
+//	MaxLoginBytes                  int                // the largest frame before login: 512 KiB
+//	FailedLoginDelay               time.Duration      // before a failed login is answered: 100 ms
+//	YieldAfter                     time.Duration      // a busy worker's hold on its thread: 200 µs
+//	NoSpin                         bool               // never poll for a lone client's next request
 type Limits = requestchannel.Limits
 
 // defaultLimits returns the defaults for the named plane, other than those that depend on another limit.

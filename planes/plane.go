@@ -48,6 +48,13 @@ func startPlane(name string, cfg *Plane, server *Config) (*plane, error) {
 		return nil, invalid(err)
 	}
 	p.channel = requestchannel.New(limits, p.pool.Screen, cmp.Or(server.Logger, slog.Default()).With("plane", name))
+	if observe := server.OnClose; observe != nil {
+		p.channel.ObserveCloses(func(peer requestchannel.Peer, reason requestchannel.Reason, cause error) {
+			observe(ClosedConn{
+				Plane: name, Listener: peer.Listener, RemoteAddr: peer.Remote, Reason: reason.String(), Cause: cause,
+			})
+		})
+	}
 	if p.reactor, err = reactor.New(p.channel, p.pool.NewStandIn); err != nil {
 		return nil, err
 	}

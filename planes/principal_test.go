@@ -144,19 +144,29 @@ func TestPrincipalIsTheWholeSubject(t *testing.T) {
 func TestCertificatesPrincipalCanBeMappedOrRefused(t *testing.T) {
 	mux := frontEndMux()
 	mux.MapPrincipal(func(c *handlers.Conn) (string, error) {
-		if c.Principal().Name == "CN=faulty" {
-			panic("a fault in the mapping")
+		if c.Principal().Mechanism == "TLS" {
+			return c.TLS().PeerCertificates[0].Subject.CommonName, nil
 		}
-		return c.TLS().PeerCertificates[0].Subject.CommonName, nil
+		return c.Principal().Name, nil
 	})
 	srv, dialAs := serveMutualTLS(t, mux)
 	assert.Equal(t, `orders by "TLS" on data`, dialAs("O=Example,CN=orders").query(principalKey))
-	for _, subject := range []string{"O=No common name", "CN=faulty"} {
-		w := dialAs(subject)
-		w.send(request(echoKey, 1, ""))
+	w := dialAs("O=No common name")
+	w.send(request(echoKey, 1, ""))
+	w.expectCut()
+	srv.awaitCloses("login_failed", 1)
+}
+
+func TestPanicInAMappingCostsItsConnection(t *testing.T) {
+	mux := frontEndMux(raw(quickKey, echo).NonBlocking())
+	mux.MapPrincipal(func(*handlers.Conn) (string, error) { panic("a fault in the mapping") })
+	srv := serveFrontEnd(t, planes.Config{Data: planes.Plane{Mux: mux}})
+	for _, key := range []int16{echoKey, quickKey} {
+		w := srv.dial()
+		w.send(request(key, 1, ""))
 		w.expectCut()
 	}
-	srv.awaitCloses("login_failed", 2)
+	srv.awaitLog("a fault in the mapping")
 }
 
 func TestGoSpellingOfASubjectMatchesUnlessItLeavesPartOut(t *testing.T) {

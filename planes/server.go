@@ -60,7 +60,7 @@ func Listen(cfg Config) (*Server, error) {
 // trusted proxies and limits. A listener with a new name is bound, and one that is no longer named
 // is closed and its connections drained.
 //
-// Routes, Logger, APIStats and Observers stay as they were at Listen. It is an error to add or
+// Routes, Logger, APIStats, Observers and OnClose stay as they were at Listen. It is an error to add or
 // remove a plane, to change a listener's address or socket options, or to turn its TLS or SASL on
 // or off. After an error, nothing has changed.
 func (s *Server) Reconfigure(cfg Config) error {

@@ -1,7 +1,7 @@
 // Package protocol is the Kafka wire format as a server sees it: frames, headers, request decoding
 // and reply encoding. It opens no sockets and starts no goroutines.
 //
-// Handler authors need [API] and [FileRegion]. The rest serves Sluice's other packages.
+// Handlers need [API] and [FileRegion], and [DecodeRequest] for a body that a raw route has received.
 package protocol
 
 import (

@@ -13,6 +13,8 @@ import (
 const PrefixBytes = 4
 
 // MinScratchBytes is the smallest scratch space that [Framer.Read] accepts.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 const MinScratchBytes = 4 << 10
 
 // The rest of a frame larger than this is read straight into the frame's own buffer.
@@ -27,6 +29,8 @@ var ErrBadFrame = errors.New("bad frame")
 
 // Framer cuts a byte stream into frames. It holds memory only while a frame is incomplete, and in
 // proportion to the bytes that have arrived, whatever the prefix declares. The zero value is ready.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 type Framer struct {
 	partial  *buffer.Buffer // the incomplete frame, prefix included
 	size     uint32         // its full size with the prefix, once the prefix has arrived
@@ -164,6 +168,8 @@ func (f *Framer) Reset() {
 }
 
 // FirstFrame returns the first of the whole frames that [Framer.Read] returned, without its prefix.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 func FirstFrame(frames []byte) []byte {
 	end := PrefixBytes + int(binary.BigEndian.Uint32(frames))
 	return frames[PrefixBytes:end:end]

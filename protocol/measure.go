@@ -7,6 +7,8 @@ import (
 )
 
 // Message is a kmsg request or response.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 type Message interface {
 	AppendTo([]byte) []byte
 	IsFlexible() bool
@@ -16,6 +18,8 @@ var errLongString = fmt.Errorf("a string is longer than the protocol's limit of 
 
 // Footprint estimates the memory that a message keeps alive. It leaves out byte fields, which
 // point into memory that is counted elsewhere.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 func Footprint(m Message) int { return measure(m).bytes }
 
 type measurement struct{ bytes, longestString int }

@@ -33,6 +33,8 @@ type FileRegion struct {
 const maxRegionsPerReply = 1 << 14
 
 // Splice is a region and its place in a reply's bytes.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 type Splice struct {
 	FileRegion
 

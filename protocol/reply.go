@@ -13,6 +13,8 @@ import (
 
 // Reply is a response frame under construction: bytes in a pooled buffer, and file regions to be
 // spliced in as it is sent. Whoever holds it last calls Take.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 type Reply struct {
 	buf     *buffer.Buffer
 	regions *regions

@@ -27,6 +27,8 @@ var (
 
 // DecodeCost returns a bound on the bytes that [DecodeRequest] allocates for a body, or an error
 // if the body must not be decoded. It allocates nothing.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 func DecodeCost(key, version int16, body []byte) (int, error) {
 	if key != int16(kmsg.Produce) {
 		return worstAmplification * len(body), nil

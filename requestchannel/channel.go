@@ -25,11 +25,13 @@ type Screen func(head []byte, length int) error
 
 // Channel joins the processors and the workers of one plane.
 type Channel struct {
-	limits  atomic.Pointer[Limits]
-	screen  Screen
-	log     backgroundLog
-	tallies [reasonCount]tally
-	logins  atomic.Int64
+	limits   atomic.Pointer[Limits]
+	screen   Screen
+	log      backgroundLog
+	tallies  [reasonCount]tally
+	warnings tally
+	logins   atomic.Int64
+	onClose  func(Peer, Reason, error)
 
 	queue    queue
 	budget   budget.Budget[*Conn]
@@ -47,6 +49,7 @@ func New(limits Limits, screen Screen, logger *slog.Logger) *Channel {
 	for i := range ch.tallies {
 		ch.tallies[i].limiter = rate.NewLimiter(logLinesPerSecond, logBurst)
 	}
+	ch.warnings.limiter = rate.NewLimiter(logLinesPerSecond, logBurst)
 	ch.SetLimits(limits)
 	return ch
 }

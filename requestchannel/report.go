@@ -25,15 +25,23 @@ type tally struct {
 
 // Report logs a fault, unless its reason has used up its allowance of lines. It never waits for the log.
 func (ch *Channel) Report(reason Reason, message string, attrs ...slog.Attr) {
-	if !ch.log.handler.Enabled(context.Background(), reason.level()) {
+	ch.report(&ch.tallies[reason], reason.level(), message, attrs)
+}
+
+// Warn is Report for something that closes no connection.
+func (ch *Channel) Warn(message string, attrs ...slog.Attr) {
+	ch.report(&ch.warnings, slog.LevelWarn, message, attrs)
+}
+
+func (ch *Channel) report(t *tally, level slog.Level, message string, attrs []slog.Attr) {
+	if !ch.log.handler.Enabled(context.Background(), level) {
 		return
 	}
-	t := &ch.tallies[reason]
 	if !t.limiter.Allow() {
 		t.unreported.Add(1)
 		return
 	}
-	line := slog.NewRecord(time.Now(), reason.level(), message, 0)
+	line := slog.NewRecord(time.Now(), level, message, 0)
 	line.AddAttrs(attrs...)
 	suppressed := t.unreported.Swap(0)
 	if suppressed > 0 {
@@ -43,6 +51,9 @@ func (ch *Channel) Report(reason Reason, message string, attrs ...slog.Attr) {
 		t.unreported.Add(suppressed + 1)
 	}
 }
+
+// ObserveCloses has RecordClose call observe too. Call it before there is any connection.
+func (ch *Channel) ObserveCloses(observe func(Peer, Reason, error)) { ch.onClose = observe }
 
 // RecordClose counts and logs the end of a connection. The cause may be nil.
 func (ch *Channel) RecordClose(peer Peer, reason Reason, cause error) {
@@ -56,6 +67,9 @@ func (ch *Channel) RecordClose(peer Peer, reason Reason, cause error) {
 		attrs = append(attrs, slog.Any("cause", cause))
 	}
 	ch.Report(reason, "connection closed", attrs...)
+	if ch.onClose != nil {
+		ch.runHook("OnClose", func() { ch.onClose(peer, reason, cause) })
+	}
 }
 
 // maxUnwrittenLines bounds what waits for a log that is blocked.

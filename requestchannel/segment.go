@@ -119,10 +119,12 @@ func (c *Conn) Discard(reply *protocol.Reply) {
 }
 
 // RunHook calls user code whose panic must be logged and must not spread.
-func (c *Conn) RunHook(name string, hook func()) {
+func (c *Conn) RunHook(name string, hook func()) { c.ch.runHook(name, hook) }
+
+func (ch *Channel) runHook(name string, hook func()) {
 	defer func() {
 		if p := recover(); p != nil {
-			c.ch.Report(HandlerFailed, "hook panicked", slog.String("hook", name), slog.String("cause", fmt.Sprint(p)))
+			ch.Report(HandlerFailed, "hook panicked", slog.String("hook", name), slog.String("cause", fmt.Sprint(p)))
 		}
 	}()
 	hook()

@@ -127,6 +127,14 @@ func TestOnlyANodesPrincipalMayActAsOne(t *testing.T) {
 			[]string{"security.protocol=SSL", "listener.security.protocol.map=CONTROLLER:SSL", "ssl.client.auth=required"},
 			client.Dialer{TLS: ca.ClientConfig(ca.Client(t, "node"))}, client.Dialer{TLS: ca.ClientConfig(ca.Client(t, "alice"))},
 		},
+		"subjects in Go's spelling": {
+			[]string{
+				"security.protocol=SSL", "listener.security.protocol.map=CONTROLLER:SSL", "ssl.client.auth=required",
+				"node.principals=CN=node;CN=node,O=Example",
+			},
+			client.Dialer{TLS: ca.ClientConfig(ca.NodeWithSubject(t, "O=Example,CN=node"))},
+			client.Dialer{TLS: ca.ClientConfig(ca.NodeWithSubject(t, "CN=node,CN=Users,O=Example"))},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			ctx, file := patience(t), writeFile(t, append(tc.settings, overTLS...)...)
