@@ -2,6 +2,7 @@ package records
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -19,6 +20,9 @@ const MaxInflatedBytes = 32 << 20
 
 const (
 	chunkBytes = 64 << 10
+
+	// maxZstdWindow is the most that the reference decoder takes, and what Java's highest level asks for.
+	maxZstdWindow = 128 << 20
 
 	// Java wraps snappy blocks in the Xerial stream format: this magic, two
 	// version numbers, then blocks that each follow their length.
@@ -39,31 +43,34 @@ var (
 type inflater struct {
 	inflated int64 // from the current batch so far
 	chunk    []byte
+	deferred error // it came with the last chunk
 
-	stream io.Reader // nil for snappy, which works on whole blocks
+	codec  Codec
+	stream io.Reader // for gzip and lz4
 	source bytes.Reader
 	gzip   gzip.Reader
 	lz4    *lz4.Reader
 	zstd   *zstd.Decoder
 
-	snappyBlocks []byte
-	xerial       bool
+	rest           []byte // the compressed bytes, less the snappy blocks that have been read
+	xerial         bool
+	xerialVersions uint64
 }
 
 var inflaters = sync.Pool{New: func() any { return &inflater{chunk: make([]byte, chunkBytes)} }}
 
 func (f *inflater) start(codec Codec, compressed []byte) (err error) {
-	f.inflated, f.stream = 0, nil
+	f.inflated, f.deferred, f.codec, f.rest = 0, nil, codec, compressed
 	f.source.Reset(compressed)
 	switch codec {
 	case Gzip:
 		f.stream = &f.gzip
 		return f.gzip.Reset(&f.source)
 	case Snappy:
-		f.snappyBlocks = compressed
 		f.xerial = len(compressed) >= xerialHeaderBytes && bytes.HasPrefix(compressed, []byte(xerialMagic))
 		if f.xerial {
-			f.snappyBlocks = compressed[xerialHeaderBytes:]
+			f.xerialVersions = binary.BigEndian.Uint64(compressed[len(xerialMagic):])
+			f.rest = compressed[xerialHeaderBytes:]
 		}
 		return nil
 	case LZ4:
@@ -76,13 +83,10 @@ func (f *inflater) start(codec Codec, compressed []byte) (err error) {
 	case Zstd:
 		if f.zstd == nil {
 			// With a concurrency of 1 it starts no goroutine and needs no Close.
-			f.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(MaxInflatedBytes))
-			if err != nil {
-				return err
-			}
+			f.zstd, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1),
+				zstd.WithDecoderMaxWindow(maxZstdWindow), zstd.WithDecodeAllCapLimit(true))
 		}
-		f.stream = f.zstd
-		return f.zstd.Reset(&f.source)
+		return err
 	default:
 		return errors.New("no such codec")
 	}
@@ -92,13 +96,20 @@ func (f *inflater) start(codec Codec, compressed []byte) (err error) {
 // At the end the error is io.EOF.
 func (f *inflater) next() (chunk []byte, err error) {
 	for len(chunk) == 0 && err == nil {
-		if f.stream == nil {
+		if f.deferred != nil {
+			return nil, f.deferred
+		}
+		switch f.codec {
+		case Snappy:
 			chunk, err = f.nextSnappyBlock()
-		} else {
+		case Zstd:
+			chunk, err = f.allOfZstd()
+		default:
 			chunk, err = f.nextFromStream()
 		}
 	}
-	if f.inflated += int64(len(chunk)); f.inflated > MaxInflatedBytes {
+	f.inflated += int64(len(chunk))
+	if f.inflated > MaxInflatedBytes {
 		return nil, errInflatesTooFar
 	}
 	return chunk, err
@@ -106,24 +117,42 @@ func (f *inflater) next() (chunk []byte, err error) {
 
 func (f *inflater) nextFromStream() ([]byte, error) {
 	n, err := f.stream.Read(f.chunk[:chunkBytes])
-	if n > 0 && errors.Is(err, io.EOF) {
-		err = nil // the next Read reports it again
+	if n > 0 {
+		f.deferred, err = err, nil
 	}
 	return f.chunk[:n], err
 }
 
+// allOfZstd grows the chunk until the records fit. To stream them would cost the window that a frame declares,
+// however little it holds.
+func (f *inflater) allOfZstd() ([]byte, error) {
+	for room := min(cap(f.chunk), MaxInflatedBytes); ; {
+		plain, err := f.zstd.DecodeAll(f.rest, f.chunk[:0:room])
+		if !errors.Is(err, zstd.ErrDecoderSizeExceeded) {
+			f.deferred = cmp.Or(err, io.EOF)
+			return plain, nil
+		}
+		if room == MaxInflatedBytes {
+			f.inflated = MaxInflatedBytes
+			return nil, errInflatesTooFar
+		}
+		room = min(4*room, MaxInflatedBytes)
+		f.chunk = make([]byte, room)
+	}
+}
+
 func (f *inflater) nextSnappyBlock() ([]byte, error) {
-	block := f.snappyBlocks
+	block := f.rest
 	if len(block) == 0 {
 		return nil, io.EOF
 	}
-	f.snappyBlocks = nil
+	f.rest = nil
 	if f.xerial {
 		if len(block) < 4 || int64(binary.BigEndian.Uint32(block)) > int64(len(block)-4) {
 			return nil, errSnappyFraming
 		}
 		end := 4 + int(binary.BigEndian.Uint32(block))
-		block, f.snappyBlocks = block[4:end], block[end:]
+		block, f.rest = block[4:end], block[end:]
 	}
 	size, err := snappy.DecodedLen(block)
 	switch {
@@ -142,6 +171,6 @@ func (f *inflater) nextSnappyBlock() ([]byte, error) {
 // release returns f to the pool, holding no reference to the caller's bytes.
 func (f *inflater) release() {
 	f.source.Reset(nil)
-	f.snappyBlocks = nil
+	f.rest = nil
 	inflaters.Put(f)
 }

@@ -42,6 +42,15 @@ func (b Batch) scan() scanner {
 	return scanner{inflater: f, err: f.start(b.Codec(), b[HeaderSize:])}
 }
 
+// scanStrictly is scan, but fails on a form of compression that some consumer cannot read.
+func (b Batch) scanStrictly() scanner {
+	s := b.scan()
+	if s.err == nil && s.inflater != nil {
+		s.err = s.inflater.restrict()
+	}
+	return s
+}
+
 // inflate returns b's records, decompressed. With an error it returns those that came before it.
 func (b Batch) inflate() ([]byte, error) {
 	s := b.scan()
@@ -103,10 +112,13 @@ func (s *scanner) nullable() []byte {
 	return s.window[start:s.at:s.at]
 }
 
-// expectEnd also makes a decoder read, and so check, its stream's trailer.
+// expectEnd also makes a decoder read, and so check, its stream's trailer. It is for scanStrictly.
 func (s *scanner) expectEnd() {
 	if s.at < len(s.window) || s.refill() {
 		s.fail(errTrailing)
+	}
+	if s.err == nil && s.inflater != nil {
+		s.err = s.inflater.checkEnd()
 	}
 }
 

@@ -104,7 +104,7 @@ func (r *Rules) checkHeader(b Batch) error {
 }
 
 func (r *Rules) checkRecords(b Batch) (maxTimestamp int64, consecutive bool, err error) {
-	s := b.scan()
+	s := b.scanStrictly()
 	defer s.close(r.Budget)
 	var refused faults
 	maxTimestamp, consecutive = NoTimestamp, true

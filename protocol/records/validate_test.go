@@ -3,7 +3,9 @@ package records_test
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -279,18 +281,33 @@ func FuzzValidate(f *testing.F) {
 	})
 }
 
+// jsonValues are 1,000 values of about 100 bytes, which compress as real ones do.
+func jsonValues() (values []string) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 1000 {
+		values = append(values, fmt.Sprintf(`{"order":%d,"customer":"c-%06d","status":"%s","cents":%d,"time":17000%08d,"items":%d}`,
+			random.Int32(), random.IntN(1e6), []string{"new", "paid", "sent"}[random.IntN(3)],
+			random.IntN(1e5), random.IntN(1e8), random.IntN(9)))
+	}
+	return values
+}
+
 func BenchmarkValidate(b *testing.B) {
-	values := slices.Repeat([]string{strings.Repeat("0123456789", 10)}, 1000)
-	for codec := range records.Zstd + 1 {
-		b.Run(codec.String(), func(b *testing.B) {
-			raw := batchtest.Encode(batchtest.New(b, codec, batchtest.Records(now, values...)))
-			b.SetBytes(100 * 1000)
-			b.ReportAllocs()
-			for b.Loop() {
-				if _, err := records.Validate(raw, lenient); err != nil {
-					b.Fatal(err)
+	for _, data := range []struct {
+		suffix string
+		values []string
+	}{{"", slices.Repeat([]string{strings.Repeat("0123456789", 10)}, 1000)}, {"-json", jsonValues()}} {
+		for codec := range records.Zstd + 1 {
+			b.Run(codec.String()+data.suffix, func(b *testing.B) {
+				raw := batchtest.Encode(batchtest.New(b, codec, batchtest.Records(now, data.values...)))
+				b.SetBytes(100 * 1000)
+				b.ReportAllocs()
+				for b.Loop() {
+					if _, err := records.Validate(raw, lenient); err != nil {
+						b.Fatal(err)
+					}
 				}
-			}
-		})
+			})
+		}
 	}
 }

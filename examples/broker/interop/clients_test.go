@@ -68,6 +68,11 @@ func TestTheManualListsTheseClients(t *testing.T) {
 
 func eachClient(t *testing.T, onlyThorough bool, test func(*testing.T, client)) {
 	t.Parallel()
+	inParallel(t, onlyThorough, test)
+}
+
+// inParallel is eachClient for a test that has already called Parallel.
+func inParallel(t *testing.T, onlyThorough bool, test func(*testing.T, client)) {
 	for _, c := range clients {
 		if c.thorough || !onlyThorough {
 			t.Run(c.name, func(t *testing.T) {
@@ -98,6 +103,10 @@ func kcat(s *session, command, argument string) []string {
 		return append(args, "-P", "-t", s.topic, "-K:", "-H", "codec="+argument, "-X", "compression.codec="+argument)
 	case "consume":
 		return append(args, "-u", "-f", "%p %k:%s %h\n", "-X", "auto.offset.reset=earliest", "-G", argument, s.topic)
+	case "read":
+		const each = `for p in $0; do "$@" -p "$p" || exit; done`
+		args = append(args, "-u", "-f", "%p %k:%s %h\n", "-X", "fetch.wait.max.ms=10", "-C", "-e", "-q", "-t", s.topic)
+		return append([]string{"sh", "-c", each, strings.ReplaceAll(argument, ",", " ")}, args...)
 	}
 	return []string{filepath.Join(tools, "golang"), "franz-go", s.addr, command, s.topic, argument} // kcat cannot create a topic
 }

@@ -5,12 +5,14 @@
 //	LIBRARY ADDR create  TOPIC PARTITIONS
 //	LIBRARY ADDR produce TOPIC CODEC
 //	LIBRARY ADDR consume TOPIC GROUP
+//	LIBRARY ADDR read    TOPIC PARTITION,...
 //	LIBRARY ADDR attempt TOPIC FEATURE
 //
 // produce sends each line of its input, "key:value", with the header codec=CODEC, and succeeds if all
 // were sent. An empty value is null. consume prints "partition key:value codec=CODEC" for each record,
-// with NULL for null, until it gets SIGTERM. Then it closes, which commits. attempt, which only some
-// have, uses a feature that the broker lacks.
+// with NULL for null, until it gets SIGTERM. Then it closes, which commits. read prints the same for
+// one partition after another, with no group, each up to the key "end", and exits at the first error. It sets a
+// short wait for fetches. attempt, which only some have, uses a feature that the broker lacks.
 //
 // If CA_FILE is set, they log in over SASL_SSL with SCRAM-SHA-512, as SASL_USER with SASL_PASSWORD.
 // A new group starts at the earliest offset. Every other setting is the library's default.

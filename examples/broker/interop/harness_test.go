@@ -99,6 +99,8 @@ func (s *session) start(command, argument string) *process {
 	args := s.command(s, command, argument)
 	p := &process{t: s.t, cmd: exec.CommandContext(patience(s.t), args[0], args[1:]...), lines: make(chan string, 1<<16)}
 	p.cmd.Env = append(append(os.Environ(), "NODE_PATH="+filepath.Join(tools, "node_modules")), s.env...)
+	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // a command may be a script
+	p.cmd.Cancel = func() error { return syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL) }
 	p.cmd.Stderr = &p.errors
 	output, err := p.cmd.StdoutPipe()
 	require.NoError(s.t, err)
@@ -107,7 +109,9 @@ func (s *session) start(command, argument string) *process {
 	require.NoError(s.t, p.cmd.Start())
 	go func() {
 		defer close(p.lines)
-		for lines := bufio.NewScanner(output); lines.Scan(); {
+		lines := bufio.NewScanner(output)
+		lines.Buffer(nil, 1<<20)
+		for lines.Scan() {
 			p.lines <- lines.Text()
 		}
 	}()

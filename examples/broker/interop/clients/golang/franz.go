@@ -53,3 +53,24 @@ func (f franz) consume(ctx context.Context, topic, group string) error {
 	}
 	return client.CommitUncommittedOffsets(context.WithoutCancel(ctx))
 }
+
+func (f franz) read(ctx context.Context, topic string, partition int) error {
+	from := map[string]map[int32]kgo.Offset{topic: {int32(partition): kgo.NewOffset().AtStart()}}
+	client, err := f.client(kgo.ConsumePartitions(from), kgo.FetchMaxWait(shortWait))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	for {
+		fetches := client.PollFetches(ctx)
+		if err := fetches.Err(); err != nil {
+			return err
+		}
+		for r := range fetches.RecordsAll() {
+			show(partition, r.Key, r.Value, r.Headers[0].Key, r.Headers[0].Value)
+			if string(r.Key) == lastKey {
+				return nil
+			}
+		}
+	}
+}

@@ -63,3 +63,23 @@ func (k kafkaGo) consume(ctx context.Context, topic, group string) error {
 		show(m.Partition, m.Key, m.Value, m.Headers[0].Key, m.Headers[0].Value)
 	}
 }
+
+func (k kafkaGo) read(ctx context.Context, topic string, partition int) error {
+	dialer, err := k.dialer()
+	if err != nil {
+		return err
+	}
+	// MaxWait is also its deadline for the reply, so it cannot be short. Close would wait that long.
+	reader := kafka.NewReader(kafka.ReaderConfig{Brokers: k.addrs, Topic: topic, Partition: partition, Dialer: dialer})
+	defer func() { go reader.Close() }()
+	for {
+		m, err := reader.ReadMessage(ctx)
+		if err != nil {
+			return err
+		}
+		show(partition, m.Key, m.Value, m.Headers[0].Key, m.Headers[0].Value)
+		if string(m.Key) == lastKey {
+			return nil
+		}
+	}
+}

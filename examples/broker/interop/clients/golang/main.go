@@ -13,13 +13,21 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 )
 
 type library interface {
 	create(ctx context.Context, topic string, partitions int) error
 	produce(ctx context.Context, topic, codec string) error
 	consume(ctx context.Context, topic, group string) error
+	read(ctx context.Context, topic string, partition int) error
 }
+
+// A read ends at lastKey, and its fetches wait for shortWait.
+const (
+	lastKey   = "end"
+	shortWait = 100 * time.Millisecond
+)
 
 // A server has a nil tls unless the client is to log in.
 type server struct {
@@ -61,6 +69,17 @@ func run(name, addr, command, topic, argument string) error {
 		return client.produce(ctx, topic, argument)
 	case "consume":
 		return client.consume(ctx, topic, argument)
+	case "read":
+		for word := range strings.SplitSeq(argument, ",") {
+			partition, err := strconv.Atoi(word)
+			if err != nil {
+				return err
+			}
+			if err := client.read(ctx, topic, partition); err != nil {
+				return err
+			}
+		}
+		return nil
 	}
 	return fmt.Errorf("unknown command %q", command)
 }

@@ -71,6 +71,32 @@ func (s saramaClient) consume(ctx context.Context, topic, group string) error {
 	return errors.Join(err, consumer.Close())
 }
 
+func (s saramaClient) read(_ context.Context, topic string, partition int) error {
+	config := s.config()
+	config.Consumer.Return.Errors, config.Consumer.MaxWaitTime = true, shortWait
+	consumer, err := sarama.NewConsumer(s.addrs, config)
+	if err != nil {
+		return err
+	}
+	defer consumer.Close()
+	claim, err := consumer.ConsumePartition(topic, int32(partition), sarama.OffsetOldest)
+	if err != nil {
+		return err
+	}
+	defer claim.AsyncClose()
+	for {
+		select {
+		case err := <-claim.Errors():
+			return err
+		case m := <-claim.Messages():
+			show(partition, m.Key, m.Value, string(m.Headers[0].Key), m.Headers[0].Value)
+			if string(m.Key) == lastKey {
+				return nil
+			}
+		}
+	}
+}
+
 type printer struct{}
 
 func (printer) Setup(sarama.ConsumerGroupSession) error   { return nil }

@@ -9,11 +9,13 @@ import java.util.Optional;
 import java.util.concurrent.Future;
 import org.apache.kafka.clients.admin.Admin;
 import org.apache.kafka.clients.admin.NewTopic;
+import org.apache.kafka.clients.consumer.ConsumerRecord;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.clients.consumer.KafkaShareConsumer;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.clients.producer.RecordMetadata;
+import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.acl.AclBindingFilter;
 import org.apache.kafka.common.serialization.StringDeserializer;
 import org.apache.kafka.common.serialization.StringSerializer;
@@ -36,6 +38,7 @@ public class Client {
             case "create" -> create(args[3], Integer.parseInt(args[4]));
             case "produce" -> produce(args[3], args[4]);
             case "consume" -> consume(args[3], args[4]);
+            case "read" -> read(args[3], args[4].split(","));
             case "attempt" -> attempt(args[3], args[4]);
             default -> throw new IllegalArgumentException(args[2]);
         }
@@ -77,12 +80,29 @@ public class Client {
         try (var consumer = consumer()) {
             consumer.subscribe(List.of(topic));
             while (!stopping) {
-                for (var record : consumer.poll(Duration.ofMillis(100))) {
-                    System.out.printf("%d %s:%s codec=%s%n", record.partition(), record.key(),
-                        record.value() == null ? "NULL" : record.value(), new String(record.headers().lastHeader("codec").value()));
+                consumer.poll(Duration.ofMillis(100)).forEach(Client::show);
+            }
+        }
+    }
+
+    static void read(String topic, String[] partitions) {
+        config.putAll(Map.of("fetch.max.wait.ms", 10, "auto.offset.reset", "earliest"));
+        try (var consumer = consumer()) {
+            for (var partition : partitions) {
+                consumer.assign(List.of(new TopicPartition(topic, Integer.parseInt(partition))));
+                for (var ended = false; !ended; ) {
+                    for (var record : consumer.poll(Duration.ofMillis(100))) {
+                        show(record);
+                        ended = record.key().equals("end");
+                    }
                 }
             }
         }
+    }
+
+    static void show(ConsumerRecord<String, String> record) {
+        System.out.printf("%d %s:%s codec=%s%n", record.partition(), record.key(),
+            record.value() == null ? "NULL" : record.value(), new String(record.headers().lastHeader("codec").value()));
     }
 
     static void attempt(String topic, String feature) throws Exception {

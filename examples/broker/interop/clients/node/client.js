@@ -1,7 +1,7 @@
 // kafkajs, behind the commands that doc.go describes.
 const fs = require('node:fs')
 const readline = require('node:readline')
-const { Kafka, CompressionTypes, logLevel } = require('kafkajs')
+const { AssignerProtocol, Kafka, CompressionTypes, logLevel } = require('kafkajs')
 
 const [, address, command, topic, argument] = process.argv.slice(2)
 const { CA_FILE, SASL_USER, SASL_PASSWORD } = process.env
@@ -39,10 +39,32 @@ async function consume() {
   process.once('SIGTERM', () => consumer.disconnect())
   await consumer.connect()
   await consumer.subscribe({ topic, fromBeginning: true })
-  await consumer.run({
-    eachMessage: async ({ partition, message: { key, value, headers } }) =>
-      console.log(`${partition} ${key}:${value ?? 'NULL'} codec=${headers.codec}`),
-  })
+  await consumer.run({ eachMessage: show })
 }
 
-;({ create, produce, consume })[command]()
+async function show({ partition, message: { key, value, headers } }) {
+  console.log(`${partition} ${key}:${value ?? 'NULL'} codec=${headers.codec}`)
+}
+
+// kafkajs reads only in a group, so each partition gets one whose assigner hands out nothing else.
+async function read() {
+  for (const partition of argument.split(',').map(Number)) {
+    const memberAssignment = AssignerProtocol.MemberAssignment.encode({ version: 0, assignment: { [topic]: [partition] } })
+    const assigner = () => ({
+      name: 'one',
+      protocol: ({ topics }) => ({ name: 'one', metadata: AssignerProtocol.MemberMetadata.encode({ version: 0, topics }) }),
+      assign: async ({ members }) => members.map(({ memberId }) => ({ memberId, memberAssignment })),
+    })
+    const consumer = kafka.consumer({ groupId: `${process.pid}-${partition}`, partitionAssigners: [assigner], maxWaitTimeInMs: 10 })
+    await consumer.connect()
+    await consumer.subscribe({ topic, fromBeginning: true })
+    await new Promise((resolve, reject) => {
+      consumer.on(consumer.events.CRASH, ({ payload }) => payload.restart || reject(payload.error))
+      const eachMessage = (event) => show(event).then(() => String(event.message.key) === 'end' && resolve())
+      consumer.run({ eachMessage, autoCommit: false })
+    })
+    await consumer.disconnect()
+  }
+}
+
+;({ create, produce, consume, read })[command]()

@@ -19,6 +19,10 @@ def lines():
         yield key, value or None
 
 
+def partitions():
+    return map(int, argument.split(","))
+
+
 def show(partition, key, value, headers):
     ((name, codec),) = headers
     print(f"{partition} {key.decode()}:{'NULL' if value is None else value.decode()} {name}={codec.decode()}", flush=True)
@@ -60,6 +64,20 @@ class Confluent:
             if (message := consumer.poll(0.1)) is not None:
                 assert not message.error(), message.error()
                 show(message.partition(), message.key(), message.value(), message.headers())
+        consumer.close()
+
+    def read(self):
+        from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
+
+        consumer = Consumer(self.config | {"group.id": "unused", "enable.auto.commit": False, "fetch.wait.max.ms": 10})
+        for partition in partitions():
+            consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING)])
+            key = None
+            while key != b"end":
+                message = consumer.poll()
+                assert not message.error(), message.error()
+                key = message.key()
+                show(partition, key, message.value(), message.headers())
         consumer.close()
 
     def attempt(self):
@@ -111,6 +129,18 @@ class KafkaPython:
                     show(record.partition, record.key, record.value, record.headers)
         consumer.close()
 
+    def read(self):
+        from kafka import KafkaConsumer, TopicPartition
+
+        consumer = KafkaConsumer(auto_offset_reset="earliest", fetch_max_wait_ms=10, **python_config())
+        for partition in partitions():
+            consumer.assign([TopicPartition(topic, partition)])
+            for record in consumer:
+                show(record.partition, record.key, record.value, record.headers)
+                if record.key == b"end":
+                    break
+        consumer.close()
+
 
 class Aiokafka:
     async def create(self):
@@ -135,6 +165,17 @@ class Aiokafka:
                 for records in (await consumer.getmany(timeout_ms=100)).values():
                     for record in records:
                         show(record.partition, record.key, record.value, record.headers)
+
+    async def read(self):
+        from aiokafka import AIOKafkaConsumer, TopicPartition
+
+        async with AIOKafkaConsumer(auto_offset_reset="earliest", fetch_max_wait_ms=10, **python_config()) as consumer:
+            for partition in partitions():
+                consumer.assign([TopicPartition(topic, partition)])
+                async for record in consumer:
+                    show(record.partition, record.key, record.value, record.headers)
+                    if record.key == b"end":
+                        break
 
 
 signal.signal(signal.SIGTERM, lambda *_: stopping.set())
