@@ -134,7 +134,16 @@ func (s *scanner) skipNullable() bool {
 	return true
 }
 
+// skip is small enough to be inlined.
 func (s *scanner) skip(length int32) {
+	if uint(length) <= uint(len(s.window)-s.at) {
+		s.at += int(length)
+		return
+	}
+	s.skipAcrossChunks(length)
+}
+
+func (s *scanner) skipAcrossChunks(length int32) {
 	if length < 0 {
 		s.fail(errLength)
 		return
@@ -151,10 +160,17 @@ func (s *scanner) skip(length int32) {
 }
 
 func (s *scanner) varint() int32 {
-	if s.at < len(s.window) && s.window[s.at] < 0x80 { // most are one byte
-		c := int32(s.window[s.at])
-		s.at++
-		return c>>1 ^ -(c & 1)
+	if ahead := s.window[s.at:]; len(ahead) >= 2 { // nearly all take one byte or two
+		u := int32(ahead[0])
+		if u < 0x80 {
+			s.at++
+			return u>>1 ^ -(u & 1)
+		}
+		if ahead[1] < 0x80 {
+			u = u&0x7f | int32(ahead[1])<<7
+			s.at += 2
+			return u>>1 ^ -(u & 1)
+		}
 	}
 	u := s.uvarint(binary.MaxVarintLen32)
 	if u > math.MaxUint32 {
@@ -165,7 +181,12 @@ func (s *scanner) varint() int32 {
 }
 
 func (s *scanner) varlong() int64 {
-	u := s.uvarint(binary.MaxVarintLen64)
+	u, n := binary.Uvarint(s.window[s.at:])
+	if n > 0 {
+		s.at += n
+	} else {
+		u = s.uvarint(binary.MaxVarintLen64)
+	}
 	return int64(u>>1) ^ -int64(u&1)
 }
 

@@ -15,5 +15,6 @@
 // short wait for fetches. attempt, which only some have, uses a feature that the broker lacks.
 //
 // If CA_FILE is set, they log in over SASL_SSL with SCRAM-SHA-512, as SASL_USER with SASL_PASSWORD.
+// Java takes its level for zstd from ZSTD_LEVEL, if that is set.
 // A new group starts at the earliest offset. Every other setting is the library's default.
 package interop

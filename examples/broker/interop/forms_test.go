@@ -9,10 +9,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/klauspost/compress/zstd"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/sluice/sluice/internal/batchtest"
 	"github.com/sluice/sluice/internal/batchtest/forms"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 // stuck is how long a client may print nothing, when it should be able to read on and when it should not.
@@ -64,6 +67,25 @@ func TestEveryClientReadsEveryFormThatIsAccepted(t *testing.T) {
 	inParallel(t, false, func(t *testing.T, c client) {
 		assert.Empty(t, c.readForms(t, addr, stored, stuck, func(forms.Form) bool { return true }))
 	})
+}
+
+// At that level it declares a window of 64 MiB, however little it sends.
+func TestJavaWritesZstdAtLevel21(t *testing.T) {
+	t.Parallel()
+	cluster := startCluster(t, oneNode)
+	node := cluster.Node(1)
+	s := clients[0].at(t, node.Advertised, "ZSTD_LEVEL=21")
+	cluster.CreateTopic(s.topic, [][]int32{oneNode})
+	producer := s.start("produce", "zstd")
+	_, err := fmt.Fprintln(producer.input, "k:hi")
+	require.NoError(t, err)
+	producer.finish()
+
+	stored := node.Stored(s.topic, 0)
+	assert.Equal(t, []string{"hi"}, batchtest.Values(t, stored))
+	var header zstd.Header
+	require.NoError(t, header.Decode(stored[records.HeaderSize:]))
+	assert.EqualValues(t, 64<<20, header.WindowSize)
 }
 
 // With SLUICE_FULL=1 every client tries all that Kafka stores, and -v shows who fails on what.

@@ -60,6 +60,7 @@ public class Client {
 
     static void produce(String topic, String codec) throws Exception {
         config.put("compression.type", codec);
+        config.put("compression.zstd.level", System.getenv().getOrDefault("ZSTD_LEVEL", "3"));
         var sent = new ArrayList<Future<RecordMetadata>>();
         try (var producer = producer()) {
             new BufferedReader(new InputStreamReader(System.in)).lines().forEach(line -> {
