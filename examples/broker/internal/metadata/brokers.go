@@ -35,21 +35,36 @@ func (b Broker) check() error {
 	return nil
 }
 
-// register admits a new process, fenced.
-func (d *draft) register(b Broker) error {
+// admit returns the registration of a new process, fenced, if it may have one.
+func (d *draft) admit(b Broker) (Broker, error) {
 	if err := b.check(); err != nil {
-		return err
+		return b, err
 	}
 	old, known := d.brokers[b.ID]
 	switch {
 	case !known && len(d.brokers) >= MaxBrokers:
-		return reject.With(kerr.PolicyViolation, "the cluster already has %d brokers, which is the limit", MaxBrokers)
-	case known && old.Incarnation == b.Incarnation: // a retry
-		return nil
+		return b, reject.With(kerr.PolicyViolation, "the cluster already has %d brokers, which is the limit", MaxBrokers)
 	case known && !old.Fenced:
-		return reject.With(kerr.DuplicateBrokerRegistration, "another process is still registered as broker %d", b.ID)
+		return b, reject.With(kerr.DuplicateBrokerRegistration, "another process is still registered as broker %d", b.ID)
 	}
 	b.Epoch, b.Fenced, b.ShuttingDown = d.Version, true, false
+	b.MinISR, b.Killed, b.StartedFrom = 0, false, 0
+	return b, nil
+}
+
+// register is how a broker arrives at the first feature level, at which its logs are trusted.
+func (d *draft) register(b Broker) error {
+	old, known := d.brokers[b.ID]
+	switch {
+	case known && old.Incarnation == b.Incarnation: // a retry
+		return nil
+	case d.Level() > FirstLevel:
+		return reject.With(kerr.NotController, "the feature level has just risen; register again")
+	}
+	b, err := d.admit(b)
+	if err != nil {
+		return err
+	}
 	d.putBrokers(b)
 	if known && old.Directory != b.Directory {
 		d.forgetData(b.ID)
@@ -82,10 +97,10 @@ func (d *draft) readvertise(update *Broker) error {
 	return err
 }
 
-func (d *draft) changeBroker(ref BrokerRef, change func(*Broker)) error {
+func (d *draft) shutDown(ref BrokerRef) error {
 	b, err := d.Registration(ref)
 	if err == nil {
-		change(&b)
+		b.ShuttingDown = true
 		d.putBrokers(b)
 		d.settleAll()
 	}

@@ -1,6 +1,8 @@
 package metadata
 
 import (
+	"math"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sluice/sluice/examples/broker/internal/reject"
@@ -12,11 +14,13 @@ type Command struct {
 	RaiseLevel *LevelRaise `json:",omitempty"`
 
 	Register    *Broker     `json:",omitempty"`
+	Arrive      *Arrival    `json:",omitempty"`
 	Readvertise *Broker     `json:",omitempty"` // new addresses for the same ID and Epoch
 	Unfence     *BrokerRef  `json:",omitempty"`
 	Fence       []BrokerRef `json:",omitempty"`
 	ShutDown    *BrokerRef  `json:",omitempty"`
 
+	Report              *Reports     `json:",omitempty"`
 	AlterISR            *ISRProposal `json:",omitempty"`
 	AllocateProducerIDs *BrokerRef   `json:",omitempty"`
 
@@ -30,7 +34,7 @@ type Command struct {
 
 // ChangesMembership reports whether only the controller itself may issue the command.
 func (c *Command) ChangesMembership() bool {
-	return c.Activate != nil || c.RaiseLevel != nil || c.Register != nil ||
+	return c.Activate != nil || c.RaiseLevel != nil || c.Register != nil || c.Arrive != nil ||
 		c.Readvertise != nil || c.Unfence != nil || c.Fence != nil || c.ShutDown != nil
 }
 
@@ -86,8 +90,11 @@ func (r Refusal) Err() error {
 	return &reject.Error{Code: kerr.TypedErrorForCode(r.Code), Reason: r.Reason}
 }
 
-// ProducerIDBlock is how many ids one AllocateProducerIDs hands out.
-const ProducerIDBlock = 1000
+const (
+	// ProducerIDBlock is how many ids one AllocateProducerIDs hands out.
+	ProducerIDBlock = 1000
+	maxProducerID   = math.MaxInt64 / 2
+)
 
 // Apply returns the Image that follows from a command. It checks everything that the command
 // assumes, since the cluster may have changed after it was proposed.
@@ -95,22 +102,27 @@ func (m *Image) Apply(version int64, c *Command) (*Image, Result) {
 	d := newDraft(m)
 	d.Version = version
 	result := Result{Version: version}
-	var err error
+	err := m.Allows(c)
 	switch {
+	case err != nil:
 	case c.Activate != nil:
 		d.activate(c.Activate)
 	case c.RaiseLevel != nil:
 		err = d.raiseLevel(c.RaiseLevel)
 	case c.Register != nil:
 		err = d.register(*c.Register)
+	case c.Arrive != nil:
+		err = d.arrive(c.Arrive)
+	case c.Report != nil:
+		err = d.report(c.Report)
 	case c.Readvertise != nil:
 		err = d.readvertise(c.Readvertise)
 	case c.Unfence != nil:
-		err = d.changeBroker(*c.Unfence, func(b *Broker) { b.Fenced = b.Fenced && b.ShuttingDown })
+		err = d.unfence(*c.Unfence)
 	case c.Fence != nil:
 		d.fence(c.Fence)
 	case c.ShutDown != nil:
-		err = d.changeBroker(*c.ShutDown, func(b *Broker) { b.ShuttingDown = true })
+		err = d.shutDown(*c.ShutDown)
 	case c.AlterISR != nil:
 		result.ISRs, err = d.alterISRs(c.AlterISR)
 	case c.AllocateProducerIDs != nil:
@@ -134,6 +146,9 @@ func (m *Image) Apply(version int64, c *Command) (*Image, Result) {
 		}
 	default:
 		err = reject.With(kerr.InvalidRequest, "the command is empty")
+	}
+	if err == nil && d.Level() >= LevelWholeCopies && c.Activate == nil && c.Fence == nil {
+		d.changes++
 	}
 	result.Refused = RefusalOf(err)
 	return d.Image, result

@@ -2,6 +2,7 @@ package metadata
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -9,7 +10,10 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/reject"
 )
 
-const uncleanSetting = "unclean.leader.election.enable"
+const (
+	uncleanSetting = "unclean.leader.election.enable"
+	minISRSetting  = "min.insync.replicas"
+)
 
 // An Election asks for partitions to be led by their first replicas or, if Unclean, by any replica at all.
 type Election struct {
@@ -23,40 +27,61 @@ var (
 	errNoPartition = reject.With(kerr.UnknownTopicOrPartition, "there is no such partition")
 	errNotNeeded   = reject.With(kerr.ElectionNotNeeded, "the partition already has the leader asked for")
 	errNoPreferred = reject.With(kerr.PreferredLeaderNotAvailable, "the first replica is down or not in sync")
-	errNoReplica   = reject.With(kerr.EligibleLeadersNotAvailable, "every replica is down")
+	errNoReplica   = reject.With(kerr.EligibleLeadersNotAvailable, "no replica is up and has reported its log")
 )
+
+// rules are the settings of a topic that elections go by.
+type rules struct {
+	unclean bool
+	minISR  int // 0 below LevelWholeCopies
+}
+
+func (m *Image) rulesFor(t *Topic) rules {
+	r := rules{unclean: m.uncleanByDefault, minISR: m.defaultMinISR}
+	if value, set := t.Configs[uncleanSetting]; set {
+		r.unclean = strings.EqualFold(value, "true")
+	}
+	if own, err := strconv.Atoi(strings.TrimSpace(t.Configs[minISRSetting])); err == nil && r.minISR > 0 {
+		r.minISR = max(own, 1)
+	}
+	return r
+}
 
 // led returns the partition with the leader and ISR that it should have, given the state of its brokers.
 func (m *Image) led(p Partition, unclean bool) Partition {
-	switch live := filter(p.ISR, m.active); {
+	if slices.ContainsFunc(p.Unheard, m.active) {
+		p.Leader = NoLeader
+	}
+	live := filter(p.ISR, m.active)
+	switch {
+	case p.Leader == NoLeader && p.ComparesCopies():
+		p = m.compared(p, unclean)
 	case len(live) > 0:
-		if p.ISR = live; !p.inSync(p.Leader) {
+		p = p.withISR(live)
+		if !p.inSync(p.Leader) {
 			p.Leader = first(p.Replicas, p.inSync)
 		}
-	case p.Leader != NoLeader && !m.brokers[p.Leader].Fenced:
-		p.ISR = []int32{p.Leader} // shutting down with no successor, it serves for as long as it can
-	case unclean && slices.ContainsFunc(p.Replicas, m.active):
+	case p.inSync(p.Leader) && !m.brokers[p.Leader].Fenced:
+		p = p.withISR([]int32{p.Leader}) // shutting down with no successor, it serves for as long as it can
+	case unclean && !p.ComparesCopies() && slices.ContainsFunc(p.Replicas, m.active):
 		p.Leader = first(slices.Concat(p.Original(), p.Adding), m.active) // a new replica may have copied nothing yet
 		p.ISR = []int32{p.Leader}
 	default:
-		p.Leader = NoLeader // each member of the ISR has every committed record, so the first to return may lead
+		p.Leader = NoLeader // the ISR stays, as each of its members had every committed record
 	}
 	return p
 }
 
 // settled is led, and also completes a reassignment that is ready.
-func (m *Image) settled(p Partition, unclean bool) Partition {
-	if p = m.led(p, unclean); m.canComplete(p) {
-		p = m.led(p.confinedTo(p.Target()), false)
+func (m *Image) settled(p Partition, r rules) Partition {
+	p = m.led(p.withMinISR(r.minISR), r.unclean)
+	if p.Leader != NoLeader && m.canComplete(p) {
+		leader := p.Leader
+		p = p.confinedTo(p.Target()).withMinISR(r.minISR)
+		p.Leader = leader // so that one which is leaving hands over to the ISR
+		p = m.led(p, false)
 	}
 	return p
-}
-
-func (m *Image) allowsUnclean(t *Topic) bool {
-	if value, set := t.Configs[uncleanSetting]; set {
-		return strings.EqualFold(value, "true")
-	}
-	return m.uncleanByDefault
 }
 
 func (d *draft) settleAll() {
@@ -66,9 +91,9 @@ func (d *draft) settleAll() {
 }
 
 func (d *draft) settle(t *Topic) {
-	unclean := d.allowsUnclean(t)
+	r := d.rulesFor(t)
 	for i, p := range t.Partitions {
-		t = d.update(t, int32(i), d.settled(p, unclean))
+		t = d.update(t, int32(i), d.settled(p, r))
 	}
 }
 
@@ -89,7 +114,8 @@ func (d *draft) elect(topicID [16]byte, index int32, unclean bool) error {
 	case !p.NeedsElection(unclean):
 		return errNotNeeded
 	case unclean:
-		if p = d.settled(p, true); p.Leader == NoLeader {
+		p = d.settled(p, rules{unclean: true, minISR: d.rulesFor(t).minISR})
+		if p.Leader == NoLeader {
 			return errNoReplica
 		}
 	case d.canPrefer(p):
@@ -110,7 +136,7 @@ func (p Partition) NeedsElection(unclean bool) bool {
 }
 
 func (m *Image) canPrefer(p Partition) bool {
-	return m.active(p.Replicas[0]) && p.inSync(p.Replicas[0])
+	return p.Leader != NoLeader && m.active(p.Replicas[0]) && p.inSync(p.Replicas[0])
 }
 
 // PreferredElections returns elections that would succeed, for at most limit partitions.

@@ -22,6 +22,8 @@ type Image struct {
 
 	level            int // or 0 for the first
 	uncleanByDefault bool
+	defaultMinISR    int
+	changes          int64
 	nextProducerID   int64
 	partitionCount   int
 	brokers          map[int32]Broker
@@ -50,6 +52,13 @@ type Broker struct {
 	ReplicaAddr string
 	// Incarnation is new for each process, and Directory for each data directory.
 	Incarnation, Directory string
+
+	// The controller sets the rest, from LevelWholeCopies on. MinISR is the broker's default for
+	// min.insync.replicas, and Killed says that the process before this one was.
+	MinISR int  `json:",omitempty"`
+	Killed bool `json:",omitempty"`
+	// StartedFrom is the epoch that the directory goes on showing until the broker has opened its logs.
+	StartedFrom int64 `json:",omitempty"`
 }
 
 // Ref names this registration.

@@ -44,9 +44,7 @@ func (d *draft) alterISRs(proposal *ISRProposal) ([]ISRResult, error) {
 			results[i].ErrorCode = refusal.Code
 		} else {
 			// The epoch rises even if the ISR is the same, which fences a proposal whose fate is unknown.
-			next := p
-			next.ISR = change.ISR
-			p = p.succeededBy(d.settled(next, false))
+			p = p.succeededBy(d.settled(p.withISR(change.ISR), d.rulesFor(t)))
 			d.edit(t).Partitions[change.Partition] = p
 		}
 		results[i].Partition = p

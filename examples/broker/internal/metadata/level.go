@@ -37,6 +37,9 @@ type Upgraded struct {
 
 // level returns the feature level that a cluster needs for the command.
 func (c *Command) level() int {
+	if c.Arrive != nil || c.Report != nil {
+		return LevelWholeCopies
+	}
 	return FirstLevel
 }
 
@@ -56,11 +59,24 @@ func (d *draft) raiseLevel(raise *LevelRaise) error {
 		return reject.With(kerr.InvalidUpdateVersion, "there is no feature level %d", raise.Level)
 	}
 	brokers := d.Brokers()
-	for _, b := range brokers {
-		if !slices.ContainsFunc(raise.Brokers, func(u Upgraded) bool { return u.BrokerRef == b.Ref() }) {
+	for i, b := range brokers {
+		found := slices.IndexFunc(raise.Brokers, func(u Upgraded) bool { return u.BrokerRef == b.Ref() })
+		if found < 0 {
 			return reject.With(kerr.StaleBrokerEpoch, "broker %d has registered since its level was checked", b.ID)
 		}
+		brokers[i].MinISR = raise.Brokers[found].MinISR
 	}
 	d.level = raise.Level
+	d.putBrokers(brokers...)
+	d.agreeOnMinISR()
+	d.settleAll()
+	for t := range d.Topics() {
+		for i, p := range t.Partitions {
+			if len(p.ISR) < len(p.Replicas) { // one that is out may have missed an unclean election
+				t = d.edit(t)
+				t.Partitions[i].Reset = Reset{LeaderEpoch: p.LeaderEpoch, From: Mark{Epoch: NoEpoch}}
+			}
+		}
+	}
 	return nil
 }

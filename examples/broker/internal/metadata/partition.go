@@ -13,13 +13,32 @@ type Partition struct {
 	// were not there when it began. One that a replaced reassignment had added can be in both.
 	Adding, Removing                    []int32 `json:",omitempty"`
 	Leader, LeaderEpoch, PartitionEpoch int32
+
+	// The rest is zero below LevelWholeCopies. Nothing is committed while the ISR has fewer than MinISR.
+	MinISR int `json:",omitempty"`
+	// Eligible replicas have left the ISR since the last commit, so they too have every committed
+	// record. Doubtful ones did, and may have lost some since.
+	Eligible, Doubtful []int32 `json:",omitempty"`
+	// Unheard are those of them that were down when the leader was chosen, and that get a new
+	// comparison if they return before anything is committed.
+	Unheard []int32 `json:",omitempty"`
+	// Copies gather while there is no leader.
+	Copies []Copy `json:",omitempty"`
+	Reset  Reset  `json:",omitzero"`
+}
+
+// ComparesCopies reports whether, once no member of the ISR is left running, its replicas' reports choose the leader.
+func (p Partition) ComparesCopies() bool {
+	return p.MinISR > 0 && (len(p.Replicas) > 1 || len(p.ISR) == 0)
 }
 
 func (p Partition) inSync(id int32) bool { return slices.Contains(p.ISR, id) }
 
 func (p Partition) equal(q Partition) bool {
 	return p.Leader == q.Leader && slices.Equal(p.ISR, q.ISR) && slices.Equal(p.Replicas, q.Replicas) &&
-		slices.Equal(p.Adding, q.Adding) && slices.Equal(p.Removing, q.Removing)
+		slices.Equal(p.Adding, q.Adding) && slices.Equal(p.Removing, q.Removing) &&
+		p.MinISR == q.MinISR && slices.Equal(p.Eligible, q.Eligible) && slices.Equal(p.Doubtful, q.Doubtful) &&
+		slices.Equal(p.Unheard, q.Unheard) && slices.EqualFunc(p.Copies, q.Copies, Copy.equal)
 }
 
 // succeededBy returns next with the epochs that follow p's. The new leader epoch after a removal

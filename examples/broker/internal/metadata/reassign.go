@@ -39,12 +39,12 @@ func (d *draft) reassign(r Reassignment) error {
 	}
 	var next Partition
 	if r.Target == nil {
-		next, err = d.cancelled(p, d.allowsUnclean(t))
+		next, err = d.cancelled(p, d.rulesFor(t).unclean)
 	} else {
 		next, err = d.retargeted(p, r)
 	}
 	if err == nil {
-		d.update(t, r.Partition, d.settled(next, d.allowsUnclean(t)))
+		d.update(t, r.Partition, d.settled(next, d.rulesFor(t)))
 	}
 	return err
 }
@@ -58,9 +58,12 @@ func (m *Image) retargeted(p Partition, r Reassignment) (Partition, error) {
 	}
 	// A replica that an earlier move was adding goes at once, unless the ISR has come to count on it.
 	original := p.Original()
-	p.Removing = filter(without(p.Replicas, r.Target), func(id int32) bool { return slices.Contains(original, id) || p.inSync(id) })
+	p.Removing = filter(without(p.Replicas, r.Target), func(id int32) bool {
+		return slices.Contains(original, id) || p.standing(id) > unproven
+	})
 	p.Replicas = slices.Concat(r.Target, p.Removing)
 	p.Adding = without(p.Replicas, original)
+	p.Copies = p.copiesOn(p.Replicas)
 	return p, nil
 }
 
@@ -69,8 +72,15 @@ func (m *Image) cancelled(p Partition, unclean bool) (Partition, error) {
 		return p, errNotReassigning
 	}
 	next := p.confinedTo(p.Original())
-	if len(next.ISR) == 0 && len(p.ISR) > 0 && (!unclean || !slices.ContainsFunc(next.Replicas, m.active)) {
+	loses := len(next.ISR) == 0 && len(p.ISR) > 0 || next.bestStanding() < p.bestStanding()
+	if p.Leader == NoLeader && p.ComparesCopies() && next.bestStanding() < whole {
+		loses = true // an added replica may turn out to hold the most
+	}
+	if loses && (!unclean || !slices.ContainsFunc(next.Replicas, m.active)) {
 		return p, errUncleanCancel
+	}
+	if p.Leader != NoLeader && next.Leader == NoLeader { // the leader was an added replica
+		next.Leader = first(next.Replicas, func(id int32) bool { return next.inSync(id) && m.active(id) })
 	}
 	return next, nil
 }
@@ -83,7 +93,10 @@ func (m *Image) canComplete(p Partition) bool {
 // confinedTo ends a reassignment. It leaves no leader if that is not among the replicas.
 func (p Partition) confinedTo(replicas []int32) Partition {
 	p.Replicas, p.Adding, p.Removing = replicas, nil, nil
-	p.ISR = filter(p.ISR, func(id int32) bool { return slices.Contains(replicas, id) })
+	stays := func(id int32) bool { return slices.Contains(replicas, id) }
+	p.ISR, p.Eligible = filter(p.ISR, stays), filter(p.Eligible, stays)
+	p.Doubtful, p.Unheard = filter(p.Doubtful, stays), filter(p.Unheard, stays)
+	p.Copies = p.copiesOn(replicas)
 	if !slices.Contains(replicas, p.Leader) {
 		p.Leader = NoLeader
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"slices"
 
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
@@ -16,6 +15,8 @@ type snapshot struct {
 	ClusterID        string
 	Level            int `json:",omitempty"`
 	UncleanByDefault bool
+	DefaultMinISR    int   `json:",omitempty"`
+	Changes          int64 `json:",omitempty"`
 	NextProducerID   int64
 	Brokers          []Broker
 	BrokerConfigs    map[int32]map[string]string
@@ -24,7 +25,11 @@ type snapshot struct {
 
 // Encode writes the whole Image. Equal images give equal bytes.
 func (m *Image) Encode(w io.Writer) error {
-	return json.NewEncoder(w).Encode(snapshot{m.Version, m.ClusterID, m.level, m.uncleanByDefault, m.nextProducerID, m.Brokers(), m.brokerConfigs, m.SortedTopics()})
+	return json.NewEncoder(w).Encode(snapshot{
+		Version: m.Version, ClusterID: m.ClusterID, Level: m.level, UncleanByDefault: m.uncleanByDefault,
+		DefaultMinISR: m.defaultMinISR, Changes: m.changes, NextProducerID: m.nextProducerID,
+		Brokers: m.Brokers(), BrokerConfigs: m.brokerConfigs, Topics: m.SortedTopics(),
+	})
 }
 
 // Decode is the inverse of Encode.
@@ -42,13 +47,16 @@ func Decode(r io.Reader) (*Image, error) {
 
 // image checks what the code that reads an Image takes for granted.
 func (s *snapshot) image() (*Image, error) {
-	if s.Version < 0 || s.NextProducerID < 0 || s.NextProducerID > math.MaxInt64/2 || len(s.Brokers) > MaxBrokers {
+	if s.Version < 0 || s.NextProducerID < 0 || s.NextProducerID > maxProducerID || len(s.Brokers) > MaxBrokers {
 		return nil, errors.New("its version, next producer id or number of brokers is out of range")
 	}
 	if s.Level > MaxLevel {
 		return nil, fmt.Errorf("it is of feature level %d and this node understands only %d", s.Level, MaxLevel)
 	}
-	d := newDraft(&Image{Version: s.Version, ClusterID: s.ClusterID, level: s.Level, uncleanByDefault: s.UncleanByDefault, nextProducerID: s.NextProducerID, brokerConfigs: s.BrokerConfigs})
+	d := newDraft(&Image{
+		Version: s.Version, ClusterID: s.ClusterID, level: s.Level, uncleanByDefault: s.UncleanByDefault,
+		defaultMinISR: s.DefaultMinISR, changes: s.Changes, nextProducerID: s.NextProducerID, brokerConfigs: s.BrokerConfigs,
+	})
 	for _, b := range s.Brokers {
 		if err := b.check(); err != nil {
 			return nil, err
@@ -76,7 +84,8 @@ func (m *Image) checkPartitions(partitions []Partition) error {
 			return err
 		}
 		switch {
-		case without(slices.Concat(p.ISR, p.Adding, p.Removing), p.Replicas) != nil, p.Leader != NoLeader && !p.inSync(p.Leader):
+		case without(slices.Concat(p.ISR, p.Adding, p.Removing, p.Eligible, p.Doubtful, p.Unheard), p.Replicas) != nil,
+			p.Leader != NoLeader && !p.inSync(p.Leader):
 			return fmt.Errorf("partition %d names a broker that is not its replica, or a leader that is not in sync", i)
 		case p.Target() == nil || p.Original() == nil:
 			return fmt.Errorf("partition %d is being reassigned to or from no replicas", i)

@@ -28,7 +28,9 @@ func (d *draft) createTopic(wanted NewTopic) error {
 	}
 	partitions, err := d.newPartitions(nil, wanted.Assignment)
 	if err == nil {
-		d.put(&Topic{Name: wanted.Name, ID: wanted.ID, Configs: wanted.Configs, Partitions: partitions})
+		t := &Topic{Name: wanted.Name, ID: wanted.ID, Configs: wanted.Configs, Partitions: partitions}
+		d.put(t)
+		d.giveMinISR(t, 0)
 	}
 	return err
 }
@@ -47,9 +49,19 @@ func (d *draft) addPartitions(wanted NewPartitions) error {
 	}
 	partitions, err := d.newPartitions(t.Partitions, wanted.Assignment)
 	if err == nil {
-		d.edit(t).Partitions = partitions
+		t = d.edit(t)
+		t.Partitions = partitions
+		d.giveMinISR(t, wanted.From)
 	}
 	return err
+}
+
+// giveMinISR completes the new partitions of a topic that the draft owns.
+func (d *draft) giveMinISR(t *Topic, from int) {
+	minISR := d.rulesFor(t).minISR
+	for i := from; i < len(t.Partitions); i++ {
+		t.Partitions[i] = t.Partitions[i].withMinISR(minISR)
+	}
 }
 
 // newPartitions returns existing followed by a partition for each assignment, and counts them in.
