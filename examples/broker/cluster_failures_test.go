@@ -21,23 +21,30 @@ func TestClusterFailureTable(t *testing.T) {
 		"rows 1 3":       {row1, row3},
 		"rows 1 4 5":     {row1, row4, row5},
 		"rows 1 4 6":     {row1, row4, row6},
-		"rows 1 4 7 8":   {row1, row4, row7, row8},
-		"rows 1 4 7 9":   {row1, row4, row9},
+		"rows 1 4 7":     {row1, row4, row7},
+		"rows 1 4 8 9":   {row1, row4, row8, row9},
 		"rows 10 11 (0)": {row10, row11(0, 1)},
 		"rows 10 11 (1)": {row10, row11(1, 0)},
 	}
 	if testing.Short() {
 		paths = map[string][]step{"rows 1 4 5": paths["rows 1 4 5"]}
 	}
-	var running sync.WaitGroup // the paths mostly wait, so -parallel should not hold them back
+	cases := map[string]step{}
 	for name, steps := range paths {
+		cases[name] = func(s *scenario) {
+			for _, step := range steps {
+				step(s)
+			}
+		}
+	}
+	runScenarios(t, cases, startScenario)
+}
+
+func runScenarios(t *testing.T, cases map[string]func(*scenario), start func(*testing.T) *scenario) {
+	var running sync.WaitGroup // they mostly wait, so -parallel should not hold them back
+	for name, run := range cases {
 		running.Go(func() {
-			t.Run(name, func(t *testing.T) {
-				s := startScenario(t)
-				for _, step := range steps {
-					step(s)
-				}
-			})
+			t.Run(name, func(t *testing.T) { run(start(t)) })
 		})
 	}
 	running.Wait()
@@ -123,12 +130,15 @@ func row6(s *scenario) {
 
 func row7(s *scenario) {
 	s.restart(0)
-	s.requireOffline(1)
+	s.AwaitState(ledger, 0, 0)
+	s.log = slices.Clone(heldBy0)
+	s.readUpToWatermark(0)
+	s.requireTooFewReplicas(0)
+	s.requireWritableAlone(0)
 }
 
-func row8(s *scenario) { s.electUncleanly(0, heldBy0) }
+func row8(s *scenario) { s.requireWaitingFor(0, 1) }
 
-// row9 starts from row 7's other form, in which only broker 2 is up. Row 4 has left just that.
 func row9(s *scenario) { s.electUncleanly(2, heldBy2) }
 
 func row10(s *scenario) {

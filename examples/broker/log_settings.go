@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sluice/sluice/examples/broker/internal/aside"
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
 	"github.com/sluice/sluice/planes/settings"
 )
@@ -15,9 +16,14 @@ import (
 const (
 	retentionCheckName = "log.retention.check.interval.ms"
 	cleanerBackoffName = "log.cleaner.backoff.ms"
+	asideBytesName     = "log.aside.retention.bytes"
+	asideHoursName     = "log.aside.retention.hours"
 	minISRName         = "min.insync.replicas"
 	openSegmentsName   = "log.max.open.segments"
 )
+
+// maxAsideHours is a century, which a time.Duration can hold.
+const maxAsideHours = 876_000
 
 // topicSettings pairs the broker's name for each default with the topic's.
 var topicSettings = map[string]string{
@@ -55,6 +61,8 @@ func logSettings() []settings.Setting {
 	own := []settings.Setting{
 		{Name: retentionCheckName, Default: "300000", Check: between(1, math.MaxInt32)},
 		{Name: cleanerBackoffName, Default: "15000", Check: between(1, math.MaxInt32)},
+		{Name: asideBytesName, Default: "10737418240", Check: between(-1, math.MaxInt)},
+		{Name: asideHoursName, Default: "168", Check: between(-1, maxAsideHours)},
 		{Name: openSegmentsName, Default: "4096", Check: between(1, math.MaxInt32)},
 	}
 	for name, topicName := range topicSettings {
@@ -65,6 +73,11 @@ func logSettings() []settings.Setting {
 		own = append(own, settings.Setting{Name: period.name, Default: period.fallback, Check: between(period.least, period.most)})
 	}
 	return own
+}
+
+func asideLimits(s *settings.Settings) aside.Limits {
+	bytes, _ := strconv.ParseInt(s.Get(asideBytesName), 10, 64)
+	return aside.Limits{Bytes: bytes, Age: time.Duration(number(s, asideHoursName)) * time.Hour}
 }
 
 // openSegments keeps within the quarter of the process's descriptors that connections leave for files.

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/controller"
 	"github.com/sluice/sluice/examples/broker/internal/datadir"
 	"github.com/sluice/sluice/examples/broker/internal/member"
+	"github.com/sluice/sluice/examples/broker/internal/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/replica"
 	"github.com/sluice/sluice/examples/broker/internal/rpc"
 	"github.com/sluice/sluice/handlers"
@@ -97,7 +98,11 @@ func (n *node) join() {
 		n.member.Start(nil)
 		return
 	}
-	n.member.Start(&member.Broker{Describe: n.describe, Apply: n.replicas.Apply})
+	last := n.dir.LastRun()
+	n.member.Start(&member.Broker{
+		Describe: n.describe, Apply: n.replicas.Apply, AcceptsOlder: enabled(n.settings.Load(), acceptOlderName),
+		Past: metadata.Past{BrokerEpoch: last.BrokerEpoch, Changes: last.Changes, Stop: last.Stop},
+	})
 }
 
 // handOver gives the node's leaderships, and then the controller's role, to others while it can still serve.
@@ -139,19 +144,5 @@ func (n *node) close() (err error) {
 }
 
 func (n *node) collectors() []prometheus.Collector {
-	return []prometheus.Collector{
-		metrics.NewCollector(n.server),
-		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "sluice_controller_active", Help: "1 on the node that is the controller."}, func() float64 {
-			if n.voter != nil && n.voter.Active() {
-				return 1
-			}
-			return 0
-		}),
-		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "sluice_feature_level", Help: "The cluster's feature level."}, func() float64 {
-			return float64(n.member.Image().Level())
-		}),
-		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "sluice_metadata_version", Help: "The last change to the cluster that this node has acted on."}, func() float64 {
-			return float64(n.member.Image().Version)
-		}),
-	}
+	return []prometheus.Collector{metrics.NewCollector(n.server), clusterCollector{n}}
 }

@@ -29,6 +29,7 @@ const (
 	replicasName    = "default.replication.factor"
 	placementName   = "replica.placement"
 	autoCreateName  = "auto.create.topics.enable"
+	acceptOlderName = "metadata.accept.older"
 	maxLevelName    = "feature.level.max"
 	openControlName = "allow.unauthenticated.control.listener"
 )
@@ -46,6 +47,7 @@ func ownSettings() []settings.Setting {
 		{Name: replicasName, Default: "1", Check: between(1, metadata.MaxBrokers)},
 		{Name: placementName, Default: "striped", Check: oneOf("striped", "modulo")},
 		{Name: autoCreateName, Default: "true", Check: checkBoolean},
+		{Name: acceptOlderName, Default: "false", Check: checkBoolean},
 		{Name: maxLevelName, Default: strconv.Itoa(metadata.MaxLevel), Check: between(metadata.FirstLevel, metadata.MaxLevel), Live: true},
 		{Name: openControlName, Default: "false", Check: checkBoolean, Live: true},
 	}

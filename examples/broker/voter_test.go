@@ -76,9 +76,9 @@ func TestAFullDiskCanBeCleared(t *testing.T) {
 		ids      []int32
 		injected bool
 	}{
-		"one node":           {[]int32{1}, false},
+		"one node":          {[]int32{1}, false},
 		"one node injected": {[]int32{1}, true},
-		"cluster":            {[]int32{1, 2, 3}, !isFullRun()},
+		"cluster":           {[]int32{1, 2, 3}, !isFullRun()},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -115,7 +115,7 @@ func TestElectLeaders(t *testing.T) {
 		// A partition is led by its second replica if the first cannot lead when it is created.
 		id, name := 100+int32(f.Image().Version), fmt.Sprint("t", f.Image().Version)
 		preferred := metadata.Broker{ID: id, Incarnation: "process", Directory: "disk"}
-		preferred.Epoch = serve(t, f, controller.Register, &preferred)
+		preferred.Epoch = serve(t, f, controller.Register, &metadata.Arrival{Broker: preferred})
 		wanted := wantedTopic{Topic: name, NumPartitions: -1, ReplicationFactor: -1, ReplicaAssignment: assignment{{Replicas: []int32{id, nodeID}}}}
 		topicID := f.createTopics(t, 7, false, wanted)[0].TopicID
 		elect := func(topics ...kmsg.ElectLeadersRequestTopic) (codes []*kerr.Error) {
@@ -146,9 +146,9 @@ func serve[Req, Resp any](t *testing.T, f *fixture, api controller.API[Req, Resp
 
 func TestDescribeCluster(t *testing.T) {
 	f := newFixture(t)
-	serve(t, f, controller.Register, &metadata.Broker{
+	serve(t, f, controller.Register, &metadata.Arrival{Broker: metadata.Broker{
 		ID: 8, Incarnation: "process", Directory: "disk", Endpoints: map[string]metadata.Endpoint{"data": {}, "control": {}},
-	})
+	}})
 	f.newTopic(t, 1) // which brings the node's image up to date
 	f.onEachPlane(t, kmsg.DescribeCluster, 0, func(t *testing.T, by kmsg.Requestor, version int16) {
 		describe := func(endpoints int8) *kmsg.DescribeClusterResponse {

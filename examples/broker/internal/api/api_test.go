@@ -68,7 +68,7 @@ func newFixture(t *testing.T, edits ...func(*Config)) *fixture {
 
 func join(t *testing.T, m *member.Member, rack string) {
 	self := metadata.Broker{Rack: rack, Directory: "disk", Endpoints: map[string]metadata.Endpoint{"data": {Host: "localhost", Port: 1}}}
-	m.Start(&member.Broker{Describe: func() metadata.Broker { return self }, Apply: func(*metadata.Image) {}})
+	m.Start(&member.Broker{Describe: func() metadata.Broker { return self }, Apply: func(*metadata.Image) error { return nil }})
 	t.Cleanup(m.Close)
 	select {
 	case <-m.Ready():

@@ -40,7 +40,7 @@ func (l *Log) Append(b records.Batch, leaderEpoch int32) (int64, error) {
 	}
 	b.Assign(l.active().contents.end, leaderEpoch)
 	if err := l.write(b); err != nil {
-		return 0, err
+		return 0, l.failed(err)
 	}
 	return b.BaseOffset(), nil
 }
@@ -82,7 +82,7 @@ func (l *Log) Replicate(run []byte, leaderEpoch int32, highWatermark int64) erro
 	if err := l.refused(); err != nil {
 		return err
 	}
-	return cmp.Or(l.write(run[:size]), fault)
+	return cmp.Or(l.failed(l.write(run[:size])), fault)
 }
 
 // write adds whole batches, with one system call for each segment that they go to.

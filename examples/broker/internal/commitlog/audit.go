@@ -42,7 +42,11 @@ func (e *damageError) Error() string {
 func (e *damageError) Unwrap() error { return ErrDamaged }
 
 func (v *view) damagedAt(position int64) error {
-	return &damageError{path: v.segment.path(logSuffix), position: position}
+	err := &damageError{path: v.segment.path(logSuffix), position: position}
+	if !v.segment.retired.Load() {
+		v.segment.log.report(Corrupted, v.base, err)
+	}
+	return err
 }
 
 // vouch returns a *damageError for the first damage between two positions. The first must be an
@@ -137,7 +141,7 @@ func (v *view) auditInterval(r *bufio.Reader, first offsetEntry, stop int64) (go
 		if good == first.position && first.lastOffset >= 0 {
 			inOrder = header.LastOffset() == v.base+int64(first.lastOffset)
 		}
-		if !intact || !inOrder {
+		if !intact || !inOrder || !v.segment.log.epochFits(header) {
 			return good, err
 		}
 		if header.Count() == 0 {

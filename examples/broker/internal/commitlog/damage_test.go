@@ -163,7 +163,11 @@ func TestSegmentsThatFollowACutAreSetAside(t *testing.T) {
 
 	require.NoError(t, os.Truncate(first, 5*batchBytes))
 	assert.EqualValues(t, 5, mustOpen(t, l.dir, l.config, true).Bounds().End)
-	assert.Len(t, snapshotOf(t, l.dir)["00000000000000000020"+asideSuffix], 10*batchBytes)
+	entries, err := filepath.Glob(l.dir + ".aside/*")
+	require.NoError(t, err)
+	require.Len(t, entries, 2)
+	assert.Equal(t, "garbage", string(snapshotOf(t, entries[0])["00000000000000000000.log"]))
+	assert.Len(t, snapshotOf(t, entries[1])["00000000000000000020.log"], 10*batchBytes)
 }
 
 func TestALargeIndexThatCannotBeReadIsAnError(t *testing.T) {

@@ -1,9 +1,12 @@
 package commitlog
 
 import (
+	"iter"
+	"slices"
 	"sort"
 
 	"github.com/sluice/sluice/handlers/logs/recordapi"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 // NoEpoch is the leader epoch of an empty log.
@@ -61,4 +64,24 @@ func (l *Log) EpochAt(offset int64) int32 {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	return l.history.Epochs.below(offset + 1).last()
+}
+
+// LatestEpochs yields up to n leader epochs and their first offsets, in order, ending with the log's last.
+func (l *Log) LatestEpochs(n int) iter.Seq2[int32, int64] {
+	l.mu.RLock()
+	latest := slices.Clone(l.history.Epochs[max(len(l.history.Epochs)-n, 0):])
+	l.mu.RUnlock()
+	return func(yield func(int32, int64) bool) {
+		for _, e := range latest {
+			if !yield(e.Epoch, e.Offset) {
+				return
+			}
+		}
+	}
+}
+
+// epochFits checks a stored batch's leader epoch, which its CRC does not cover, against the log's history.
+func (l *Log) epochFits(header records.Batch) bool {
+	known := l.EpochAt(header.BaseOffset())
+	return known == NoEpoch || known == header.LeaderEpoch()
 }

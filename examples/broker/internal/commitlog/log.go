@@ -23,13 +23,19 @@ type Config struct {
 	SegmentMillis int64 // segment.ms
 	Files         *Files
 	Logger        *slog.Logger
+
+	// Aside is the directory for what is cut. The default is beside the log's own.
+	Aside string
+	// OnTrouble, if set, is called with the log's locks held. It must not block or use the log.
+	OnTrouble func(Trouble)
 }
 
 // A Log is safe for concurrent use. Appends take turns, and readers never wait
 // for an append's IO. Its locks are taken in the order of their fields.
 type Log struct {
-	dir    string
-	config Config
+	dir      string
+	config   Config
+	recovery Recovery
 
 	segmentBytes, segmentMillis atomic.Int64
 	written                     atomic.Int64
@@ -107,7 +113,9 @@ func (l *Log) refused() error {
 
 // refuse stops all changes until the log is opened again, which sorts out its files. It returns the first cause.
 func (l *Log) refuse(cause error) error {
-	l.refusal.CompareAndSwap(nil, &cause)
+	if l.refusal.CompareAndSwap(nil, &cause) {
+		l.report(Stopped, l.synced.Load(), cause)
+	}
 	return l.refused()
 }
 

@@ -3,6 +3,7 @@ package commitlog
 import (
 	"bufio"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"math"
@@ -11,13 +12,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
-	"github.com/sluice/sluice/examples/broker/internal/durable"
 	"github.com/sluice/sluice/protocol/records"
 )
-
-// asideSuffix marks a segment that followed damage. The broker never reads or deletes one.
-const asideSuffix = ".log.aside"
 
 // Open loads the log in dir. A missing directory is an empty log, and is made
 // by the first append.
@@ -114,17 +112,21 @@ func (s *segment) load(trustSeal bool, gapsBelow int64) (excess int64, err error
 		s.contents, s.audit.size = sealed, sealed.size
 	}
 	// No segment is larger, and the index could not point beyond.
-	if err := s.scan(min(info.Size(), math.MaxInt32), gapsBelow); err != nil {
+	epochFell, err := s.scan(min(info.Size(), math.MaxInt32), gapsBelow)
+	if err != nil {
 		return 0, err
 	}
 	// The index alone can tell a damaged offset from a gap that compaction left.
 	if agreed := s.contents.offsets.agreesUpTo(sealed.offsets); agreed < min(s.contents.size, sealed.size) {
 		s.contents = emptyContents(s.base)
-		if err := s.scan(agreed, gapsBelow); err != nil {
+		if _, err := s.scan(agreed, gapsBelow); err != nil {
 			return 0, err
 		}
 	}
 	s.dirty = s.contents.size > s.audit.size
+	found := &s.log.recovery
+	found.Short = found.Short || sealed.size > s.contents.size
+	found.EpochFell = found.EpochFell || epochFell
 	if !ok || sealed.size > s.contents.size {
 		// Left in place, it could come to vouch for batches that were never flushed.
 		if err := s.removeFiles(sealSuffix); err != nil {
@@ -136,7 +138,7 @@ func (s *segment) load(trustSeal bool, gapsBelow int64) (excess int64, err error
 
 // scan adds batches to s.contents until one is bad or the file ends. A failed
 // read is an error and not a bad batch: it is no reason to cut anything.
-func (s *segment) scan(fileSize, gapsBelow int64) error {
+func (s *segment) scan(fileSize, gapsBelow int64) (epochFell bool, _ error) {
 	c := &s.contents
 	r := scanBuffers.Get().(*bufio.Reader)
 	defer scanBuffers.Put(r)
@@ -146,37 +148,54 @@ func (s *segment) scan(fileSize, gapsBelow int64) error {
 	// An epoch that falls is what a power cut can leave of batches that had been truncated.
 	for header, epoch := records.Batch(buffer[:]), int32(0); ; epoch = header.LeaderEpoch() {
 		intact, err := records.Check(r, fileSize-c.size, &buffer)
-		if !intact || !follows(header, c.base, c.end, gapsBelow) || header.LeaderEpoch() < epoch {
-			return err
+		if !intact || !follows(header, c.base, c.end, gapsBelow) {
+			return false, err
+		}
+		if header.LeaderEpoch() < epoch {
+			return true, nil
 		}
 		c.add(header)
 	}
 }
 
 // cutAfter makes the last good batch of s the end of the log. Later segments go first, newest
-// first, so a crash part-way leaves a log that is cut the same way. They may be the only copy of
-// records that are whole, so they are set aside and not deleted.
+// first, so a crash part-way leaves a log that is cut the same way. What goes may be the only copy
+// of records that are whole, so it is set aside.
 func (l *Log) cutAfter(s *segment, excess int64, later []*segment) error {
+	l.recovery.Short = true
+	dir, err := l.keep(s, s.contents.size, later)
+	// A write that filled the disk can leave part of a batch, and no room to keep it.
+	if errors.Is(err, syscall.ENOSPC) && len(later) == 0 && s.endsTorn(excess) {
+		err = nil
+	}
+	if err != nil {
+		return fmt.Errorf("setting aside what follows damage in %s: %w", s.path(logSuffix), err)
+	}
 	l.config.Logger.Warn("cutting the log after its last good batch", "segment", s.path(logSuffix),
-		"end_offset", s.contents.end, "bytes_cut", excess, "later_segments_set_aside", len(later))
-	for _, doomed := range slices.Backward(later) {
-		if err := doomed.setAside(); err != nil {
-			return err
-		}
+		"end_offset", s.contents.end, "bytes_cut", excess, "later_segments", len(later), "aside", dir)
+	if err := removeNewestFirst(later); err != nil {
+		return err
 	}
 	if err := os.Truncate(s.path(logSuffix), s.contents.size); err != nil {
 		return err
 	}
 	s.dirty = true
-	return s.seal()
+	if err := s.seal(); !errors.Is(err, syscall.ENOSPC) { // the batches are synced first, and the rest can be rebuilt
+		return err
+	}
+	return nil
 }
 
-func (s *segment) setAside() error {
-	if _, err := s.unlink(segmentSuffixes[:len(segmentSuffixes)-1]...); err != nil {
-		return err
+// endsTorn reports whether the bytes after the segment's last good batch are the start of the next one.
+func (s *segment) endsTorn(excess int64) bool {
+	if excess < records.HeaderSize {
+		return true
 	}
-	if err := os.Rename(s.path(logSuffix), s.path(asideSuffix)); err != nil {
-		return err
+	if s.pin() != nil {
+		return false
 	}
-	return durable.Sync(s.dir)
+	defer s.unpin()
+	header := make(records.Batch, records.HeaderSize)
+	_, err := s.file.ReadAt(header, s.contents.size)
+	return err == nil && header.BaseOffset() == s.contents.end && header.Size() > excess
 }

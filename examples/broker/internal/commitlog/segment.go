@@ -27,6 +27,7 @@ var segmentSuffixes = []string{sealSuffix, historySuffix, offsetIndexSuffix, tim
 // A segment is one .log file and its indexes. The file is open only while it
 // is pinned, so old segments cost no descriptors.
 type segment struct {
+	log      *Log
 	dir      string
 	files    *Files
 	base     int64
@@ -48,7 +49,7 @@ type segment struct {
 }
 
 func (l *Log) newSegment(base int64) *segment {
-	return &segment{dir: l.dir, files: l.config.Files, base: base, opened: time.Now(), contents: emptyContents(base)}
+	return &segment{log: l, dir: l.dir, files: l.config.Files, base: base, opened: time.Now(), contents: emptyContents(base)}
 }
 
 func (s *segment) path(suffix string) string {

@@ -31,7 +31,9 @@ func (l *Log) Synced() int64 { return l.synced.Load() }
 
 // Sync puts all that has been appended so far on the disk. Appends carry on
 // meanwhile. After a failed fsync the log takes no more writes until it is opened again.
-func (l *Log) Sync() error {
+func (l *Log) Sync() error { return l.failed(l.sync()) }
+
+func (l *Log) sync() error {
 	l.config.Files.syncs.acquire()
 	defer l.config.Files.syncs.release()
 	l.changeMu.Lock()

@@ -3,7 +3,6 @@ package commitlog
 import (
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"os"
 	"path/filepath"
@@ -39,7 +38,7 @@ func (l *Log) Truncate(offset int64) error {
 	l.config.Files.forget(v.segment)
 	beingSent := v.segment.pinned()
 	if beingSent { // its readers keep the old file
-		if err := copyPrefix(v.segment.path(logSuffix), filepath.Join(l.dir, truncatingName), shorter.contents.size); err != nil {
+		if err := copyRange(v.segment.path(logSuffix), filepath.Join(l.dir, truncatingName), 0, shorter.contents.size); err != nil {
 			return err
 		}
 	}
@@ -143,7 +142,7 @@ func (l *Log) prefix(v *view, offset int64) (*segment, error) {
 			empties: v.emptiesBefore(offsets.last().position),
 		}
 	}
-	if err := s.scan(size, math.MaxInt64); err != nil {
+	if _, err := s.scan(size, math.MaxInt64); err != nil {
 		return nil, err
 	}
 	if s.contents.size != size {
@@ -151,24 +150,6 @@ func (l *Log) prefix(v *view, offset int64) (*segment, error) {
 	}
 	s.audit.size, s.dirty = min(v.segment.audit.size, size), true
 	return s, nil
-}
-
-func copyPrefix(from, to string, size int64) error {
-	source, err := os.Open(from)
-	if err != nil {
-		return err
-	}
-	defer source.Close()
-	file, err := os.Create(to)
-	if err != nil {
-		return err
-	}
-	_, err = io.CopyN(durable.NewWriter(file), source, size)
-	// The copy replaces records that may have been acknowledged as synced.
-	if err = errors.Join(err, fsync(file), file.Close()); err != nil {
-		return errors.Join(err, os.Remove(to))
-	}
-	return nil
 }
 
 // endWith puts s in place of the ith segment and those after it.

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"time"
@@ -62,21 +63,32 @@ func (c *Controller) endpoints() []rpc.Endpoint {
 	return append(c.quorum.Endpoints(), Register.endpoint(c), SendHeartbeat.endpoint(c), Fetch.endpoint(c), Propose.endpoint(c), Latest.endpoint(c))
 }
 
-func (c *Controller) register(ctx context.Context, live *sessions, b *metadata.Broker) (epoch int64, err error) {
+func (c *Controller) register(ctx context.Context, live *sessions, a *metadata.Arrival) (epoch int64, err error) {
+	b := &a.Broker
+	if tooOld := c.log.image().CheckAge(a); tooOld != nil {
+		// The broker stops on hearing this, so it must not come from a controller that has been replaced.
+		_, deposed := c.latest(ctx, live, nil)
+		return 0, cmp.Or(deposed, tooOld)
+	}
 	if old, known := c.log.image().Broker(b.ID); known && !old.Fenced && old.Incarnation != b.Incarnation {
 		if old.Directory == b.Directory {
 			live.end(old) // the new process holds the directory's lock, so the old one is gone
 		}
 		return 0, reject.With(kerr.DuplicateBrokerRegistration, "another process is still registered as broker %d", b.ID)
 	}
-	if _, err := c.commit(ctx, &metadata.Command{Register: b}); err != nil {
+	command := &metadata.Command{Arrive: a}
+	if c.log.image().Level() < metadata.LevelWholeCopies {
+		command = &metadata.Command{Register: b}
+	}
+	if _, err := c.commit(ctx, command); err != nil {
 		return 0, err
 	}
 	registered, _ := c.log.image().Broker(b.ID)
 	if registered.Incarnation != b.Incarnation {
 		return 0, reject.With(kerr.DuplicateBrokerRegistration, "another process has just registered as broker %d", b.ID)
 	}
-	c.logger.Info("registered a broker", "id", b.ID, "epoch", registered.Epoch, "replica_address", b.ReplicaAddr)
+	c.logger.Info("registered a broker", "id", b.ID, "epoch", registered.Epoch, "replica_address", b.ReplicaAddr,
+		"last_stop", a.Past.Stop, "directory_epoch", a.Past.BrokerEpoch)
 	return registered.Epoch, nil
 }
 

@@ -155,10 +155,13 @@ func (c *Controller) lead(ctx context.Context) {
 	defer c.active.Store(nil) // before that wait, or nodes would go on taking this voter for the controller
 
 	rebalances, reminders := time.Tick(o.RebalanceInterval), time.Tick(reminderInterval)
+	waitChecks, waits := time.Tick(waitCheckInterval), new(waitLog)
 	for {
 		select {
 		case <-sweeps:
 			c.fence(ctx, live.expired(time.Now(), c.log.image().Brokers()))
+		case now := <-waitChecks:
+			c.explainWaits(waits, now)
 		case <-reminders:
 			c.explainLevel(live)
 		case <-rebalances:

@@ -2,9 +2,11 @@
 //
 //	sluice.json                           format version, and the ids of the cluster, node and directory
 //	.kafka_cleanshutdown                  present only after a clean stop
+//	run.json                              the last process's broker epoch, and the boot that it ran in
 //	metadata/                             the controller's Raft log and snapshots
 //	logs/<topic id>/<topic>-<partition>/  a partition's segments, from its first append on
 //	high-watermarks.json                  a recent high watermark for each partition
+//	aside/                                records that had to be cut
 //	trash/                                deleted partitions, until their files are unlinked
 package datadir
 
@@ -26,6 +28,7 @@ const (
 	cleanShutdownName = ".kafka_cleanshutdown"
 	metadataName      = "metadata"
 	logsName          = "logs"
+	asideName         = "aside"
 	trashName         = "trash"
 )
 
@@ -34,6 +37,7 @@ type Dir struct {
 	path     string
 	lock     *os.File
 	wasClean bool
+	lastRun  LastRun
 
 	writeMu  sync.Mutex               // held while writing a file at the top of the directory
 	identity atomic.Pointer[identity] // every call between nodes reads it, and must not wait for the disk
@@ -86,6 +90,9 @@ func (d *Dir) load(nodeID int32) error {
 	}
 	err = os.Remove(filepath.Join(d.path, cleanShutdownName))
 	if d.wasClean = err == nil; !d.wasClean && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := d.loadLastRun(); err != nil {
 		return err
 	}
 	return durable.Sync(d.path)

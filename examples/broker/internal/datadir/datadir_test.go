@@ -41,7 +41,7 @@ func TestWhatSurvivesARestart(t *testing.T) {
 	d := open(t, path)
 	assert.Empty(t, d.ClusterID())
 	assert.DirExists(t, d.MetadataPath())
-	marks := map[datadir.LogName]int64{datadir.NameLog([16]byte{1}, "orders", 2): 5}
+	marks := map[datadir.LogName]datadir.Watermark{datadir.NameLog([16]byte{1}, "orders", 2): {Offset: 5, Epoch: -1}}
 	require.NoError(t, d.SetClusterID("ours"))
 	require.NoError(t, d.SaveHighWatermarks(marks))
 	require.NoError(t, d.MarkClean())
@@ -105,8 +105,9 @@ func TestForeignDirectoriesAreRefusedUntouched(t *testing.T) {
 }
 
 func TestDamagedFilesAreNeverBelieved(t *testing.T) {
-	path, marks := seeded.QuickDir(t), map[datadir.LogName]int64{"a/orders-0": 1234567, "a/orders-1": 89}
+	path, marks := seeded.QuickDir(t), map[datadir.LogName]datadir.Watermark{"a/orders-0": {Offset: 1234567}, "a/orders-1": {Offset: 89, Epoch: 4}}
 	original := open(t, path)
+	require.NoError(t, original.Reach(2))
 	require.NoError(t, original.SetClusterID("ours"))
 	require.NoError(t, original.SaveHighWatermarks(marks))
 	require.NoError(t, original.Close())
@@ -141,7 +142,7 @@ func TestTheClusterIDDoesNotWaitForTheDisk(t *testing.T) {
 	require.NoError(t, syscall.Mkfifo(scratch, 0o644))
 	saved := make(chan error)
 	go func() {
-		saved <- d.SaveHighWatermarks(map[datadir.LogName]int64{datadir.LogName(make([]byte, 1<<20)): 1})
+		saved <- d.SaveHighWatermarks(map[datadir.LogName]datadir.Watermark{datadir.LogName(make([]byte, 1<<20)): {Offset: 1}})
 	}()
 	disk, err := os.Open(scratch) // the write has begun, and cannot end until this is read
 	require.NoError(t, err)

@@ -1,6 +1,13 @@
 package datadir
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+)
 
 // A directory's format version is the feature level of its cluster. It starts at the first, which
 // every release can open, and is migrated when the cluster's level rises.
@@ -12,8 +19,8 @@ const (
 // Level returns the directory's format version.
 func (d *Dir) Level() int { return d.identity.Load().format }
 
-// Reach migrates the directory to a format, unless it is there already. The one step is the atomic
-// replacement of sluice.json: each other file is read in either form, and takes the new one when it is next written.
+// Reach migrates the directory to a format, unless it is there already. The one step changes one byte
+// of sluice.json, which neither a crash nor a full disk can spoil. Each other file is read in either form, and takes the new one when it is next written.
 func (d *Dir) Reach(format int) error {
 	if format <= d.Level() {
 		return nil
@@ -28,9 +35,24 @@ func (d *Dir) Reach(format int) error {
 		return nil
 	}
 	id.format = format
-	if err := id.write(d.path); err != nil {
+	if err := d.writeFormat(format); err != nil {
 		return fmt.Errorf("migrating %s to format %d: %w", d.path, format, err)
 	}
 	d.identity.Store(&id)
 	return nil
+}
+
+var formatDigit = regexp.MustCompile(`"format_version"\s*:\s*(\d)\D`)
+
+func (d *Dir) writeFormat(format int) error {
+	path := filepath.Join(d.path, identityName)
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	at := formatDigit.FindSubmatchIndex(data)
+	if at == nil {
+		return errors.New(identityName + " has lost its format version")
+	}
+	return overwrite(path, []byte(strconv.Itoa(format)), int64(at[2]))
 }

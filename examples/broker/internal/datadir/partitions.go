@@ -2,16 +2,18 @@ package datadir
 
 import (
 	"crypto/rand"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
+	"strings"
 
+	"github.com/sluice/sluice/examples/broker/internal/aside"
 	"github.com/sluice/sluice/examples/broker/internal/durable"
 )
-
-const highWatermarksName = "high-watermarks.json"
 
 // A LogName is where a partition's files are, within the data directory. It
 // starts with the topic's id, so a topic never inherits the records of a
@@ -21,6 +23,17 @@ type LogName string
 // NameLog returns the name of a partition's log.
 func NameLog(topicID [16]byte, topic string, partition int32) LogName {
 	return LogName(fmt.Sprintf("%x/%s-%d", topicID, topic, partition))
+}
+
+// Parse is the inverse of NameLog. What it cannot read is zero, which is no topic's id.
+func (n LogName) Parse() (topicID [16]byte, partition int32) {
+	digits, rest, _ := strings.Cut(string(n), "/")
+	id, _ := hex.DecodeString(digits)
+	index, err := strconv.ParseUint(rest[strings.LastIndex(rest, "-")+1:], 10, 31)
+	if err != nil || len(id) != len(topicID) {
+		return topicID, 0
+	}
+	return [16]byte(id), int32(index)
 }
 
 // LogPath returns the directory of a log, which need not exist.
@@ -59,18 +72,17 @@ func (d *Dir) EmptyTrash() error {
 	return err
 }
 
-// HighWatermarks returns what SaveHighWatermarks last stored.
-func (d *Dir) HighWatermarks() (map[LogName]int64, error) {
-	marks, err := durable.ReadJSON[map[LogName]int64](filepath.Join(d.path, highWatermarksName))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	return marks, err
-}
+// AsidePath is the directory for records that have been set aside. It need not exist.
+func (d *Dir) AsidePath() string { return filepath.Join(d.path, asideName) }
 
-// SaveHighWatermarks replaces the stored high watermarks.
-func (d *Dir) SaveHighWatermarks(marks map[LogName]int64) error {
-	d.writeMu.Lock()
-	defer d.writeMu.Unlock()
-	return durable.WriteFile(filepath.Join(d.path, highWatermarksName), durable.Encode(marks))
+// SetAside moves a whole log there, and returns where it now is.
+func (d *Dir) SetAside(name LogName) (string, error) {
+	to, err := aside.Path(d.AsidePath(), filepath.Base(string(name)))
+	if err != nil {
+		return "", err
+	}
+	if err := os.Rename(d.LogPath(name), to); err != nil {
+		return "", err
+	}
+	return to, errors.Join(durable.Sync(d.AsidePath()), durable.Sync(filepath.Dir(d.LogPath(name))))
 }

@@ -36,7 +36,9 @@ func (m *Member) awaitSelf(ctx context.Context, wanted func(metadata.Broker) boo
 }
 
 func (m *Member) register(broker *Broker) error {
-	self := broker.Describe()
+	self := metadata.Arrival{
+		Broker: broker.Describe(), Past: broker.Past, DefaultMinISR: m.options.MinISR, AcceptsOlder: broker.AcceptsOlder,
+	}
 	self.ID, self.Incarnation = m.options.NodeID, metadata.FormatID(metadata.NewID())
 	interval := m.options.HeartbeatInterval / 5
 	for waited := time.Duration(0); ; waited += interval {
@@ -102,6 +104,13 @@ func (m *Member) AlterISR(ctx context.Context, changes []metadata.ISRChange) ([]
 	command := &metadata.Command{AlterISR: &metadata.ISRProposal{Leader: m.ref(), Changes: changes}}
 	result, err := call(ctx, m.isrs, controller.Propose, commitTimeout, command)
 	return result.ISRs, err
+}
+
+// Report tells the controller what this broker's logs hold, or what is wrong with them.
+func (m *Member) Report(ctx context.Context, reports metadata.Reports) error {
+	reports.Broker = m.ref()
+	_, err := call(ctx, m.reports, controller.Propose, commitTimeout, &metadata.Command{Report: &reports})
+	return err
 }
 
 // AllocateProducerIDs returns a block of ids that no broker has had before.

@@ -33,12 +33,15 @@ func TestALateRegistrationDoesNotDisplaceAStartingBroker(t *testing.T) {
 	var lateEpoch int64
 	arriveLate := sync.OnceFunc(func() {
 		var err error
-		lateEpoch, err = controller.Register.Serve(t.Context(), voter, &metadata.Broker{ID: 1, Incarnation: "dead", Directory: "disk"})
+		lateEpoch, err = controller.Register.Serve(t.Context(), voter, &metadata.Arrival{Broker: metadata.Broker{ID: 1, Incarnation: "dead", Directory: "disk"}})
 		assert.NoError(t, err)
 	})
 	m.Start(&Broker{
 		Describe: func() metadata.Broker { return metadata.Broker{Directory: "disk"} },
-		Apply:    func(*metadata.Image) { arriveLate() },
+		Apply: func(*metadata.Image) error {
+			arriveLate()
+			return nil
+		},
 	})
 	select {
 	case <-m.Ready():

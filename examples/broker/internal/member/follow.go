@@ -11,7 +11,7 @@ import (
 
 // follow keeps the node's image up to date until the member ends. Images before version from are
 // not acted on: they describe the process that came before this one.
-func (m *Member) follow(from int64, apply func(*metadata.Image)) error {
+func (m *Member) follow(from int64, apply func(*metadata.Image) error) error {
 	copied := replica{image: new(metadata.Image)}
 	for {
 		position := copied.position()
@@ -37,7 +37,9 @@ func (m *Member) follow(from int64, apply func(*metadata.Image)) error {
 				return err
 			}
 		}
-		apply(image)
+		if err := apply(image); err != nil {
+			return err
+		}
 		m.view.Store(&view{image, make(chan struct{})})
 		close(last.replaced)
 	}

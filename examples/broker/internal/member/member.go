@@ -41,8 +41,11 @@ type Options struct {
 type Broker struct {
 	// Describe returns the rack, the directory's id and the addresses, which may change.
 	Describe func() metadata.Broker
-	// Apply acts on each image, from the one that holds this process's registration on.
-	Apply func(*metadata.Image)
+	// Past is what its directory says of the last process, and AcceptsOlder the setting metadata.accept.older.
+	Past         metadata.Past
+	AcceptsOlder bool
+	// Apply acts on each image, from the one that holds this process's registration on. An error ends the member.
+	Apply func(*metadata.Image) error
 }
 
 // A Member is a node's place in the cluster.
@@ -52,7 +55,7 @@ type Member struct {
 	clients    []*rpc.Client
 	complaints rate.Sometimes
 
-	heartbeats, updates, isrs, producerIDs *Channel
+	heartbeats, updates, isrs, reports, producerIDs *Channel
 
 	epoch   atomic.Int64
 	leaving chan struct{}
@@ -77,6 +80,7 @@ func New(o Options) *Member {
 	m.gate.opened = make(chan struct{})
 	m.view.Store(&view{new(metadata.Image), make(chan struct{})})
 	m.heartbeats, m.updates, m.isrs, m.producerIDs = m.NewChannel(), m.NewChannel(), m.NewChannel(), m.NewChannel()
+	m.reports = m.NewChannel()
 	return m
 }
 
@@ -98,7 +102,7 @@ func (m *Member) observe() error {
 			m.gate.open()
 		}
 	})
-	return m.follow(0, func(*metadata.Image) {})
+	return m.follow(0, func(*metadata.Image) error { return nil })
 }
 
 // Image returns the last image that the node has acted on.

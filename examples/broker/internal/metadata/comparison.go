@@ -124,3 +124,25 @@ func (m *Image) Waiting(p Partition) *Wait {
 	_, _, wait := m.compare(p).clean()
 	return wait
 }
+
+// A NamedWait is a partition that has no leader.
+type NamedWait struct {
+	Topic     string
+	Partition int32
+	Wait
+}
+
+// Waits returns every partition that has no leader, in order of name.
+func (m *Image) Waits() (waits []NamedWait) {
+	for t := range m.Topics() {
+		for i, p := range t.Partitions {
+			if wait := m.Waiting(p); wait != nil {
+				waits = append(waits, NamedWait{Topic: t.Name, Partition: int32(i), Wait: *wait})
+			}
+		}
+	}
+	slices.SortFunc(waits, func(a, b NamedWait) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
+	})
+	return waits
+}

@@ -179,6 +179,9 @@ func (f *fixture) AlterISR(_ context.Context, changes []metadata.ISRChange) ([]m
 	return result.ISRs, result.Refused.Err()
 }
 
+// Report is never called at the first feature level, at which these clusters stay.
+func (*fixture) Report(context.Context, metadata.Reports) error { return errUnreachable }
+
 func (f *fixture) AllocateProducerIDs(context.Context) (first int64, count int32, err error) {
 	defer f.proposals.Add(1)
 	if f.cutOff.Load() {

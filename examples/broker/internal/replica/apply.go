@@ -2,13 +2,9 @@ package replica
 
 import (
 	"fmt"
-	"log/slog"
 	"maps"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/sluice/sluice/examples/broker/internal/commitlog"
 	"github.com/sluice/sluice/examples/broker/internal/datadir"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
@@ -39,30 +35,53 @@ func (m *Manager) announce(p *Partition) {
 	}
 }
 
-// Apply makes the broker lead, follow and delete partitions as the image says. The first call
-// recovers the logs, so it can take long; none waits for a worker or for the network.
+// Apply makes the broker lead, follow and delete partitions as the image says. The first call recovers
+// the logs and reports them to the controller, so it can take long. After an error the broker must stop.
 //
 // No image may be older than this process's registration. One that was could lack partitions
 // whose files must be kept, or grant a leadership that an earlier process has already used.
-func (m *Manager) Apply(image *metadata.Image) {
+func (m *Manager) Apply(image *metadata.Image) error {
 	m.applyMu.Lock()
 	defer m.applyMu.Unlock()
 	if m.ctx.Err() != nil {
-		return
+		return nil
 	}
+	if err := m.apply(image, nil); err != nil {
+		return err
+	}
+	if !m.arrived.Load() && image.Level() >= metadata.LevelWholeCopies {
+		return m.arrive(image)
+	}
+	return nil
+}
+
+// apply also opens a successor for each replica that has been retired for repair. It needs applyMu.
+func (m *Manager) apply(image *metadata.Image, successors map[*Partition]*Partition) error {
 	first := m.image.Swap(image) == nil
+	repairing := map[[16]byte]bool{}
+	for p := range successors {
+		repairing[p.topicID] = true
+	}
 	before, after := *m.topics.Load(), map[[16]byte]*hostedTopic{}
 	var changed []*hostedTopic
 	var added []*Partition
 	for t := range image.Topics() {
 		next := before[t.ID]
-		if next == nil || next.Topic != t {
-			next, added = m.host(t, next, added)
+		if next == nil || next.Topic != t || repairing[t.ID] {
+			next, added = m.host(t, next, successors, added)
 			changed = append(changed, next)
 		}
 		after[t.ID] = next
 	}
 	m.open(added, first)
+	if first {
+		if err := m.checkAge(changed); err != nil {
+			return err
+		}
+	}
+	if len(added) > 0 {
+		m.grown.raise()
+	}
 	var elected []*Partition
 	for _, t := range changed {
 		elected = m.update(t, elected)
@@ -78,18 +97,24 @@ func (m *Manager) Apply(image *metadata.Image) {
 	}
 	m.retireIdleFetchers()
 	if first {
-		m.discardOrphans()
+		m.removeOrphans(image)
 	}
+	return nil
 }
 
 // host finds this broker's share of t. It keeps the replicas of the version before, which may be
 // nil, and appends new ones to added.
-func (m *Manager) host(t *metadata.Topic, before *hostedTopic, added []*Partition) (*hostedTopic, []*Partition) {
+func (m *Manager) host(
+	t *metadata.Topic, before *hostedTopic, successors map[*Partition]*Partition, added []*Partition,
+) (*hostedTopic, []*Partition) {
 	next := &hostedTopic{Topic: t, hosted: map[int32]*Partition{}}
 	for i, state := range t.Partitions {
 		index := int32(i)
 		switch {
 		case !slices.Contains(state.Replicas, m.opts.NodeID):
+		case before != nil && successors[before.hosted[index]] != nil:
+			next.hosted[index] = successors[before.hosted[index]]
+			added = append(added, next.hosted[index])
 		case before != nil && before.hosted[index] != nil:
 			next.hosted[index] = before.hosted[index]
 		default:
@@ -117,49 +142,19 @@ func (m *Manager) parseConfig(t *metadata.Topic) (*topicconfig.Config, error) {
 	return &config, nil
 }
 
-// open loads logs. One that fails costs only its own partition, until the next start.
-func (m *Manager) open(partitions []*Partition, atStart bool) {
-	dir := m.opts.Dir
-	var marks map[datadir.LogName]int64
-	if atStart {
-		var err error
-		if marks, err = dir.HighWatermarks(); err != nil {
-			m.opts.Logger.Warn("high watermarks start from zero", "error", err)
-		}
-	}
-	var group errgroup.Group
-	group.SetLimit(parallelLogs)
-	for _, p := range partitions {
-		group.Go(func() error {
-			log, err := commitlog.Open(dir.LogPath(p.name), commitlog.Config{Files: m.files, Logger: m.opts.Logger}, atStart && dir.WasClean())
-			if err != nil {
-				p.broken = fmt.Errorf("opening the log of %v: %w", p, err)
-				m.complain("a partition is offline", slog.Any("error", p.broken))
-				return p.broken
-			}
-			end := log.Bounds().End
-			if end < marks[p.name] {
-				m.opts.Logger.Warn("a log has lost committed records", "partition", p.String(), "end_offset", end, "high_watermark", marks[p.name])
-			}
-			p.log, p.flush.do, p.trim.do = log, log.Sync, p.raiseStart
-			p.highWatermark = min(max(marks[p.name], log.Committed()), end)
-			return nil
-		})
-	}
-	if err := group.Wait(); err != nil {
-		m.opts.Logger.Error("some partitions are offline until the broker restarts", "first_error", err)
-	}
-	if atStart {
-		m.opts.Logger.Info("opened the logs", "partitions", len(partitions), "clean_shutdown", dir.WasClean())
-	}
-}
-
 // update appends to elected the partitions that have a new leader epoch.
 func (m *Manager) update(t *hostedTopic, elected []*Partition) []*Partition {
 	for index, p := range t.hosted {
-		if p.broken == nil && p.update(t.Partitions[index], t.config, t.configErr) {
-			m.follow(p, t.Partitions[index])
+		state, isNew := t.Partitions[index], !p.updated
+		p.updated = true
+		if p.broken != nil {
+			p.observe(state)
+		} else if p.update(state, t.config, t.configErr) {
+			m.follow(p, state)
 			elected = append(elected, p)
+		}
+		if isNew || state.Leader == noLeader || !p.health.isWell() {
+			m.reports.add(p)
 		}
 	}
 	return elected
@@ -185,25 +180,6 @@ func (m *Manager) removeDropped(t, next *hostedTopic) {
 	if next == nil {
 		m.opts.Dir.RemoveTopic(t.ID)
 	}
-}
-
-// discardOrphans deletes the logs of partitions that were taken away while the broker was down.
-func (m *Manager) discardOrphans() {
-	stored, err := m.opts.Dir.Logs()
-	if err != nil {
-		m.opts.Logger.Error("cannot list the logs", "error", err)
-	}
-	wanted := map[datadir.LogName]bool{}
-	for p := range m.partitions() {
-		wanted[p.name] = true
-	}
-	for _, name := range stored {
-		if !wanted[name] {
-			m.opts.Logger.Info("deleting a log that is no longer assigned to this broker", "log", name)
-			m.discard(name)
-		}
-	}
-	m.trashed.raise() // for whatever the last process left
 }
 
 func (m *Manager) discard(name datadir.LogName) {

@@ -168,6 +168,9 @@ func (f *fetcher) due() (due []*followed, wait time.Duration) {
 	syncs.SetLimit(parallelLogs)
 	now := time.Now()
 	for _, p := range all {
+		if rest := p.health.restingUntil(); rest.After(p.retryAt) {
+			p.retryAt = rest
+		}
 		if !p.retryAt.After(now) && p.needsSync() {
 			syncs.Go(func() error {
 				if err := p.log.Sync(); err != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -73,23 +74,55 @@ func (p *Partition) restartAt(start int64) error {
 
 // cutBack truncates to where an epoch ends in both logs. If this log lacks that epoch, the next
 // fetch names an earlier one, and the leader answers again (KIP-279).
-func (p *Partition) cutBack(leaders commitlog.EpochEnd) error {
-	before := p.log.Bounds().End
-	if err := p.log.Truncate(min(leaders.End, p.log.EndOfEpoch(leaders.Epoch).End)); err != nil {
-		return err
-	}
-	end := p.log.Bounds().End
-	if end == before {
+func (p *Partition) cutBack(leaders commitlog.EpochEnd) (err error) {
+	before := p.log.Tip()
+	cut := min(leaders.End, p.log.EndOfEpoch(leaders.Epoch).End)
+	if cut >= before.End {
 		return fmt.Errorf("the leader says that the logs part after epoch %d, which ends at %d, but nothing follows that", leaders.Epoch, leaders.End)
 	}
+	uncommitted, err := p.mayCut(cut)
+	if err != nil {
+		return err
+	}
+	var kept string
+	if !uncommitted {
+		if kept, err = p.log.SetAside(cut); err != nil {
+			return err
+		}
+	}
+	if err := p.log.Truncate(cut); err != nil {
+		return err
+	}
+	after := p.log.Tip()
 	p.mu.Lock()
-	lost := max(p.highWatermark-end, 0)
+	lost := max(p.highWatermark-after.End, 0)
 	p.highWatermark -= lost
 	p.mu.Unlock()
+	logger := p.m.opts.Logger.With("partition", p.String(), "from", before.End, "to", after.End, "aside", kept)
 	if lost > 0 { // as after an unclean election
-		p.m.opts.Logger.Warn("truncated committed records to match the leader", "partition", p.String(), "from", before, "to", end, "committed", lost)
+		logger.Warn("truncated committed records to match the leader", "committed", lost)
 	} else {
-		p.m.opts.Logger.Info("truncated to match the leader", "partition", p.String(), "from", before, "to", end)
+		logger.Info("truncated to match the leader")
+	}
+	if after.Epoch < before.Epoch { // a power cut must not bring back an epoch with which this log would seem the fullest
+		return p.log.Sync()
 	}
 	return nil
+}
+
+// mayCut refuses to give up committed records, and tells the controller. It also reports whether what
+// follows the offset is sure to be uncommitted, as it is for a replica that is in sync with the leader.
+func (p *Partition) mayCut(offset int64) (uncommitted bool, _ error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	self := p.m.opts.NodeID
+	switch {
+	case slices.Contains(p.state.Unheard, self): // the copies will be compared again once this broker is unfenced
+		return false, errOvertaken
+	case p.state.ComparesCopies() && offset < p.vouched():
+		p.objects = true
+		p.m.reports.add(p)
+		return false, fmt.Errorf("keeping the committed records from %d to %d, which broker %d leads without", offset, p.vouched(), p.state.Leader)
+	}
+	return slices.Contains(p.state.ISR, self) && offset >= p.highWatermark, nil
 }

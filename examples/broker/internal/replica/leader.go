@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -119,10 +120,13 @@ func (m *Manager) eligible(id int32, epoch int64) bool {
 	return ok && b.Epoch == epoch && !b.Fenced && !b.ShuttingDown
 }
 
-// belowMinISR needs mu. As in Kafka, no more are asked for than there are replicas, not counting those being added.
-func (p *Partition) belowMinISR() bool {
-	return len(p.state.ISR) < min(p.config.MinISR, len(p.state.Replicas)-len(p.state.Adding))
+// minISR is the controller's figure, on which the eligible replicas depend. At the first feature level it has
+// none. As in Kafka, no more are asked for than there are replicas, not counting those being added. It needs mu.
+func (p *Partition) minISR() int {
+	return cmp.Or(p.state.MinISR, min(p.config.MinISR, len(p.state.Replicas)-len(p.state.Adding)))
 }
+
+func (p *Partition) belowMinISR() bool { return len(p.state.ISR) < p.minISR() }
 
 // advance raises the leader's high watermark as far as it may go. It needs mu, and reports
 // whether it has woken the waiters.

@@ -9,7 +9,6 @@ package replica
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"log/slog"
@@ -21,6 +20,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
+	"github.com/sluice/sluice/examples/broker/internal/aside"
 	"github.com/sluice/sluice/examples/broker/internal/commitlog"
 	"github.com/sluice/sluice/examples/broker/internal/datadir"
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
@@ -55,6 +55,9 @@ type Controller interface {
 	// AlterISR returns a result for each change, in order. After an error, any of them may have been made.
 	AlterISR(ctx context.Context, changes []metadata.ISRChange) ([]metadata.ISRResult, error)
 
+	// Report returns once the controller has acted on what this process says of its logs.
+	Report(ctx context.Context, reports metadata.Reports) error
+
 	// AllocateProducerIDs returns a block of ids that no broker has been given before.
 	AllocateProducerIDs(ctx context.Context) (first int64, count int32, err error)
 }
@@ -74,6 +77,9 @@ type Options struct {
 	RetentionCheck time.Duration // log.retention.check.interval.ms
 	CleanerBackoff time.Duration // log.cleaner.backoff.ms
 	OpenSegments   int           // log.max.open.segments
+
+	Aside       aside.Limits // log.aside.retention.bytes and log.aside.retention.hours
+	AcceptOlder bool         // metadata.accept.older
 }
 
 // A Manager holds the partitions that are assigned to one broker. It is safe for concurrent use.
@@ -91,6 +97,14 @@ type Manager struct {
 	applyMu  sync.Mutex                  // held by Apply and Close
 	fetchers map[int32][]*fetcher        // by leader
 	watchers map[string][]LeadershipFunc // by topic
+
+	reportMu       sync.Mutex // held from taking reports until they have been sent, or put back
+	reports, unfit partitionSet
+	arrived        atomic.Bool // the controller has heard how the logs were found
+
+	runMu sync.Mutex
+	run   datadir.Run // as last recorded
+	grown signal      // there are new partitions, which the record should show
 
 	proposals   proposalQueue
 	producerIDs producerIDs
@@ -123,10 +137,12 @@ func NewManager(opts Options) *Manager {
 	m := &Manager{opts: opts, fetchers: map[int32][]*fetcher{}, trashed: newSignal(), complaints: rate.Sometimes{First: 10, Interval: time.Second}}
 	m.watchers = map[string][]LeadershipFunc{}
 	m.files = commitlog.NewFiles(cmp.Or(opts.OpenSegments, defaultOpenSegments))
-	m.proposals.added = newSignal()
+	m.proposals.added, m.reports.added, m.grown = newSignal(), newSignal(), newSignal()
 	m.topics.Store(new(map[[16]byte]*hostedTopic))
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.background.Go(m.sendProposals)
+	m.background.Go(m.keepReporting)
+	m.background.Go(m.repairLogs)
 	m.background.Go(m.watchFollowers)
 	m.background.Go(m.keepHouse)
 	m.background.Go(m.expireLogs)
@@ -225,11 +241,12 @@ func (m *Manager) complain(message string, attrs ...slog.Attr) {
 // Call it once requests have stopped, and before closing the directory.
 func (m *Manager) Close() error {
 	m.applyMu.Lock()
-	defer m.applyMu.Unlock()
-	if m.ctx.Err() != nil {
+	wasClosed := m.ctx.Err() != nil
+	m.cancel()
+	m.applyMu.Unlock() // a repair may be waiting for it, and will find nothing to do
+	if wasClosed {
 		return nil
 	}
-	m.cancel()
 	m.background.Wait()
 	if m.image.Load() == nil { // the logs are as they were found
 		if m.opts.Dir.WasClean() {
@@ -247,8 +264,17 @@ func (m *Manager) Close() error {
 			return p.log.Close()
 		})
 	}
-	if err := errors.Join(group.Wait(), m.opts.Dir.SaveHighWatermarks(m.highWatermarks())); err != nil {
+	err := group.Wait()
+	if *m.topics.Load() == nil { // the first image was refused
+		return nil
+	}
+	m.saveHighWatermarks(m.highWatermarks())
+	m.recordRun(0)
+	if err != nil {
 		return fmt.Errorf("flushing logs: %w", err)
+	}
+	if m.image.Load().Level() >= metadata.LevelWholeCopies && !m.arrived.Load() { // a log may have been cut, and nobody told
+		return nil
 	}
 	return m.opts.Dir.MarkClean()
 }

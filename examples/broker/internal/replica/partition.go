@@ -2,6 +2,7 @@ package replica
 
 import (
 	"fmt"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,6 +30,9 @@ type Partition struct {
 	// One of these is set before the partition is shared.
 	log    *commitlog.Log
 	broken error
+	saved  datadir.Watermark // as it was before the log was opened
+
+	health health
 
 	onCommit atomic.Pointer[func()]
 
@@ -37,6 +41,8 @@ type Partition struct {
 
 	// These are guarded by Manager.applyMu.
 	fetcher   *fetcher
+	repair    repair
+	updated   bool // Apply has given it a state
 	announced bool // the topic's watchers were last told that this broker leads
 
 	// writeMu is held to change the log and to change the leader epoch, so no write that was
@@ -49,13 +55,16 @@ type Partition struct {
 	configErr     error
 	highWatermark int64
 	lead          *leadership // nil unless this broker leads
-	flush, trim   chore       // sync the log; raise its start
+	objects       bool        // the leader has asked it to give up committed records
+	retired       bool
+	flush, trim   chore // sync the log; raise its start
 }
 
 func newPartition(m *Manager, t *metadata.Topic, index int32) *Partition {
 	return &Partition{
 		m: m, topic: t.Name, topicID: t.ID, index: index, name: datadir.NameLog(t.ID, t.Name, index),
-		state: metadata.Partition{Leader: noLeader, LeaderEpoch: -1, PartitionEpoch: -1},
+		health: health{keepBelow: keepAll},
+		state:  metadata.Partition{Leader: noLeader, LeaderEpoch: -1, PartitionEpoch: -1},
 		// Unless valid settings arrive, copy the leader's log as cautiously as any could ask.
 		config: &topicconfig.Config{SegmentBytes: 1 << 30, SegmentMillis: 1 << 62, MinISR: 1 << 30, FlushMessages: 1},
 	}
@@ -117,9 +126,12 @@ func (p *Partition) update(state metadata.Partition, config *topicconfig.Config,
 	p.log.SetLimits(int32(p.config.SegmentBytes), p.config.SegmentMillis)
 	switch {
 	case newEpoch:
-		p.state, p.lead = state, nil
+		p.state, p.lead, p.objects = state, nil, false
 		if state.Leader == p.m.opts.NodeID {
 			p.lead = newLeadership(p.log.Bounds().End)
+			if state.Reset.LeaderEpoch == state.LeaderEpoch && state.Reset.From != (metadata.Mark{}) {
+				p.m.complain("leading with the fullest copy, as none was known to be whole", slog.String("partition", p.String()))
+			}
 		}
 	case state.PartitionEpoch > p.state.PartitionEpoch: // the answer to a proposal may have come first
 		p.state = state
@@ -128,6 +140,13 @@ func (p *Partition) update(state metadata.Partition, config *topicconfig.Config,
 	}
 	p.stateChanged()
 	return newEpoch
+}
+
+// observe is update for a replica that has no log.
+func (p *Partition) observe(state metadata.Partition) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.state = state
 }
 
 // stateChanged needs mu.
@@ -140,13 +159,13 @@ func (p *Partition) stateChanged() {
 	p.notifyAll()
 }
 
-// resign ends the partition's part in replication, before it is deleted.
+// resign ends the partition's part in replication, before it is deleted or repaired.
 func (p *Partition) resign() {
 	p.writeMu.Lock()
 	defer p.writeMu.Unlock()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.state.Leader, p.lead = noLeader, nil
+	p.state.Leader, p.lead, p.retired = noLeader, nil, true
 	p.notifyAll()
 }
 

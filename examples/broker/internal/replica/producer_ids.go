@@ -52,6 +52,7 @@ func (m *Manager) refillProducerIDs() {
 		first, count = 0, 0
 		pause(m.ctx, proposalBackoff, nil) // the waiters will ask again at once
 	}
+	m.recordRun(first + int64(count))
 	ids := &m.producerIDs
 	ids.mu.Lock()
 	defer ids.mu.Unlock()

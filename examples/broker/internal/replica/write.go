@@ -54,7 +54,7 @@ func (p *Partition) admit(allReplicas bool) (leaderEpoch int32, err error) {
 		return 0, err
 	}
 	if allReplicas && p.belowMinISR() {
-		return 0, reject.With(kerr.NotEnoughReplicas, "%d replicas are in sync and min.insync.replicas is %d", len(p.state.ISR), p.config.MinISR)
+		return 0, reject.With(kerr.NotEnoughReplicas, "%d replicas are in sync and min.insync.replicas is %d", len(p.state.ISR), p.minISR())
 	}
 	return p.state.LeaderEpoch, nil
 }

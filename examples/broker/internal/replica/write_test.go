@@ -41,7 +41,7 @@ func TestWritesThatArriveDuringASyncShareTheNext(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m, image := loneBroker(t)
 		defer m.Close()
-		m.Apply(image)
+		require.NoError(t, m.Apply(image))
 		p, err := m.Topic("orders").Partition(0)
 		require.NoError(t, err)
 		disk := make(chan error)
@@ -85,7 +85,7 @@ func TestALogThatCannotBeOpenedCostsOnlyItsPartition(t *testing.T) {
 	m, image := loneBroker(t)
 	segment := filepath.Join(m.opts.Dir.LogPath(datadir.NameLog([16]byte{1}, "orders", 0)), "00000000000000000000.log")
 	require.NoError(t, os.MkdirAll(segment, 0o755))
-	m.Apply(image)
+	require.NoError(t, m.Apply(image))
 
 	_, err := m.Topic("orders").Partition(0)
 	require.ErrorIs(t, err, syscall.EISDIR)
@@ -106,7 +106,7 @@ func TestWatchersHearOfEachLeadershipOnce(t *testing.T) {
 			heard = append(heard, fmt.Sprint(epoch, leading))
 		}
 	})
-	m.Apply(image)
+	require.NoError(t, m.Apply(image))
 	self := metadata.BrokerRef{Epoch: 1}
 	for _, command := range []*metadata.Command{
 		{AlterConfigs: []metadata.ConfigChange{{TopicID: [16]byte{1}, Values: map[string]*string{"segment.ms": new("1")}}}},
@@ -115,7 +115,7 @@ func TestWatchersHearOfEachLeadershipOnce(t *testing.T) {
 		{DeleteTopics: [][16]byte{{1}}},
 	} {
 		image, _ = image.Apply(image.Version+1, command)
-		m.Apply(image)
+		require.NoError(t, m.Apply(image))
 	}
 	assert.Equal(t, []string{"0 true", "1 false", "2 true", "2 false"}, heard)
 }
@@ -131,7 +131,7 @@ func TestANewLeaderFlushesWhatItInheritsBeforeShowingIt(t *testing.T) {
 		inherited.Assign(0, 0)
 		require.NoError(t, os.WriteFile(filepath.Join(dir, "00000000000000000000.log"), inherited, 0o644))
 
-		m.Apply(image)
+		require.NoError(t, m.Apply(image))
 		synctest.Wait()
 		p, err := m.Topic("orders").Partition(0)
 		require.NoError(t, err)

@@ -1,0 +1,165 @@
+package metadata
+
+import (
+	"bytes"
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+// comparingCluster is newCluster at LevelWholeCopies, with min.insync.replicas=2, in leader epoch 4.
+func comparingCluster(t *testing.T) *cluster {
+	c := newCluster()
+	raise := &LevelRaise{Level: LevelWholeCopies}
+	for _, b := range c.Brokers() {
+		raise.Brokers = append(raise.Brokers, Upgraded{BrokerRef: b.Ref(), MinISR: 2})
+	}
+	require.NoError(t, c.do(Command{RaiseLevel: raise}).Refused.Err())
+	c.report(0, LogReport{LogEpoch: 3})
+	return c
+}
+
+// logOf takes pairs of a leader epoch and where it ends.
+func logOf(committed Mark, epochsAndEnds ...int64) *Copy {
+	c := &Copy{Committed: committed}
+	for i := 0; i < len(epochsAndEnds); i += 2 {
+		c.Epochs = append(c.Epochs, EpochStart{Epoch: int32(epochsAndEnds[i]), Offset: c.End})
+		c.End = epochsAndEnds[i+1]
+	}
+	return c
+}
+
+func (c *cluster) report(id int32, r LogReport) {
+	r.TopicID, r.LeaderEpoch = topicID, c.first().LeaderEpoch
+	c.do(Command{Report: &Reports{Broker: *c.ref(id), Logs: []LogReport{r}}})
+}
+
+func (c *cluster) arrive(id int32, past Past) Result {
+	return c.do(Command{Arrive: &Arrival{Broker: Broker{ID: id, Incarnation: fmt.Sprint(c.Version), Directory: "disk"}, Past: past, DefaultMinISR: 2}})
+}
+
+func (c *cluster) comeBack(id int32, stop Stop, log *Copy) {
+	c.arrive(id, Past{BrokerEpoch: c.ref(id).Epoch, Stop: stop})
+	c.report(id, LogReport{Copy: log})
+	c.do(Command{Unfence: c.ref(id)})
+}
+
+func (c *cluster) set(name, value string) {
+	c.do(Command{AlterConfigs: []ConfigChange{{TopicID: topicID, Values: map[string]*string{name: &value}}}})
+}
+
+func TestThoseWhoLeaveAnISRThatIsTooSmallStayEligible(t *testing.T) {
+	c := comparingCluster(t)
+	c.crash(2)
+	assert.Empty(t, c.first().Eligible, "the other two can still commit")
+	c.crash(1)
+	assert.Equal(t, []int32{1}, c.first().Eligible)
+
+	restored, err := Decode(bytes.NewBufferString(encoded(t, c.Image)))
+	require.NoError(t, err)
+	assert.Equal(t, c.first(), restored.Topic("t").Partitions[0])
+
+	lowered := *c
+	lowered.set(minISRSetting, "1")
+	assert.Empty(t, lowered.first().Eligible)
+
+	c.crash(0)
+	c.comeBack(2, Clean, logOf(Mark{}, 0, 5))
+	assert.Equal(t, &Wait{For: []int32{0, 1}}, c.Waiting(c.first()))
+	c.comeBack(1, Clean, logOf(Mark{}, 0, 9))
+	c.require(t, 1, 1)
+	assert.Zero(t, c.first().Reset)
+}
+
+func TestWithNoWholeCopyTheFullestOfAllLeads(t *testing.T) {
+	c := comparingCluster(t)
+	c.crash(0, 1, 2)
+	c.comeBack(0, Rebooted, logOf(Mark{}, 0, 50))
+	c.comeBack(1, Rebooted, logOf(Mark{}, 0, 20, 1, 30))
+	assert.Equal(t, &Wait{For: []int32{2}}, c.Waiting(c.first()))
+
+	hasty := *c
+	require.NoError(t, hasty.elect(true))
+	hasty.require(t, 1, 1)
+
+	c.comeBack(2, Rebooted, logOf(Mark{}, 0, 20, 1, 31))
+	c.require(t, 2, 2)
+	assert.Equal(t, Reset{LeaderEpoch: c.first().LeaderEpoch, From: Mark{Epoch: 1, End: 31}}, c.first().Reset)
+	assert.Zero(t, c.first().Vouched(0, 50), "so broker 0 gives way")
+}
+
+// A leader can commit records of an earlier epoch than one that has been abandoned.
+func TestAnOldDirectoryDoesNotWinOnALaterEpoch(t *testing.T) {
+	c := comparingCluster(t)
+	c.crash(0, 1, 2)
+	c.comeBack(0, Copied, logOf(Mark{}, 0, 10, 2, 15))
+	c.comeBack(1, Killed, logOf(Mark{}, 0, 12))
+	c.require(t, 1, 1)
+}
+
+func TestACandidateThatReturnsBeforeAnyCommitIsCompared(t *testing.T) {
+	c := comparingCluster(t)
+	c.crash(0, 1, 2)
+	c.comeBack(0, Killed, logOf(Mark{}))
+	c.require(t, 0, 0)
+	c.comeBack(1, Killed, nil)
+	c.require(t, NoLeader, 0)
+	c.report(0, LogReport{Copy: logOf(Mark{})})
+	c.report(1, LogReport{Copy: logOf(Mark{}, 0, 100)})
+	c.require(t, 1, 1)
+}
+
+func TestAnObjectionEndsInTheObjectorsFavourOrInAWait(t *testing.T) {
+	objector := logOf(Mark{Epoch: 0, End: 100}, 0, 100)
+	for _, committedSince := range []Mark{{}, {Epoch: 4, End: 15}} {
+		c := comparingCluster(t)
+		c.report(2, LogReport{Objects: true})
+		require.EqualValues(t, NoLeader, c.first().Leader)
+		c.report(0, LogReport{Copy: logOf(committedSince, 0, 10, 4, 15)})
+		c.report(1, LogReport{Copy: logOf(committedSince, 0, 10, 4, 15)})
+		c.report(2, LogReport{Copy: objector})
+		if committedSince == (Mark{}) {
+			c.require(t, 2, 2)
+			assert.Empty(t, c.first().Eligible)
+			continue
+		}
+		assert.Equal(t, &Wait{Conflict: true}, c.Waiting(c.first()))
+		require.NoError(t, c.elect(true))
+		c.require(t, 1, 1)
+	}
+}
+
+func TestALeaderWithABadDiskHandsOverIfItCan(t *testing.T) {
+	c := comparingCluster(t)
+	for _, next := range []int32{1, 2, 2} {
+		c.report(c.first().Leader, LogReport{Fault: Unwritable})
+		assert.Equal(t, next, c.first().Leader)
+	}
+	assert.Equal(t, []int32{1}, c.first().Eligible)
+}
+
+func TestOlderMetadataStaysOlderWhileTheControllerRuns(t *testing.T) {
+	c := comparingCluster(t)
+	for _, past := range []Past{{BrokerEpoch: c.ref(0).Epoch + 1}, {BrokerEpoch: c.ref(0).Epoch, Changes: c.Changes() + 1}} {
+		for range 5 {
+			c.do(Command{Activate: &Activation{}})
+			c.crash(0)
+			require.ErrorIs(t, c.arrive(0, past).Refused.Err(), kerr.InvalidRegistration)
+		}
+	}
+}
+
+func TestTheFirstLevelStoresNothingNew(t *testing.T) {
+	c := newCluster()
+	c.crash(0, 1)
+	require.ErrorIs(t, c.arrive(0, Past{}).Refused.Err(), kerr.UnsupportedVersion)
+	require.ErrorIs(t, c.do(Command{Report: &Reports{Broker: *c.ref(2)}}).Refused.Err(), kerr.UnsupportedVersion)
+	require.ErrorIs(t, c.do(Command{RaiseLevel: &LevelRaise{Level: MaxLevel}}).Refused.Err(), kerr.StaleBrokerEpoch)
+	assert.NotRegexp(t, "Level|MinISR|Changes|Eligible|Doubtful|Unheard|Copies|Reset|Killed|StartedFrom", encoded(t, c.Image))
+
+	_, err := Decode(bytes.NewBufferString(`{"Level":99}`))
+	require.ErrorContains(t, err, "feature level 99")
+}

@@ -1,0 +1,101 @@
+package replica
+
+import (
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/examples/broker/internal/commitlog"
+	"github.com/sluice/sluice/examples/broker/internal/metadata"
+)
+
+const (
+	repairInterval   = time.Second
+	maxRepairBackoff = 30 * time.Second
+)
+
+// A repair replaces a Partition whose log is unfit with one that opens it again. The part that is in
+// question is set aside, and copied from the leader.
+type repair struct {
+	// attempts counts the replicas that this one has replaced, and so spaces out the next.
+	attempts  int
+	notBefore time.Time
+}
+
+func (m *Manager) repairLogs() {
+	for pause(m.ctx, repairInterval, nil) {
+		if unfit := m.unfit.take(); len(unfit) > 0 {
+			m.repair(unfit, time.Now())
+		}
+	}
+}
+
+func (m *Manager) repair(unfit []*Partition, now time.Time) {
+	m.applyMu.Lock()
+	defer m.applyMu.Unlock()
+	successors := map[*Partition]*Partition{}
+	for _, p := range unfit {
+		t := (*m.topics.Load())[p.topicID]
+		switch {
+		case m.ctx.Err() != nil || t == nil || t.hosted[p.index] != p:
+		case now.Before(p.repair.notBefore):
+			m.unfit.add(p)
+		case p.broken != nil || m.isRedundant(t.Partitions[p.index]):
+			successors[p] = m.retire(p, t, now)
+		}
+	}
+	if len(successors) > 0 {
+		_ = m.apply(m.image.Load(), successors) // only the first can fail
+	}
+}
+
+// isRedundant reports whether another broker leads, and does not count on this one's copy.
+func (m *Manager) isRedundant(state metadata.Partition) bool {
+	return state.ComparesCopies() && state.Leader != noLeader && !slices.Contains(state.ISR, m.opts.NodeID)
+}
+
+// retire closes a replica's log, and returns its successor, not yet open.
+func (m *Manager) retire(p *Partition, t *hostedTopic, now time.Time) *Partition {
+	m.unfollow(p)
+	p.resign()
+	next := newPartition(m, t.Topic, p.index)
+	next.saved = p.watermark()
+	next.health.notice(metadata.Short)
+	next.repair.attempts = p.repair.attempts + 1
+	next.repair.notBefore = now.Add(min(time.Duration(next.repair.attempts)*repairInterval, maxRepairBackoff))
+	_, next.health.keepBelow = p.health.repairNeeded()
+	switch {
+	case p.broken == nil:
+		p.log.Abandon()
+	case !m.isRedundant(t.Partitions[p.index]):
+		next.health.keepBelow = keepAll // the copy has come to matter again
+	case isDamage(p.broken):
+		m.setAside(p.name, p.broken.Error())
+		next.saved.Offset = 0
+	}
+	return next
+}
+
+// finishRepair cuts from a log that has been opened again whatever was in question.
+func (p *Partition) finishRepair(log *commitlog.Log) error {
+	_, keepBelow := p.health.repairNeeded()
+	if keepBelow == keepAll {
+		return nil
+	}
+	dir, err := log.SetAside(keepBelow)
+	if err == nil {
+		err = log.Truncate(keepBelow)
+	}
+	if err == nil {
+		err = log.Sync()
+	}
+	if err != nil {
+		return err
+	}
+	p.health = health{passing: metadata.Short, keepBelow: keepAll} // nobody else has the log yet
+	end := log.Bounds().End
+	if p.saved.Offset > end {
+		p.saved.Offset, p.saved.Epoch = end, log.EpochAt(end-1)
+	}
+	p.m.opts.Logger.Warn("repairing a log from its leader", "partition", p.String(), "from", end, "aside", dir)
+	return nil
+}
