@@ -34,8 +34,14 @@ func (m *Image) compare(p Partition) comparison {
 			c.copies = append(c.copies, reported)
 		}
 	}
+	rank := func(id int32) standing { // among equal logs, the last leader's stays ahead
+		if p.inSync(id) {
+			return whole + 1
+		}
+		return p.standing(id)
+	}
 	slices.SortStableFunc(c.copies, func(a, b Copy) int {
-		return cmp.Or(compareFullness(b, a), cmp.Compare(p.standing(b.Broker), p.standing(a.Broker)))
+		return cmp.Or(compareFullness(b, a), cmp.Compare(rank(b.Broker), rank(a.Broker)))
 	})
 	return c
 }

@@ -139,7 +139,7 @@ func (f *fixture) reconnect() {
 	f.cutOff.Store(false)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.replicas.Apply(f.image)
+	_ = f.replicas.Apply(f.image) // it fails only at a higher feature level
 }
 
 // do applies a command, and returns once every broker that is not cut off has acted on it.
@@ -152,7 +152,7 @@ func (c *cluster) do(command *metadata.Command) (result metadata.Result) {
 	}
 	for _, f := range c.brokers {
 		if !f.cutOff.Load() && !f.unanswered.Load() {
-			f.replicas.Apply(c.image)
+			_ = f.replicas.Apply(c.image) // it fails only at a higher feature level
 		}
 	}
 	return result
