@@ -37,8 +37,8 @@ func checkMeantAlone(opts *options, s *settings.Settings, logger *slog.Logger) e
 		return nil
 	}
 	advice := fmt.Sprintf("%s suggests a cluster of several nodes, but Sluice does not use it, and this node would be "+
-		"a cluster of one; set %s=ID@HOST:PORT,... to the controllers' listeners on every node, or remove %[1]s to run alone",
-		sign, votersName)
+		"a cluster of one; set %s=ID@HOST:PORT,... to the controllers' listeners on every node, "+
+		"or remove %[1]s to run alone", sign, votersName)
 	if _, err := os.Stat(filepath.Join(s.Get(logDirsName), "sluice.json")); err != nil {
 		return errors.New(advice)
 	}
@@ -99,6 +99,6 @@ func (n *node) clusterID() string {
 
 func (n *node) warnOfOtherClusterID(s *settings.Settings) {
 	if given := s.Get(clusterIDName); given != "" && given != n.clusterID() {
-		n.logger.Warn(clusterIDName+" is ignored: the data directory already belongs to a cluster", "cluster_id", n.clusterID())
+		n.logger.Warn(clusterIDName+" is ignored: the data directory belongs to another", "cluster_id", n.clusterID())
 	}
 }

@@ -10,7 +10,8 @@ import (
 // No address in these files is dialled.
 func TestANodeMeantForAClusterDoesNotFoundItsOwn(t *testing.T) {
 	t.Parallel()
-	const listeners, names = "listeners=PLAINTEXT://127.0.0.1:9192,CONTROLLER://127.0.0.1:9193", "controller.listener.names=CONTROLLER"
+	const listeners = "listeners=PLAINTEXT://127.0.0.1:9192,CONTROLLER://127.0.0.1:9193"
+	const names = "controller.listener.names=CONTROLLER"
 	existing := t.TempDir()
 	start(t, existing).kill(t)
 	for _, lines := range [][]string{
@@ -28,7 +29,8 @@ func TestANodeMeantForAClusterDoesNotFoundItsOwn(t *testing.T) {
 		broker.kill(t)
 		assert.Contains(t, broker.log.String(), "suggests a cluster of several nodes")
 	}
-	requireRefusal(t, zooKeeperName, t.TempDir(), "--config", writeFile(t, zooKeeperName+"=localhost:2181", "broker.id=2"))
+	second := writeFile(t, zooKeeperName+"=localhost:2181", "broker.id=2")
+	requireRefusal(t, zooKeeperName, t.TempDir(), "--config", second)
 
 	for _, file := range []string{
 		"../../planes/settings/testdata/server.properties",
@@ -47,7 +49,8 @@ func TestClusterIDIsHonouredForANewDirectory(t *testing.T) {
 	dir := t.TempDir()
 	voter := start(t, dir, "--override", "cluster.id="+id)
 	require.Equal(t, new(id), metadataFor(t, voter.data).ClusterID)
-	requireRefusal(t, "from another cluster", t.TempDir(), asSecondBroker(t, voter, "--override", "cluster.id=other")...)
+	stranger := asSecondBroker(t, voter, "--override", "cluster.id=other")
+	requireRefusal(t, "from another cluster", t.TempDir(), stranger...)
 	voter.kill(t)
 
 	voter = start(t, dir, "--override", "cluster.id=other", "--override", foundingName+"=false")

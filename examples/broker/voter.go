@@ -14,7 +14,8 @@ func (n *node) voterOptions(s *settings.Settings, network *rpc.Network) controll
 		Options: quorum.Options{
 			NodeID: n.id, Voters: voters(s), Dir: n.dir.MetadataPath(), Network: network, Logger: n.logger,
 			ElectionTimeout: millis(s, electionName), SnapshotEntries: uint64(number(s, snapshotName)),
-			FoundingWait: millis(s, foundingWaitName), NeverFound: !enabled(s, foundingName), Joined: n.dir.ClusterID() != "",
+			FoundingWait: millis(s, foundingWaitName), NeverFound: !enabled(s, foundingName),
+			Joined: n.dir.ClusterID() != "",
 		},
 		HeartbeatInterval: millis(s, heartbeatName), SessionTimeout: millis(s, sessionName), UncleanByDefault: enabled(s, uncleanName),
 		Balancing: n.balancing(s),

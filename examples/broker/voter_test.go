@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -54,7 +55,8 @@ func TestEmptiedVotersWaitForOneThatIsPaused(t *testing.T) {
 // mountSmall gives a node a real file system of its own, and returns a function that fills it.
 func mountSmall(t *testing.T, n *clustertest.Node) (fill func()) {
 	require.NoError(t, os.MkdirAll(n.Dir, 0o755))
-	if output, err := exec.CommandContext(t.Context(), "mount", "-t", "tmpfs", "-o", "size=8m", "small", n.Dir).CombinedOutput(); err != nil {
+	mount := exec.CommandContext(t.Context(), "mount", "-t", "tmpfs", "-o", "size=8m", "small", n.Dir)
+	if output, err := mount.CombinedOutput(); err != nil {
 		t.Skipf("cannot mount a file system: %v: %s", err, output)
 	}
 	t.Cleanup(func() {
@@ -71,6 +73,9 @@ func mountSmall(t *testing.T, n *clustertest.Node) (fill func()) {
 }
 
 func TestAFullDiskCanBeCleared(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("room is held in reserve only on Linux")
+	}
 	t.Parallel()
 	for name, tc := range map[string]struct {
 		ids      []int32

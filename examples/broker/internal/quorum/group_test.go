@@ -27,7 +27,7 @@ const (
 	patience     = time.Minute
 )
 
-// A group is voters in one process, each with a directory and a listener that outlast it.
+// A group is three voters in one process, each with a directory and a listener that outlast it.
 type group struct {
 	t       *testing.T
 	members []*member
@@ -59,10 +59,10 @@ func (b *logBuffer) String() string {
 	return string(b.text)
 }
 
-func newGroup(t *testing.T, size int32) *group {
+func newGroup(t *testing.T) *group {
 	g := &group{t: t}
 	var voters []Voter
-	for id := range size {
+	for id := range int32(3) {
 		m := &member{t: t}
 		m.options = Options{
 			NodeID: id, Dir: filepath.Join(seeded.QuickDir(t), "metadata"), Network: network(),
@@ -85,8 +85,8 @@ func newGroup(t *testing.T, size int32) *group {
 }
 
 // startGroup returns once every voter is sure and has applied "a".
-func startGroup(t *testing.T, size int32) *group {
-	g := newGroup(t, size)
+func startGroup(t *testing.T) *group {
+	g := newGroup(t)
 	start(g.members...)
 	g.commit("a")
 	awaitState("a", g.members...)

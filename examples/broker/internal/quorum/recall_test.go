@@ -24,7 +24,9 @@ func TestAVoterThatHasForgottenAnEntryDoesNotUndoIt(t *testing.T) {
 		"restored": (*member).backUp,
 		"damaged": func(m *member) func() {
 			return func() {
-				overwrite(m, storeName, func(db []byte) []byte { return bytes.ReplaceAll(db, []byte("bbbb"), []byte("bbbc")) })
+				overwrite(m, storeName, func(db []byte) []byte {
+					return bytes.ReplaceAll(db, []byte("bbbb"), []byte("bbbc"))
+				})
 			}
 		},
 		"torn": func(m *member) func() {
@@ -43,7 +45,7 @@ func TestAVoterThatHasForgottenAnEntryDoesNotUndoIt(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			g := startGroup(t, 3)
+			g := startGroup(t)
 			keeper, loser, behind := g.members[0], g.members[1], g.members[2]
 			if name == "restored" && birthOf(loser.path(storeName)) == 0 {
 				t.Skip("the file system does not say when a file was made")
@@ -75,7 +77,7 @@ func TestAVoterThatHasForgottenAnEntryDoesNotUndoIt(t *testing.T) {
 
 func TestAVoterIsToldThatItWasRolledBack(t *testing.T) {
 	t.Parallel()
-	g := startGroup(t, 3)
+	g := startGroup(t)
 	keeper, loser, behind := g.members[0], g.members[1], g.members[2]
 	stop(loser)
 	rollBack := loser.image()
@@ -100,7 +102,7 @@ func TestAVoterIsToldThatItWasRolledBack(t *testing.T) {
 
 func TestAMajorityRestartsWithoutTheThirdVoter(t *testing.T) {
 	t.Parallel()
-	g := startGroup(t, 3)
+	g := startGroup(t)
 	stop(g.members...)
 	require.NoError(t, os.Remove(g.members[0].path(memoryName)), "as an earlier release leaves it")
 	start(g.members[:2]...)
@@ -117,7 +119,7 @@ func TestTwoEmptiedVotersWaitForTheOneWithTheData(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			g := startGroup(t, 3)
+			g := startGroup(t)
 			stop(g.members...)
 			for _, m := range g.members[:2] {
 				m.empty()
@@ -133,7 +135,7 @@ func TestTwoEmptiedVotersWaitForTheOneWithTheData(t *testing.T) {
 
 func TestAMajorityFoundsAClusterAfterTheWait(t *testing.T) {
 	t.Parallel()
-	g := newGroup(t, 3)
+	g := newGroup(t)
 	for _, m := range g.members[:2] {
 		m.options.FoundingWait = briskTimeout
 		start(m)
@@ -145,8 +147,8 @@ func TestAMajorityFoundsAClusterAfterTheWait(t *testing.T) {
 
 func TestAnEmptiedVoterDoesNotVoteTwiceInATerm(t *testing.T) {
 	t.Parallel()
-	g := startGroup(t, 3)
-	m := g.members[0]
+	g := startGroup(t)
+	m := g.members[(g.leader().options.NodeID+1)%3]
 	term := m.running.Load().CurrentTerm()
 	stop(m)
 	m.empty()

@@ -140,7 +140,9 @@ func (t *transport) receivePreVote(ctx context.Context, req *preVoteRequest) (*p
 	return &preVoteResponse{RequestPreVoteResponse: *resp}, nil
 }
 
-func (t *transport) receiveTimeoutNow(ctx context.Context, req *raft.TimeoutNowRequest) (*raft.TimeoutNowResponse, error) {
+func (t *transport) receiveTimeoutNow(
+	ctx context.Context, req *raft.TimeoutNowRequest,
+) (*raft.TimeoutNowResponse, error) {
 	if _, err := t.guard.admit(ctx); err != nil {
 		return nil, err
 	}

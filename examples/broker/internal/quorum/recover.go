@@ -34,7 +34,7 @@ func recoverStore(o Options, snapshots *snapshotFiles, forget func(why string) e
 	err := mend(o, snapshots, forget)
 	if damage, ok := errors.AsType[damageError](err); ok {
 		if len(o.Voters) == 1 {
-			return nil, fmt.Errorf("%w, and no other voter has a copy; restore the whole data directory from a backup", err)
+			return nil, fmt.Errorf("%w, and no other voter has a copy; restore the data directory from a backup", err)
 		}
 		if err := forget(damage.Error()); err != nil {
 			return nil, err

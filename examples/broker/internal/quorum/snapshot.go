@@ -31,14 +31,17 @@ type incomingSnapshot struct {
 	data        []byte
 }
 
-func (t *transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {
-	buffer := make([]byte, chunkBytes)
+func (t *transport) InstallSnapshot(
+	id raft.ServerID, _ raft.ServerAddress,
+	req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader,
+) error {
+	buffer, timeout := make([]byte, chunkBytes), t.writeTimeout(int(req.Size))
 	for offset := int64(0); offset < req.Size; offset += chunkBytes {
 		chunk := snapshotChunk{Of: *req, Offset: offset, Data: buffer[:min(chunkBytes, req.Size-offset)]}
 		if _, err := io.ReadFull(data, chunk.Data); err != nil {
 			return err
 		}
-		attempt := func() error { return send(t, installChunk, id, logLane, t.writeTimeout(int(req.Size)), &chunk, resp) }
+		attempt := func() error { return send(t, installChunk, id, logLane, timeout, &chunk, resp) }
 		if err := t.persist(req.Term, attempt); err != nil {
 			return err
 		}

@@ -23,8 +23,14 @@ import (
 var (
 	logBucket    = []byte("logs")
 	stableBucket = []byte("conf")
-	entryFormat  = &codec.MsgpackHandle{BasicHandle: codec.BasicHandle{TimeNotBuiltin: true}}
+	entryFormat  = newEntryFormat()
 )
+
+func newEntryFormat() *codec.MsgpackHandle {
+	format := new(codec.MsgpackHandle)
+	format.TimeNotBuiltin = true
+	return format
+}
 
 // A store keeps Raft's log, term and vote in bbolt. It adds checksums, since bbolt has none for its data.
 type store struct {

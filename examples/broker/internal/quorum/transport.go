@@ -15,15 +15,15 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/rpc"
 )
 
-const smallRequestBytes = 4 << 10
+const smallBytes = 4 << 10
 
 var (
 	appendEntries = rpc.Method[raft.AppendEntriesRequest, *raft.AppendEntriesResponse]{
 		Key: 10000, MaxBytes: maxBatch * MaxEntryBytes * 3 / 2, MaxObjects: 2 * maxBatch,
 	}
-	requestVote    = rpc.Method[raft.RequestVoteRequest, *raft.RequestVoteResponse]{Key: 10001, MaxBytes: smallRequestBytes}
-	requestPreVote = rpc.Method[preVoteRequest, *preVoteResponse]{Key: 10002, MaxBytes: smallRequestBytes}
-	timeoutNow     = rpc.Method[raft.TimeoutNowRequest, *raft.TimeoutNowResponse]{Key: 10003, MaxBytes: smallRequestBytes}
+	requestVote    = rpc.Method[raft.RequestVoteRequest, *raft.RequestVoteResponse]{Key: 10001, MaxBytes: smallBytes}
+	requestPreVote = rpc.Method[preVoteRequest, *preVoteResponse]{Key: 10002, MaxBytes: smallBytes}
+	timeoutNow     = rpc.Method[raft.TimeoutNowRequest, *raft.TimeoutNowResponse]{Key: 10003, MaxBytes: smallBytes}
 	installChunk   = rpc.Method[snapshotChunk, *raft.InstallSnapshotResponse]{Key: 10004, MaxBytes: 2 * chunkBytes}
 )
 

@@ -38,8 +38,7 @@ func TestAnEarlierReplyDoesNotConfirmALeader(t *testing.T) {
 
 	confirmed := make(chan error, 1)
 	go func() { confirmed <- v.ConfirmLeader() }()
-	for c := <-calls; !c.heartbeat; c = <-calls {
-	}
+	require.True(t, (<-calls).heartbeat, "it is held for good")
 	early.term <- term
 	(<-calls).term <- term + 1
 	require.Error(t, <-confirmed)
@@ -83,7 +82,8 @@ func TestAFollowerGoesOnFromASnapshotThatOverrulesItsLog(t *testing.T) {
 	for range 5 { // entries 2 to 11, of term 1
 		require.NoError(t, v.receive(v.entries(func(r *raft.AppendEntriesRequest) { r.LeaderCommitIndex = 0 })))
 	}
-	require.NoError(t, v.receive(v.snapshot(func(c *snapshotChunk) { c.Of.Term, c.Of.LastLogTerm, c.Of.LastLogIndex = 2, 2, 9 })))
+	overruling := v.snapshot(func(c *snapshotChunk) { c.Of.Term, c.Of.LastLogTerm, c.Of.LastLogIndex = 2, 2, 9 })
+	require.NoError(t, v.receive(overruling))
 
 	follow := func(entries ...*raft.Log) {
 		resp, err := v.transport.receiveEntries(t.Context(), &raft.AppendEntriesRequest{
