@@ -10,7 +10,7 @@ import (
 //
 // Its methods may block, and are never called on a server's workers. They are called concurrently,
 // except that there is one Append at a time. Each should return soon after its context ends. A
-// method may fail or panic at any point, whether or not it has taken effect: it is tried again.
+// method may fail or panic at any point, whether or not it has taken effect: nothing is lost.
 //
 // A log is a run of chunks, each starting at the offset where the one before it ends. It needs no
 // creating, and one that has no chunks is the same as none. A name has at most 64 bytes, all
@@ -52,13 +52,13 @@ type Store interface {
 	// appends go on from where the log ended.
 	Trim(ctx context.Context, epoch int64, log string, offset int64) error
 
-	// Delete removes a log, if it exists. Its name is never used again.
+	// Delete removes a log, if it exists, and all that is known of it.
 	Delete(ctx context.Context, epoch int64, log string) error
 }
 
 // A Chunk is the unit of storage: the bytes of a log's offsets from Offset up to, not including,
 // End. A store returns it as it was given. Data is never empty. It has at most 1 MiB, unless it is
-// one batch of records that a topic's max.message.bytes allows to be larger.
+// a single batch of records that is larger.
 type Chunk struct {
 	Log         string
 	Offset, End int64

@@ -1,0 +1,39 @@
+package conform
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/bench/internal/target"
+	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/groups"
+	"github.com/sluice/sluice/handlers/logs"
+	"github.com/sluice/sluice/planes/planestest"
+)
+
+func TestAStoreConforms(t *testing.T) {
+	// Package logs treats any other type as slow, and reads it off the workers.
+	type distant struct{ logs.Memory }
+	for name, store := range map[string]logs.Store{"memory": new(logs.Memory), "distant and uncached": new(distant)} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			opts := logs.Options{CacheBytes: 1, Groups: groups.Limits{MinSession: 100 * time.Millisecond}}
+			kafka, err := logs.Open(t.Context(), store, opts)
+			require.NoError(t, err)
+			t.Cleanup(func() { assert.NoError(t, kafka.Close(context.WithoutCancel(t.Context()))) })
+			server := target.Target{Addr: planestest.Start(t, handlers.NewMux(kafka.Routes()...)).Bootstrap()}
+
+			report, err := Run(t.Context(), server, everything, unwatched)
+			require.NoError(t, err)
+			for _, r := range report.With(Failed) {
+				t.Errorf("%s: %s", r.Name, r.Why)
+			}
+			assert.Greater(t, len(report.With(Passed)), 200)
+			requireNothingLeft(t, server)
+		})
+	}
+}

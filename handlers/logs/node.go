@@ -1,0 +1,106 @@
+package logs
+
+import (
+	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/groups"
+	"github.com/sluice/sluice/handlers/logs/internal/reject"
+	"github.com/sluice/sluice/handlers/logs/recordapi"
+	"github.com/sluice/sluice/handlers/logs/topicapi"
+)
+
+// A node is an endpoint as one of its brokers. It is a [recordapi.Backend].
+type node struct {
+	e  *Endpoint
+	id int32
+}
+
+// coordinatorNode is the one that clients are sent to for every group.
+const coordinatorNode = 0
+
+func (n node) routes() []handlers.Route {
+	routes := recordapi.Routes(recordapi.Config{Backend: n, Explain: n.e.explain, Remote: !n.e.writer.instant})
+	for _, api := range topicapi.APIs() {
+		routes = append(routes, handlers.Decoded(api, n.answerAboutTopics))
+	}
+	routes = append(routes, handlers.Typed(0, 6, n.findCoordinator))
+	return append(routes, n.e.groups.Routes()...)
+}
+
+func (n node) topics(from arrival) *topicapi.Server {
+	return &topicapi.Server{
+		Cluster: &view{node: n, from: from}, NodeID: n.id, Logger: n.e.opts.Logger,
+		TopicDefaults: n.e.opts.TopicDefaults, AutoCreateTopics: !n.e.opts.NoAutoCreate, ModuloPlacement: true,
+	}
+}
+
+func (n node) answerAboutTopics(ctx context.Context, c *handlers.Call) error {
+	server, req, resp := n.topics(arrivalOf(c)), c.Request(), c.Response()
+	if req.Key() != int16(kmsg.Metadata) {
+		c.Keep() // the catalog holds on to replica assignments
+	}
+	return c.Reserve(ctx, server.ReplyBytes(req), func(ctx context.Context) error {
+		return handlers.Go(ctx, c, func(ctx context.Context) (struct{}, error) {
+			return struct{}{}, server.Answer(ctx, req, resp)
+		}, nil)
+	})
+}
+
+func (n node) findCoordinator(_ context.Context, c *handlers.Call,
+	req *kmsg.FindCoordinatorRequest, resp *kmsg.FindCoordinatorResponse,
+) error {
+	software, _ := c.Conn().Software()
+	at, err := arrivalOf(c).locate(coordinatorNode, n.e.opts.Advertised)
+	return groups.Find(req, resp, software, func(string) (groups.Node, error) {
+		return groups.Node{ID: at.NodeID, Host: at.Host, Port: at.Port}, err
+	})
+}
+
+func (n node) Topic(name string) (recordapi.Topic, error) {
+	if t := n.e.catalog.named(name); t != nil {
+		return nodeTopic{t, n.id}, nil
+	}
+	return nil, reject.ErrUnknownTopic
+}
+
+func (n node) TopicByID(id [16]byte) (recordapi.Topic, error) {
+	if t := n.e.catalog.withID(id); t != nil {
+		return nodeTopic{t, n.id}, nil
+	}
+	return nil, reject.ErrUnknownTopicID
+}
+
+func (n node) Await(ctx context.Context, c *handlers.Call, replicas []recordapi.Partition,
+	timeout time.Duration, try recordapi.Attempt,
+) error {
+	partitions := make([]*partition, len(replicas))
+	for i, r := range replicas {
+		partitions[i] = r.(*replica).partition
+	}
+	return n.e.waiting.Await(ctx, c, partitions, timeout, try)
+}
+
+func (n node) AwaitProducerID(_ context.Context, _ *handlers.Call, answer func(id int64, ok bool)) error {
+	const idBits = 40 // for each process that opens the store
+	answer(n.e.catalog.cluster.Opens<<idBits+n.e.producerIDs.Add(1), n.e.writer.life.Err() == nil)
+	return nil
+}
+
+type nodeTopic struct {
+	topic *topic
+	node  int32
+}
+
+func (nodeTopic) Internal() bool { return false }
+
+func (t nodeTopic) Partition(index int32) (recordapi.Partition, error) {
+	p, err := t.topic.partition(index)
+	if err != nil {
+		return nil, err
+	}
+	return &p.replicas[t.node], nil
+}

@@ -1,0 +1,82 @@
+package logs
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"time"
+
+	"github.com/sluice/sluice/handlers/groups"
+	"github.com/sluice/sluice/handlers/logs/topicconfig"
+)
+
+// Options adjust an [Endpoint]. A zero field takes its default.
+type Options struct {
+	// Partitions is how many a topic has if its creator does not say. The default is 1.
+	Partitions int
+
+	// TopicDefaults replaces Kafka's defaults for topic settings, such as "retention.ms", which is 7 days.
+	TopicDefaults map[string]string
+
+	// NoAutoCreate stops a client from creating a topic by asking about it.
+	NoAutoCreate bool
+
+	// Groups bounds the consumer groups.
+	Groups groups.Limits
+
+	// Advertised returns where the clients of a listener should connect to reach a node. If it is nil,
+	// or a result is zero, they are given the host or port that their connection arrived at.
+	Advertised func(node int32, listener string) (host string, port int32)
+
+	// Nodes makes the endpoint appear as so many brokers, numbered from 0, to test how clients follow
+	// leaders. Each needs a server with its [Endpoint.NodeRoutes], and Advertised. The default is 1.
+	Nodes int
+
+	// StoreTimeout ends the context of each call to the store. The default is 30 seconds.
+	StoreTimeout time.Duration
+
+	// MaxPendingBytes is how much may wait for the store before writes are refused. A server stops
+	// reading before that, unless its budget is larger or requests time out. The default is 256 MiB.
+	MaxPendingBytes int
+
+	// CacheBytes is how much of what was last written is kept in memory, so that consumers who keep
+	// up cost the store nothing. The default is 64 MiB.
+	CacheBytes int
+
+	// RetentionCheck is how often expired records are looked for. The default is 5 minutes.
+	RetentionCheck time.Duration
+
+	// Logger is told of the store's failures, and of topics that are created or deleted. By default
+	// nothing is logged.
+	Logger *slog.Logger
+}
+
+const maxNodes = 100
+
+func (o Options) resolved() (Options, error) {
+	o.Partitions = cmp.Or(o.Partitions, 1)
+	o.Nodes = cmp.Or(o.Nodes, 1)
+	o.StoreTimeout = cmp.Or(o.StoreTimeout, 30*time.Second)
+	o.MaxPendingBytes = cmp.Or(o.MaxPendingBytes, 256<<20)
+	o.CacheBytes = cmp.Or(o.CacheBytes, 64<<20)
+	o.RetentionCheck = cmp.Or(o.RetentionCheck, 5*time.Minute)
+	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
+	o.TopicDefaults = maps.Clone(o.TopicDefaults)
+	if err := topicconfig.CheckPartitionCount(o.Partitions); err != nil {
+		return o, fmt.Errorf("Options.Partitions: %w", err)
+	}
+	if _, err := topicconfig.Parse(o.TopicDefaults, nil); err != nil {
+		return o, fmt.Errorf("Options.TopicDefaults: %w", err)
+	}
+	switch {
+	case o.Nodes < 1 || o.Nodes > maxNodes:
+		return o, fmt.Errorf("Options.Nodes must be from 1 to %d, not %d", maxNodes, o.Nodes)
+	case o.Nodes > 1 && o.Advertised == nil:
+		return o, errors.New("Options.Advertised must be set when there are several nodes")
+	case o.StoreTimeout < 0 || o.RetentionCheck < 0 || o.MaxPendingBytes < 0 || o.CacheBytes < 0:
+		return o, errors.New("Options.StoreTimeout, RetentionCheck, MaxPendingBytes and CacheBytes may not be negative")
+	}
+	return o, nil
+}

@@ -1,0 +1,143 @@
+package logs_test
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/logs"
+	"github.com/sluice/sluice/internal/batchtest"
+	"github.com/sluice/sluice/planes/planestest"
+	"github.com/sluice/sluice/protocol/records"
+)
+
+// A basin keeps what its sink is given, unless check fails.
+type basin struct {
+	server
+	mu  sync.Mutex
+	got []string
+}
+
+func newBasin(t *testing.T, check func() error, options ...logs.SinkOption) *basin {
+	b := new(basin)
+	routes := logs.Sink(func(_ context.Context, _ string, batch []records.Record) error {
+		if err := check(); err != nil {
+			return err
+		}
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		for _, r := range batch {
+			b.got = append(b.got, string(r.Value))
+		}
+		return nil
+	}, options...)
+	b.server = server{Server: planestest.Start(t, handlers.NewMux(routes...)), t: t}
+	return b
+}
+
+func (b *basin) received() []string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Clone(b.got)
+}
+
+func succeed() error { return nil }
+
+func TestASinkThatFailsAndPanicsGetsEachRecordOnceInOrder(t *testing.T) {
+	t.Parallel()
+	d := dice{rng: rand.New(rand.NewPCG(1, 2))}
+	b := newBasin(t, func() error {
+		switch d.roll(12) {
+		case 0:
+			panic("in the sink")
+		case 1, 2, 3:
+			return errInjected
+		}
+		return nil
+	})
+	client := b.client(kgo.DefaultProduceTopic(orders), kgo.ProducerBatchMaxBytes(512), kgo.MetadataMinAge(10*time.Millisecond),
+		kgo.RetryBackoffFn(func(int) time.Duration { return time.Millisecond }))
+	var want []string
+	var sent []*kgo.Record
+	for i := range 300 {
+		want = append(want, fmt.Sprintf("%050d", i))
+		sent = append(sent, kgo.StringRecord(want[i]))
+	}
+	require.NoError(t, client.ProduceSync(t.Context(), sent...).FirstErr())
+	assert.Equal(t, want, b.received())
+}
+
+func TestASinkKeepsAProducersOrderFromWhereverItStarts(t *testing.T) {
+	var failed atomic.Bool
+	b := newBasin(t, func() error {
+		if failed.Swap(true) {
+			return nil
+		}
+		return errInjected
+	})
+	for _, step := range []struct {
+		sequence int32
+		want     error
+	}{{40, kerr.KafkaStorageError}, {41, kerr.OutOfOrderSequenceNumber}, {40, nil}, {41, nil}, {40, nil}} {
+		_, err := b.produceWithin(patience, batchtest.Sequenced(t, 1, 0, step.sequence, strconv.Itoa(int(step.sequence))))
+		require.ErrorIs(t, err, step.want)
+	}
+	assert.Equal(t, []string{"40", "41"}, b.received())
+}
+
+func TestASinkRefusesWhatItCannotDeliverWhole(t *testing.T) {
+	b := newBasin(t, succeed)
+	bomb := batchtest.Encode(batchtest.New(t, records.Zstd, batchtest.Records(1, strings.Repeat("\x00", 64<<20))))
+	require.Less(t, len(bomb), 64<<10)
+	crowd, err := records.Build(records.Zstd, make([]records.Record, 200_001)...)
+	require.NoError(t, err)
+	for _, c := range []struct {
+		batch []byte
+		want  error
+	}{
+		{slices.Concat(plain(t, "a"), plain(t, "b")), kerr.InvalidRecord},
+		{bomb, kerr.MessageTooLarge},
+		{crowd, kerr.MessageTooLarge},
+	} {
+		_, err := b.produceWithin(patience, c.batch)
+		require.ErrorIs(t, err, c.want)
+	}
+	_, err = b.fetch(0)
+	require.ErrorIs(t, err, kerr.TopicAuthorizationFailed)
+	assert.Empty(t, b.received())
+}
+
+func TestASinksRefusalReachesTheProducer(t *testing.T) {
+	b := newBasin(t, func() error {
+		return &records.Error{Code: kerr.InvalidRecord, Reason: "not JSON", Faults: []records.Fault{{Index: 1, Reason: "a stray comma"}}}
+	})
+	answer := ask[*kmsg.ProduceResponse](b.server, produceRequest(orders, 0, plain(t, "{}", ","), patience)).Topics[0].Partitions[0]
+	assert.Equal(t, kerr.InvalidRecord.Code, answer.ErrorCode)
+	require.Len(t, answer.ErrorRecords, 1)
+	assert.EqualValues(t, 1, answer.ErrorRecords[0].RelativeOffset)
+}
+
+func TestASinkWithFixedTopicsAndAddress(t *testing.T) {
+	b := newBasin(t, succeed, logs.SinkTopics("clicks"), logs.SinkAddress("localhost", 0))
+	metadata, err := kadm.NewClient(b.client()).Metadata(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, []string{"clicks"}, metadata.Topics.Names())
+	assert.Equal(t, "localhost", metadata.Brokers[0].Host)
+	_, err = b.produceWithin(patience, plain(t, "a"))
+	require.ErrorIs(t, err, kerr.UnknownTopicOrPartition)
+}
