@@ -26,7 +26,8 @@ func Timeout(d time.Duration) Middleware {
 func following(next Handler) Handler {
 	return func(ctx context.Context, c *Call) error {
 		if ctx != c.conn.ctx {
-			c.values, c.deadline = ctx, c.deadlineOf(ctx)
+			c.keepValues(ctx)
+			c.deadline = c.deadlineOf(ctx)
 		}
 		return next(ctx, c)
 	}
@@ -57,9 +58,13 @@ func (c *Call) limit(ctx context.Context, moment clock.Instant) clock.Instant {
 
 // keepValues makes the values of ctx those that the call's delayed functions see.
 func (c *Call) keepValues(ctx context.Context) {
-	if ctx != c.conn.ctx && ctx != c.delay.resumed.ctx {
+	switch {
+	case ctx == c.conn.ctx:
+	case c.delay == nil:
 		c.values = ctx
-		c.delay.resumed.parent = nil
+	case ctx != c.delay.resumed.ctx:
+		c.values = ctx
+		c.delay.resumed.parent = nil // so that it is made anew
 	}
 }
 

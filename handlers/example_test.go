@@ -112,7 +112,8 @@ func ExampleGo_afterAwait() {
 	})
 	readStorage := func(context.Context) ([]byte, error) { return []byte("one record"), nil }
 	ask(func(ctx context.Context, c *handlers.Call) error {
-		return appended.Await(ctx, c, []string{"orders-0"}, time.Minute, func(ctx context.Context, _ bool) (bool, error) {
+		keys := []string{"orders-0"}
+		return appended.Await(ctx, c, keys, time.Minute, func(ctx context.Context, _ bool) (bool, error) {
 			if end.Load() == 0 {
 				return false, nil
 			}

@@ -97,7 +97,8 @@ func (c *Conn) ListedName(listed func(name string) bool) string {
 	}
 	if !other.warned {
 		other.warned = true
-		c.pool.channel.Warn(message, slog.String("listed", clip(other.name)), slog.String("name", clip(c.principal.Name)))
+		c.pool.channel.Warn(message,
+			slog.String("listed", clip(other.name)), slog.String("name", clip(c.principal.Name)))
 	}
 	return name
 }

@@ -148,3 +148,16 @@ func TestOffloadStillEndsWithItsOwnContext(t *testing.T) {
 	receive(t, work.ctx.Done())
 	assert.Equal(t, cause, context.Cause(work.ctx))
 }
+
+func TestContextFollowsACallThatMiddlewareHasHeldBack(t *testing.T) {
+	hold := func(next handlers.Handler) handlers.Handler {
+		return func(_ context.Context, c *handlers.Call) error {
+			c.Delay(0, func(ctx context.Context, _ handlers.WakeReason) error { return next(ctx, c) })
+			return nil
+		}
+	}
+	for name, h := range everyWait(time.Millisecond) {
+		reply := askThrough(t, raw(testKey, h), handlers.Timeout(never), hold, traced(never))
+		assert.Equal(t, "trace true <nil>", reply, name)
+	}
+}

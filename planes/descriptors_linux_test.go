@@ -2,10 +2,13 @@ package planes_test
 
 import (
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/planes"
 )
 
 func TestRunningOutOfDescriptorsPausesAcceptingAndRecovers(t *testing.T) {
@@ -25,4 +28,28 @@ func TestRunningOutOfDescriptorsPausesAcceptingAndRecovers(t *testing.T) {
 		require.NoError(t, w.Close())
 	}
 	dial(t, c.data).expectServed()
+}
+
+func TestExemptListenerLeavesTheProgramItsDescriptors(t *testing.T) {
+	const limit, dataShare, spareShare = 256, 112, 16
+	var usual syscall.Rlimit
+	require.NoError(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &usual))
+	srv := func() *frontEnd { // the shares are fixed when the server starts
+		require.NoError(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: limit, Max: usual.Max}))
+		defer func() { require.NoError(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &usual)) }()
+		return serveFrontEnd(t, configFor(planes.Listener{}, planes.Listener{Name: "exempt", Exempt: true}))
+	}()
+	for range dataShare {
+		srv.dial().expectServed()
+	}
+	var last *wire
+	for range spareShare {
+		last = srv.dialListener("exempt")
+		last.expectServed()
+	}
+	waiting := srv.dialListener("exempt")
+	srv.await("the acceptor waits", func(p planes.PlaneStats) bool { return p.AcceptorBlocked > 0 })
+	assert.Equal(t, dataShare+spareShare, srv.Snapshot().Data.Connections)
+	require.NoError(t, last.Close())
+	waiting.expectServed()
 }

@@ -54,7 +54,8 @@ func TestOpenListenerIsServedAndThenClosed(t *testing.T) {
 
 func TestOpenListenerStaysItsOwnersAfterAnError(t *testing.T) {
 	socket := openSocket(t, "tcp", freePort)
-	_, err := planes.Listen(configFor(planes.Listener{Socket: socket}, planes.Listener{Name: "b", Addr: socket.Addr().String()}))
+	taken := planes.Listener{Name: "taken", Addr: socket.Addr().String()}
+	_, err := planes.Listen(configFor(planes.Listener{Socket: socket}, taken))
 	require.ErrorIs(t, err, syscall.EADDRINUSE)
 	require.NotErrorIs(t, err, planes.ErrInvalidConfig)
 
@@ -183,7 +184,8 @@ func TestThrottleAnnouncesAPauseAndHoldsTheClientToIt(t *testing.T) {
 		})
 		w := serveFrontEnd(t, planes.Config{Data: planes.Plane{Mux: mux, Quotas: quotas}}).dial()
 		began := time.Now()
-		assert.EqualValues(t, shortDeadline.Milliseconds(), roundTrip(w, &kmsg.MetadataRequest{Version: 9}).ThrottleMillis)
+		resp := roundTrip(w, &kmsg.MetadataRequest{Version: 9})
+		assert.EqualValues(t, shortDeadline.Milliseconds(), resp.ThrottleMillis)
 		w.expectServed() // under another client id, which is no way round it
 		assert.GreaterOrEqual(t, time.Since(began), shortDeadline)
 	}

@@ -189,7 +189,8 @@ func TestGoSpellingOfASubjectMatchesUnlessItLeavesPartOut(t *testing.T) {
 
 func TestQuotaInGoSpellingStillApplies(t *testing.T) {
 	for subject, applies := range map[string]bool{"O=Example,CN=orders": true, "CN=orders,CN=Interns,O=Example": false} {
-		_, dialAs := serveMutualTLS(t, frontEndMux(emptyMetadata()), handlers.Quota{User: "CN=orders,O=Example", BytesIn: 1})
+		quota := handlers.Quota{User: "CN=orders,O=Example", BytesIn: 1}
+		_, dialAs := serveMutualTLS(t, frontEndMux(emptyMetadata()), quota)
 		resp := roundTrip(dialAs(subject), &kmsg.MetadataRequest{Version: 9})
 		assert.Equal(t, applies, resp.ThrottleMillis > 0, subject)
 	}
