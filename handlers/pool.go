@@ -11,6 +11,8 @@ import (
 )
 
 // Pool is a plane's IO workers. Programs use it through package planes.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 type Pool struct {
 	plane      string
 	table      *table
@@ -37,6 +39,8 @@ type poolSettings struct {
 }
 
 // NewPool checks and freezes the routes. It starts nothing.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 func NewPool(plane string, mux *Mux, keepStats bool, observers []func(Outcome)) (*Pool, error) {
 	t, err := mux.freeze()
 	if err != nil {

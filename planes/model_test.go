@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"log/slog"
 	"math/rand/v2"
 	"os"
 	"sync"
@@ -18,7 +19,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kbin"
 
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/internal/buffer"
 	"github.com/sluice/sluice/planes"
+	"github.com/sluice/sluice/planes/planestest"
 )
 
 // The model test plays a random script on one real connection, and holds what the handlers and the
@@ -45,7 +48,7 @@ type step struct {
 	bodyBytes, replyBytes   int
 	delays                  []time.Duration // zero stands for a wake-up
 	fromFile, silent, fails bool
-	releasesFrame           bool
+	releasesFrame, reserves bool
 }
 
 type script struct {
@@ -62,6 +65,7 @@ func newScript(random *rand.Rand, fileBytes int) *script {
 	s := &script{ending: ending(random.IntN(int(endings)))}
 	for range 1 + random.IntN(60) {
 		next := step{key: keys[random.IntN(len(keys))], bodyBytes: size(), replyBytes: size(), fromFile: oneIn(4), silent: oneIn(8), releasesFrame: oneIn(3)}
+		next.reserves = oneIn(3)
 		for oneIn(3) {
 			next.delays = append(next.delays, time.Duration(random.IntN(3))*300*time.Microsecond)
 		}
@@ -96,6 +100,41 @@ type witness struct {
 	outcomes   map[int]int
 	closes     int
 	progress   chan struct{} // a request has started
+	sendPause  time.Duration // after each piece
+}
+
+func newWitness(t *testing.T, s *script, file *regionFile) *witness {
+	w := &witness{script: s, t: t, file: file, unfinished: map[int]bool{}, outcomes: map[int]int{}}
+	w.progress = make(chan struct{}, 2*len(w.steps))
+	return w
+}
+
+func modelMux(h handlers.Handler) *handlers.Mux {
+	return handlers.NewMux(raw(testKey, h).Overlapping(), raw(otherKey, h), raw(quickKey, h).Overlapping().NonBlocking())
+}
+
+// serveForSeed poisons freed buffers for even seeds, and reuses them as in production for odd ones.
+func serveForSeed(t *testing.T, seed uint64, cfg planes.Config) *server {
+	if seed%2 == 0 {
+		return serveConfig(t, cfg)
+	}
+	require.False(t, buffer.Poisoning())
+	cfg.Logger = slog.New(slog.DiscardHandler)
+	srv := listenOrFail(t, cfg)
+	inBackground(srv.Serve)
+	return &server{Server: &planestest.Server{Server: srv}, t: t}
+}
+
+// forEachSeed stops at the first seed that fails.
+func forEachSeed(t *testing.T, seeds int, play func(t *testing.T, seed uint64)) {
+	if os.Getenv("SLUICE_FULL") == "1" {
+		seeds *= 50
+	}
+	for seed := range uint64(seeds) {
+		if !t.Run(fmt.Sprint(seed), func(t *testing.T) { play(t, seed) }) {
+			break
+		}
+	}
 }
 
 // enter fails the test if other code of the connection is running.
@@ -141,7 +180,7 @@ func (w *witness) handle(ctx context.Context, c *handlers.Call) error {
 	return w.proceed(ctx, c, s, 0)
 }
 
-func (w *witness) proceed(_ context.Context, c *handlers.Call, s step, delayed int) error {
+func (w *witness) proceed(ctx context.Context, c *handlers.Call, s step, delayed int) error {
 	id := int(c.CorrelationID())
 	if delayed < len(s.delays) {
 		ran := false
@@ -158,6 +197,21 @@ func (w *witness) proceed(_ context.Context, c *handlers.Call, s step, delayed i
 		}
 		return nil
 	}
+	if !s.reserves {
+		return w.finish(c, s)
+	}
+	returned := false
+	defer func() { returned = true }()
+	return c.Reserve(ctx, s.replyBytes, func(context.Context) error {
+		if returned {
+			defer w.enter()()
+		}
+		return w.finish(c, s)
+	})
+}
+
+func (w *witness) finish(c *handlers.Call, s step) error {
+	id := int(c.CorrelationID())
 	w.count(func() { delete(w.unfinished, id) })
 	if !s.releasesFrame {
 		w.checkBody(c)
@@ -211,6 +265,7 @@ func (w *witness) send(conn *wire, random *rand.Rand) {
 			return // the script has ended the connection
 		}
 		stream = stream[n:]
+		time.Sleep(w.sendPause)
 	}
 	if w.ending == byHalfClose {
 		_ = conn.Conn.(interface{ CloseWrite() error }).CloseWrite()
@@ -218,9 +273,9 @@ func (w *witness) send(conn *wire, random *rand.Rand) {
 }
 
 // readFitfully reads to the end, with pauses that let the server's output back up.
-func readFitfully(conn io.Reader, random *rand.Rand) (received []byte, err error) {
+func readFitfully(conn io.Reader, random *rand.Rand, pauseOneIn int) (received []byte, err error) {
 	for chunk := make([]byte, 64<<10); err == nil; {
-		if random.IntN(16) == 0 {
+		if random.IntN(pauseOneIn) == 0 {
 			time.Sleep(time.Millisecond) // part of the script, and not a wait for anything
 		}
 		var n int
@@ -232,30 +287,20 @@ func readFitfully(conn io.Reader, random *rand.Rand) (received []byte, err error
 
 func TestModelOfOneConnection(t *testing.T) {
 	const largest = 200 << 10
-	seeds := *modelSeeds
-	if os.Getenv("SLUICE_FULL") == "1" {
-		seeds *= 50
-	}
 	file := newRegionFile(t, largest+100)
-	for seed := range uint64(seeds) {
-		if !t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			random := func(stream uint64) *rand.Rand { return rand.New(rand.NewPCG(seed, stream)) }
-			w := &witness{script: newScript(random(0), largest), t: t, file: file, unfinished: map[int]bool{}, outcomes: map[int]int{}}
-			w.progress = make(chan struct{}, 2*len(w.steps))
-			w.play(random)
-		}) {
-			break
-		}
-	}
+	forEachSeed(t, *modelSeeds, func(t *testing.T, seed uint64) {
+		random := func(stream uint64) *rand.Rand { return rand.New(rand.NewPCG(seed, stream)) }
+		newWitness(t, newScript(random(0), largest), file).play(seed, random)
+	})
 }
 
-func (w *witness) play(random func(stream uint64) *rand.Rand) {
-	mux := handlers.NewMux(raw(testKey, w.handle).Overlapping(), raw(otherKey, w.handle), raw(quickKey, w.handle).Overlapping().NonBlocking())
+func (w *witness) play(seed uint64, random func(stream uint64) *rand.Rand) {
+	mux := modelMux(w.handle)
 	config := func(i int) planes.Config {
 		listeners := []planes.Listener{{Addr: "127.0.0.1:0", SendBufferBytes: 64 << 10}}
 		return planes.Config{Data: planes.Plane{Mux: mux, Listeners: listeners, Limits: w.limits[i], Quotas: w.quotas[i]}}
 	}
-	t, srv := w.t, serveConfig(w.t, config(0))
+	t, srv := w.t, serveForSeed(w.t, seed, config(0))
 	conn := srv.dial()
 	var (
 		client   sync.WaitGroup
@@ -268,7 +313,7 @@ func (w *witness) play(random func(stream uint64) *rand.Rand) {
 	client.Go(func() { w.send(conn, random(1)) })
 	client.Go(func() {
 		defer close(ended)
-		received, readErr = readFitfully(conn, random(2))
+		received, readErr = readFitfully(conn, random(2), 16)
 	})
 
 	// Resize at random points among the requests, and then interrupt at another.

@@ -18,13 +18,14 @@ func TestModelCatchesPlantedBugs(t *testing.T) {
 	for _, bug := range []struct{ name, file, right, wrong, complaint string }{
 		{"a reply overtakes a parked one", "handlers/order.go",
 			"if c.pending.Len() == 0 {\n\t\tc.send(call)", "if call.state == running || c.pending.Len() == 0 {\n\t\tc.send(call)", "out of order"},
-		{"any route overlaps", "handlers/order.go", "(r == nil || r.overlaps)", "true", "was parked"},
+		{"any route overlaps", "handlers/nextstep.go", "len(s.calls) > 0 && !r.overlaps", "false", "was parked"},
 		{"requests run after a failure", "handlers/order.go",
 			`c.pipe.Refuse(reason, fmt.Errorf("%s v%d: %w", call.route.name, call.version, err))`, "", "after a failure"},
-		{"a frame is freed while its call is parked", "handlers/order.go", "c.hold(call, parked)", "call.ReleaseFrame(); c.hold(call, parked)", "is damaged"},
+		{"a frame is freed while its call is parked", "handlers/order.go", "case call.delayed():", "case call.delayed(): call.ReleaseFrame()", "is damaged"},
 		{"a dropped reply keeps its regions", "requestchannel/segment.go", "c.releaseRegion(s.FileRegion)", "_ = s", "regions released"},
 		{"a short write skips a byte", "requestchannel/outbound.go", "s.region.Offset += int64(n)", "s.region.Offset += int64(n) + 1", "damaged or out of order"},
-		{"a dropped reply stays in the budget", "requestchannel/segment.go", "c.Charge(-s.cost)", "if written { c.Charge(-s.cost) }", "no connection or memory is left"},
+		{"a dropped reply stays in the budget", "requestchannel/segment.go", "c.charge(s.kind, -s.cost)", "if written { c.charge(s.kind, -s.cost) }", "no connection or memory is left"},
+		{"a turn to read is never given up", "requestchannel/inbound.go", "c.ch.budget.EndTurn(&c.account, unfinishedBytes)", "false", "stalled"},
 	} {
 		t.Run(bug.name, func(t *testing.T) {
 			t.Parallel()
@@ -39,7 +40,7 @@ func TestModelCatchesPlantedBugs(t *testing.T) {
 			require.NoError(t, err)
 			require.NoError(t, os.WriteFile(overlay, replacements, 0o600))
 
-			output, err := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-run", "TestModelOfOneConnection", ".").CombinedOutput()
+			output, err := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-failfast", "-run", "TestModelOf", ".").CombinedOutput()
 			require.Error(t, err)
 			require.Contains(t, string(output), bug.complaint)
 		})

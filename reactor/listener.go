@@ -16,6 +16,8 @@ import (
 )
 
 // ListenerConfig is the reactor's part of a planes.Listener, which documents the fields.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 type ListenerConfig struct {
 	Name, Network, Addr                          string
 	TLS                                          *tls.Config
@@ -55,6 +57,8 @@ func (cfg *ListenerConfig) receiveBufferBytes() int {
 }
 
 // Listener is a bound socket and its acceptor.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 type Listener struct {
 	reactor *Reactor
 	config  atomic.Pointer[ListenerConfig]

@@ -14,6 +14,8 @@ import (
 )
 
 // Reactor is the acceptors and processors of one plane.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 type Reactor struct {
 	channel    *requestchannel.Channel
 	newStandIn func() requestchannel.StandIn
@@ -31,6 +33,8 @@ type Reactor struct {
 
 // New returns a reactor with its processors running and no listeners. Each processor calls
 // newStandIn once, which may return nil.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 func New(channel *requestchannel.Channel, newStandIn func() requestchannel.StandIn) (*Reactor, error) {
 	r := &Reactor{channel: channel, newStandIn: newStandIn, admission: newAdmission(channel), handshakes: newHandshakes(channel)}
 	if err := r.Grow(channel.Limits().Processors); err != nil {
@@ -107,6 +111,8 @@ func (r *Reactor) Stop() {
 }
 
 // Stats is what a reactor has done since it started.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 type Stats struct {
 	// Accepted counts the connections handed to processors.
 	Accepted int64

@@ -10,6 +10,8 @@ import (
 // Agenda is one processor's list of connections that need it: they have replies that the
 // socket would not take, may be read again, are new, or are closing. A connection is listed at
 // most once, which bounds the list, and the processor works out the rest with [Conn.Poll].
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 type Agenda struct {
 	wake func()
 
@@ -26,6 +28,8 @@ type listing struct {
 }
 
 // NewAgenda returns an agenda that calls wake, which must not block, when it needs a Take.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 func NewAgenda(wake func()) *Agenda { return &Agenda{wake: wake} }
 
 func (a *Agenda) add(c *Conn) bool {

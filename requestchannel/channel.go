@@ -21,9 +21,13 @@ import (
 
 // Screen judges a frame by its first bytes and its declared length, so that a request which will
 // be refused is not read first. It runs on a processor and must not block.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 type Screen func(head []byte, length int) error
 
 // Channel joins the processors and the workers of one plane.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 type Channel struct {
 	limits   atomic.Pointer[Limits]
 	screen   Screen
@@ -43,6 +47,8 @@ type Channel struct {
 }
 
 // New returns a channel with the given limits, which must have their defaults filled in.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 func New(limits Limits, screen Screen, logger *slog.Logger) *Channel {
 	ch := &Channel{screen: screen, conns: make(map[*Conn]struct{}), pressure: make(chan struct{}, 1)}
 	ch.log.handler = logger.Handler()
@@ -115,6 +121,8 @@ func (ch *Channel) connections() []*Conn {
 }
 
 // Stats is the channel's part of a planes.PlaneStats, which documents the fields.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 type Stats struct {
 	Connections, PausedConnections  int
 	QueuedRequests, QueuedResponses int

@@ -14,6 +14,8 @@ import (
 )
 
 // Peer says who is at the other end of a connection. It does not change once a request has been read.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 type Peer struct {
 	Listener      string
 	Local, Remote net.Addr
@@ -21,6 +23,8 @@ type Peer struct {
 }
 
 // Session is the workers' own state for a connection.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 type Session interface{ Pipe() *Conn }
 
 // Conn is what a processor and the workers share of one connection. A request passes through
@@ -28,6 +32,8 @@ type Session interface{ Pipe() *Conn }
 // and outbound.go.
 //
 // Locks are taken in the order Conn, queue, agenda. The budget's is never held with another.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 type Conn struct {
 	Peer    Peer
 	Session Session // belongs to the worker that holds the connection

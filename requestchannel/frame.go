@@ -87,6 +87,8 @@ func (l *batchList) release() {
 
 // Frame is one request's bytes, without the length prefix, on loan until Release. Only the worker
 // that holds the connection may call its methods.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 type Frame struct {
 	Bytes []byte
 	batch *batch

@@ -21,12 +21,16 @@ const (
 )
 
 // The errors of Fill.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 var (
 	ErrPaused     = errors.New("reading is paused") // the processor is woken when that may have changed
 	ErrInputEnded = errors.New("the input has ended")
 )
 
 // StandIn does a worker's job on a processor, for requests that never block.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 type StandIn interface {
 	// Takes reports whether the request in frame is one of those.
 	Takes(frame []byte) bool

@@ -9,9 +9,13 @@ import (
 )
 
 // Flag is something that has happened to a connection. Flags are never lowered.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 type Flag uint32
 
 // The flags.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 const (
 	Established  Flag = 1 << iota // any PROXY header and TLS handshake are over
 	LoggedIn                      // SASL has succeeded, or is not required
@@ -25,9 +29,13 @@ const (
 )
 
 // Phase is what a processor should do with a connection's socket.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 type Phase uint8
 
 // The phases.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 const (
 	Reading   Phase = iota // the ordinary state
 	Finishing              // discard input while the last replies are made and sent

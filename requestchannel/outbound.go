@@ -14,6 +14,8 @@ import (
 // Transport is the write side of a socket. One goroutine at a time calls it. Neither method waits
 // for the client: when the socket is full they return 0 and ErrWouldBlock, and are later called
 // with the same bytes first. They return ErrPeerGone if the socket has failed.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 type Transport interface {
 	// Write sends a prefix of the chunks. More says that a file region follows at once.
 	Write(chunks [][]byte, more bool) (int, error)
@@ -23,6 +25,8 @@ type Transport interface {
 }
 
 // The errors of a Transport.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 var (
 	ErrWouldBlock = errors.New("the socket is not ready")
 	ErrPeerGone   = errors.New("the client is gone")

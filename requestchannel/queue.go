@@ -164,6 +164,8 @@ func (q *queue) wakeTakerAndUnlock() {
 }
 
 // Taker is one worker's place at the request queue.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 type Taker struct {
 	queue     *queue
 	wakeUp    chan bool // true for work, false for dismissal

@@ -3,9 +3,13 @@ package requestchannel
 import "log/slog"
 
 // Reason says why a connection was closed. Logs, metrics and tests share these names.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 type Reason uint8
 
 // The reasons for closing a connection.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 const (
 	ClientClosed Reason = iota
 	ClientReset

@@ -7,9 +7,13 @@ import (
 )
 
 // Claim is a call's case for running while the budget is short.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 type Claim = budget.Claim
 
 // The claims.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 const (
 	Ordinary   = budget.Ordinary
 	Modest     = budget.Modest
@@ -17,9 +21,13 @@ const (
 )
 
 // ResponseQueue is the earlier name of Agenda.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 type ResponseQueue = Agenda
 
 // NewResponseQueue is the earlier name of NewAgenda.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 func NewResponseQueue(wake func()) *ResponseQueue { return NewAgenda(wake) }
 
 // Wake is the earlier name of WakeWorker.

@@ -12,9 +12,13 @@ import (
 )
 
 // RegionCostBytes is what a file region is charged to the budget. The charge is what caps their number.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 const RegionCostBytes = 4 << 10
 
 // Receipt asks to be told what became of a reply.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 type Receipt struct {
 	Holder ReceiptHolder
 	next   *Receipt
@@ -22,6 +26,8 @@ type Receipt struct {
 
 // ReceiptHolder is told once, on any goroutine, whether the socket took the whole reply and when
 // writing it began. It must not block.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 type ReceiptHolder interface {
 	Settled(written bool, began clock.Instant)
 }
