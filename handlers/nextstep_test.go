@@ -28,8 +28,10 @@ func (s *scarce) ask(what waiting.For) bool {
 	return !lacking
 }
 
-func (s *scarce) MayRun(claim budget.Claim) bool { return claim == budget.Modest || s.ask(waiting.RunMemory) }
-func (s *scarce) BeginDecode(int) bool           { return s.ask(waiting.DecodeMemory) }
+func (s *scarce) MayRun(claim budget.Claim) bool {
+	return claim == budget.Modest || s.ask(waiting.RunMemory)
+}
+func (s *scarce) BeginDecode(int) bool { return s.ask(waiting.DecodeMemory) }
 
 func (s *scarce) Reserve(int) bool {
 	s.reservations++

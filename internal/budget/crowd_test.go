@@ -32,7 +32,9 @@ type member struct {
 	partialKind, resultKind Kind
 }
 
-func (m *member) stalled() bool { return m.stage == m.stallsAt && (m.stage != sending || m.arrived > 0) }
+func (m *member) stalled() bool {
+	return m.stage == m.stallsAt && (m.stage != sending || m.arrived > 0)
+}
 
 type crowd struct {
 	Budget[*member]
