@@ -17,8 +17,7 @@ func initProducerID(await func(context.Context, *handlers.Call, func(id int64, o
 	) error {
 		resp.ProducerID, resp.ProducerEpoch = -1, -1
 		if req.TransactionalID != nil {
-			resp.ErrorCode = kerr.InvalidRequest.Code
-			return nil
+			return c.Refuse(kerr.InvalidRequest)
 		}
 		return await(ctx, c, func(id int64, ok bool) {
 			if ok {
