@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sluice/sluice/examples/broker/internal/clustertest"
@@ -256,6 +257,9 @@ func TestClusterGoesByOneMinISR(t *testing.T) {
 	s.restart(9, 0, 1, 2)
 	s.CreateTopic(ledger, [][]int32{{0, 1}})
 	s.write(0, "on both")
+	configs, err := kadm.NewClient(connect(t, s.Node(0).Advertised)).DescribeTopicConfigs(patience(t), ledger)
+	require.NoError(t, err)
+	assert.Equal(t, "2", valuesOf(configs[0].Configs)["min.insync.replicas"])
 	s.Node(1).Stop()
 	s.AwaitState(ledger, 0, 0)
 	s.requireTooFewReplicas(0)

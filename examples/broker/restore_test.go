@@ -82,6 +82,16 @@ func TestMetadataThatWasPutBackIsRefusedUntilTheOperatorAcceptsIt(t *testing.T) 
 
 	p = start(t, dir)
 	assert.Equal(t, []string{"1", "2", "3", "4"}, readValues(t, p, "old"))
+
+	writeValues(t, p, "new", "makes the directory")
+	require.NoError(t, p.stop(t, syscall.SIGTERM))
+	made, err := filepath.Glob(filepath.Join(dir, "logs", "*", "new-0"))
+	require.NoError(t, err)
+	require.NoError(t, os.RemoveAll(made[0]))
+	require.NoError(t, os.Rename(filepath.Dir(kept[0]), made[0]))
+	p = start(t, dir)
+	writeValues(t, p, "new", "and again")
+	assert.Equal(t, []string{"only here", "and again"}, readValues(t, p, "new"))
 }
 
 // A directory of the first format has no record of its last run, so its logs' epochs must tell.

@@ -2,20 +2,36 @@ package api
 
 import (
 	"context"
+	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/examples/broker/internal/metadata"
 	"github.com/sluice/sluice/handlers/logs/topicapi"
+	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
 
 // topics returns the library's rules, with this call as their cluster.
 func (c *call) topics() *topicapi.Server {
 	return &topicapi.Server{
 		Cluster: c, NodeID: c.NodeID, Logger: c.Logger, Controllers: c.controllers,
-		TopicDefaults: c.TopicDefaults, AutoCreateTopics: c.AutoCreateTopics, ModuloPlacement: c.ModuloPlacement,
+		TopicDefaults: c.topicDefaults(), AutoCreateTopics: c.AutoCreateTopics, ModuloPlacement: c.ModuloPlacement,
 	}
+}
+
+// topicDefaults has the cluster's min.insync.replicas in place of this node's.
+func (c *call) topicDefaults() topicconfig.Defaults {
+	const name = "min.insync.replicas"
+	agreed := c.Member.Image().DefaultMinISR()
+	if agreed == 0 || c.TopicDefaults.Get(name) == strconv.Itoa(agreed) {
+		return c.TopicDefaults
+	}
+	defaults := topicconfig.Defaults{}
+	maps.Copy(defaults, c.TopicDefaults)
+	defaults[name] = strconv.Itoa(agreed)
+	return defaults
 }
 
 func answerByLibrary(ctx context.Context, c *call, req kmsg.Request, resp kmsg.Response) error {
