@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -70,11 +71,11 @@ func (s *scenario) requireNothingLost() {
 	s.Await(func() error {
 		states, err := s.Node(9).States(ledger)
 		if err != nil || states[0].Leader < 0 || len(states[0].ISR) < 3 {
-			return fmt.Errorf("the partition is %v: %w", states, err)
+			return errors.Join(fmt.Errorf("the partition is %v", states), err)
 		}
 		values, err := s.Node(states[0].Leader).Read(ledger)
 		if !slices.Equal(values, s.log) {
-			return fmt.Errorf("%d of %d records can be read: %w", len(values), len(s.log), err)
+			return errors.Join(fmt.Errorf("%d of %d records can be read", len(values), len(s.log)), err)
 		}
 		for _, n := range s.brokers() {
 			if !slices.Equal(n.Stored(ledger, 0), s.Node(0).Stored(ledger, 0)) {
