@@ -30,7 +30,7 @@ const (
 // relays: one that reads and writes, and one that has the kernel splice. Each iteration is a round of
 // all three, and the ratios are the medians. The clients and the broker do nothing but move bytes.
 func BenchmarkAgainstRelay(b *testing.B) {
-	for _, size := range []int{16 << 10, 1_000_000} {
+	for _, size := range []int{16 << 10, 1_000_000, defaultMaxFetchBytes} {
 		fetched := &kmsg.FetchResponse{Version: 11, Topics: []kmsg.FetchResponseTopic{{
 			Topic: "t", Partitions: []kmsg.FetchResponseTopicPartition{{RecordBatches: make([]byte, size)}},
 		}}}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluice/sluice/internal/buffer"
 	"github.com/sluice/sluice/internal/fifo"
 	"github.com/sluice/sluice/protocol"
 )
@@ -32,7 +33,8 @@ type Conn struct {
 	writing       sync.Mutex // held while a request is written or the login renewed; guards this group
 	correlationID int32
 	renewAt       time.Time // zero if the login lasts for good
-	unwritten     []byte
+	scratch       []byte
+	held          *buffer.Buffer // requests that wait to share a write
 	writeErr      error
 
 	// These belong to the goroutine that has set reading.
@@ -102,7 +104,8 @@ type RawRequest struct {
 	// Body is not used after SendRaw has returned.
 	Body []byte
 
-	// More promises that another request is sent at once, so this one may be held back to share its write.
+	// More promises that another request is sent at once, so that up to 128 KiB may be held back to
+	// share its write.
 	More bool
 
 	// Allocate, if set, returns size bytes to read the reply into. It is called when the reply starts

@@ -43,7 +43,7 @@ func TestRequestsAreInFlightTogether(t *testing.T) {
 		return nil
 	})
 	conn := dial(t, client.Dialer{}, planestest.Start(t, handlers.NewMux(gather.Overlapping())))
-	body := func(n int) []byte { return bytes.Repeat([]byte{byte(n)}, n*n*500) } // some are too long to be held back
+	body := func(n int) []byte { return bytes.Repeat([]byte{byte(n)}, n*n*2500) } // some are too long to be held back
 	var sent []*client.Pending
 	for n := range count {
 		req := echo(body(n))

@@ -11,11 +11,17 @@ import (
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluice/sluice/internal/buffer"
 	"github.com/sluice/sluice/protocol"
 )
 
-// smallWriteBytes is the most that is copied to save a write, and the largest buffer that is kept.
-const smallWriteBytes = 16 << 10
+const (
+	// scratchBytes is the largest request that is put together in the connection's own buffer.
+	scratchBytes = 16 << 10
+
+	// maxHeldBytes is the most that is held back to share a write. Up to here a copy is the cheaper.
+	maxHeldBytes = 128 << 10
+)
 
 func (c *Conn) send(ctx context.Context, p *Pending) error {
 	c.writing.Lock()
@@ -36,33 +42,34 @@ func (c *Conn) write(p *Pending) error {
 	c.correlationID = (c.correlationID + 1) & math.MaxInt32
 	p.correlationID = c.correlationID
 
-	start := len(c.unwritten)
-	out := appendHeader(c.unwritten, p)
+	head := appendHeader(c.scratch[:0], p)
 	body, tail := p.raw.Body, p.raw.Body
 	p.raw.Body = nil
 	if p.typed != nil {
-		headerEnd := len(out)
-		out = p.typed.AppendTo(out)
-		body = out[headerEnd:]
-	} else if len(out)+len(body) <= smallWriteBytes {
-		out, tail = append(out, body...), nil
+		headerEnd := len(head)
+		head = p.typed.AppendTo(head)
+		body = head[headerEnd:]
+	} else if len(head)+len(body) <= scratchBytes {
+		head, tail = append(head, body...), nil
 	}
-	length := len(out) - start - protocol.PrefixBytes + len(tail)
+	if len(head) <= scratchBytes {
+		c.scratch = head
+	}
+	length := len(head) - protocol.PrefixBytes + len(tail)
 	if length > math.MaxInt32 || len(p.raw.ClientID) > math.MaxInt16 {
 		return c.end(fmt.Errorf("a request of %d bytes, or its client id, is too long for a frame", length))
 	}
-	binary.BigEndian.PutUint32(out[start:], uint32(length))
+	binary.BigEndian.PutUint32(head, uint32(length))
 
 	p.hasReply = protocol.ExpectsReply(p.raw.API.Key, p.raw.Version, body)
 	othersAwait, err := c.expect(p)
 	if err != nil {
 		return err
 	}
-	if p.raw.More && len(tail) == 0 && len(out) <= smallWriteBytes {
-		c.unwritten = out
+	if p.raw.More && c.hold(head, tail) {
 		return nil
 	}
-	c.writeErr = c.flush(out, tail)
+	c.writeErr = c.flush(head, tail)
 	if c.writeErr != nil && !othersAwait { // or else their reader meets the failure, after their replies
 		return c.end(c.writeErr)
 	}
@@ -100,15 +107,39 @@ func (c *Conn) expect(p *Pending) (othersAwait bool, err error) {
 	return othersAwait, nil
 }
 
-func (c *Conn) flush(out, tail []byte) (err error) {
-	if len(tail) == 0 {
-		_, err = c.stream.Write(out)
-	} else {
-		_, err = (&net.Buffers{out, tail}).WriteTo(c.stream)
+// hold keeps a frame for the next flush, if there is room.
+func (c *Conn) hold(head, tail []byte) bool {
+	size := len(head) + len(tail)
+	if c.held != nil {
+		size += len(c.held.B)
 	}
-	if cap(out) <= 2*smallWriteBytes { // append rounds up
-		c.unwritten = out
+	if size > maxHeldBytes {
+		return false
 	}
-	c.unwritten = c.unwritten[:0]
+	if c.held == nil {
+		c.held = buffer.Get(size)
+	}
+	c.held = buffer.Grow(c.held, size)
+	c.held.B = append(append(c.held.B, head...), tail...)
+	return true
+}
+
+// flush writes what has been held, and then a frame.
+func (c *Conn) flush(head, tail []byte) error {
+	if c.held == nil && len(tail) == 0 {
+		_, err := c.stream.Write(head)
+		return err
+	}
+	pieces := make(net.Buffers, 0, 3)
+	if c.held != nil {
+		pieces = append(pieces, c.held.B)
+		defer buffer.Put(c.held)
+		c.held = nil
+	}
+	pieces = append(pieces, head)
+	if len(tail) > 0 {
+		pieces = append(pieces, tail)
+	}
+	_, err := pieces.WriteTo(c.stream)
 	return err
 }

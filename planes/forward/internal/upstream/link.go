@@ -23,6 +23,9 @@ const (
 	// exchangeBytes is added to each request's size, so that a bound on bytes bounds their count as well.
 	exchangeBytes = 256
 
+	// maxHeldBytes is how much a connection holds back under [client.RawRequest.More].
+	maxHeldBytes = 128 << 10
+
 	// linkBytes is about what a link costs by itself.
 	linkBytes = 16 << 10
 )
@@ -44,6 +47,7 @@ type Link struct {
 	mu          sync.Mutex
 	unsent      fifo.Queue[*Exchange] // the first is being written
 	unsentBytes int
+	heldBytes   int // what the connection may be holding back to share a write
 	unsettled   fifo.Queue[*Exchange]
 	watchdog    *time.Timer // times the oldest unsettled exchange, since a broker serves one at a time
 	unconfirmed bool        // a request without a reply may not have been read yet
@@ -102,7 +106,8 @@ func (l *Link) Close() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.closed = true
-	cost := int64(max(linkBytes, min(l.unsentBytes, windowBytes))) // the rest was charged when it was abandoned
+	// Any more than the window was charged when it was abandoned.
+	cost := int64(max(linkBytes, min(l.unsentBytes, windowBytes)+min(l.heldBytes, maxHeldBytes)))
 	if l.ctx.Err() != nil || !l.dialer.lingering.TryAcquire(cost) {
 		l.cut(errClosed)
 		return
@@ -147,7 +152,7 @@ func (l *Link) writeRequests(conn *client.Conn) {
 			if _, err := conn.SendRaw(l.ctx, request); err != nil {
 				return // the reader meets the failure too, after the replies that came before it
 			}
-			l.written(x)
+			l.written(x, request.More)
 		case closed:
 			l.endOutput(conn)
 			return
@@ -173,11 +178,15 @@ func (l *Link) nextRequest() (x *Exchange, request client.RawRequest, closed boo
 	return x, request, l.closed
 }
 
-func (l *Link) written(x *Exchange) {
+func (l *Link) written(x *Exchange, perhapsHeld bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.unsent.Pop()
 	l.unsentBytes -= x.cost
+	l.heldBytes += x.cost
+	if !perhapsHeld {
+		l.heldBytes = 0
+	}
 	x.freeBody()
 	if !x.expectsReply {
 		l.settle(x)
