@@ -91,7 +91,7 @@ func (c *Conn) answer(call *Call, now clock.Instant) {
 func (c *Call) encode() (err error) {
 	defer recoverInto(&err)
 	if c.response != nil || !c.reply.Begun() {
-		c.reply.Begin(c.key, c.correlationID, c.flexible, int(c.route.replyHint.Load()))
+		c.reply.Begin(c.key, c.correlationID, c.flexible, c.replySizeHint())
 	}
 	if c.response != nil {
 		if err := c.reply.Encode(c.response); err != nil {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/sluice/sluice/internal/budget"
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/requestchannel"
@@ -53,6 +55,15 @@ func (c *Call) Reserve(ctx context.Context, bytes int, build func(context.Contex
 type reservation struct {
 	bytes   int
 	guessed bool // by a forecast, and not asked for with Reserve
+}
+
+// replySizeHint lets a Fetch that knows its size be encoded without growing its buffer. Other
+// reservations tend to be estimates.
+func (c *Call) replySizeHint() int {
+	if c.key == int16(kmsg.Fetch) && c.reservation.bytes > 0 && !c.reservation.guessed {
+		return c.reservation.bytes
+	}
+	return int(c.route.replyHint.Load())
 }
 
 func (c *Call) unreserve() {
