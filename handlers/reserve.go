@@ -60,10 +60,11 @@ type reservation struct {
 // replySizeHint lets a Fetch that knows its size be encoded without growing its buffer. Other
 // reservations tend to be estimates.
 func (c *Call) replySizeHint() int {
-	if c.key == int16(kmsg.Fetch) && c.reservation.bytes > 0 && !c.reservation.guessed {
-		return c.reservation.bytes
+	hint := int(c.route.replyHint.Load())
+	if c.key == int16(kmsg.Fetch) && !c.reservation.guessed {
+		return max(hint, c.reservation.bytes)
 	}
-	return int(c.route.replyHint.Load())
+	return hint
 }
 
 func (c *Call) unreserve() {

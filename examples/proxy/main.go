@@ -15,7 +15,7 @@ import (
 
 func main() {
 	var opts options
-	cli := kong.Parse(&opts, kong.Name("proxy"), kong.Description("A gateway in front of a Kafka cluster, built on Sluice."))
+	cli := kong.Parse(&opts, kong.Name("proxy"), kong.Description("A gateway in front of a Kafka cluster."))
 	logger := slog.New(slog.NewTextHandler(os.Stderr, nil))
 	if _, err := procs.Set(); err != nil {
 		logger.Warn("cannot size GOMAXPROCS to the CPU quota", "error", err)

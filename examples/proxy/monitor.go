@@ -26,7 +26,8 @@ const (
 // newMonitor returns the HTTP server behind --metrics-listen. It is ready until ctx ends.
 func (p *proxy) newMonitor(ctx context.Context) *http.Server {
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(p.newRegistry(), promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}))
+	scraping := promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}
+	mux.Handle("GET /metrics", promhttp.HandlerFor(p.newRegistry(), scraping))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if ctx.Err() != nil || !p.UpstreamStats().Reachable {
@@ -51,7 +52,7 @@ func (p *proxy) newRegistry() *prometheus.Registry {
 			prometheus.GaugeOpts{Name: "sluice_upstream_connections", Help: "Connections to the cluster for clients."},
 			func() float64 { return float64(p.UpstreamStats().Connections) }),
 		prometheus.NewCounterFunc(
-			prometheus.CounterOpts{Name: "sluice_upstream_failures_total", Help: "Those that failed to open, or broke."},
+			prometheus.CounterOpts{Name: "sluice_upstream_failures_total", Help: "Connections that failed or broke."},
 			func() float64 { return float64(p.UpstreamStats().Failures) }),
 	)
 	return registry

@@ -82,7 +82,7 @@ func (l *listeners) redirect(endpoints []endpoint, host string, mappedPort int) 
 	for _, e := range endpoints {
 		if l.nodes[e.nodeID] == nil {
 			if len(l.nodes) == upstream.MaxBrokers {
-				return fmt.Errorf("broker %d would pass the limit of %d; restart the proxy to forget those that have left",
+				return fmt.Errorf("broker %d would pass the limit of %d; restart the proxy to forget old ones",
 					e.nodeID, upstream.MaxBrokers)
 			}
 			l.nodes[e.nodeID] = new(node)

@@ -77,8 +77,8 @@ func TestSlowConsumersDelayNoProducerAndStayWithinTheBudget(t *testing.T) {
 		links = append(links, broker.Accept(t))
 		transfers.Go(func() {
 			size, err := readSlowly(consumer, hurry)
-			assert.NoError(t, err)
 			assert.Greater(t, size, int64(len(records)))
+			assert.NoError(t, err)
 			finished.Add(1)
 		})
 	}

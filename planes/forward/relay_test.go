@@ -182,3 +182,19 @@ func TestLargeRepliesGiveBackTheirRoom(t *testing.T) {
 		proxytest.Send(t, client, fetch, 0)
 	}
 }
+
+func TestALargeReplyToAClientThatLeftDoesNotCostItsWrites(t *testing.T) {
+	broker := proxytest.StartScripted(t)
+	p := startProxy(t, broker.Addr, Config{Server: limited(planes.Limits{CloseGrace: time.Millisecond})})
+	client := proxytest.Dial(t, p.addr)
+	proxytest.Send(t, client, &kmsg.FetchRequest{Version: 4}, 1)
+	proxytest.Send(t, client, proxytest.Write(0, "t", 7, 1000), 2)
+	require.NoError(t, client.Close())
+	link := broker.Accept(t)
+	proxytest.Eventually(t, func() bool { return p.Server().Snapshot().Data.Connections == 0 })
+
+	require.NoError(t, replyWithRecords(link, make([]byte, 16<<20))) // more than the sockets hold
+	link.Next(t)
+	assert.EqualValues(t, 7, link.Next(t).Partition())
+	proxytest.RequireClosed(t, link)
+}

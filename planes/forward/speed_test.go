@@ -93,7 +93,8 @@ func serveEach(b *testing.B, serve func(net.Conn)) (addr string) {
 func plainRelay(b *testing.B, upstreamAddr string, pass func(io.Writer, io.Reader) (int64, error)) (addr string) {
 	return serveEach(b, func(client net.Conn) {
 		broker, err := net.Dial("tcp", upstreamAddr)
-		if !assert.NoError(b, err) {
+		if err != nil {
+			b.Error(err)
 			return
 		}
 		defer broker.Close()

@@ -184,3 +184,17 @@ func TestBorrowAllocations(t *testing.T) {
 	})
 	assert.LessOrEqual(t, allocations, 5.0)
 }
+
+func TestASkippedReplyLeavesTheStreamInStep(t *testing.T) {
+	conn := dial(t, client.Dialer{}, planestest.Start(t, newMux(nil)))
+	unwanted := echo(make([]byte, 100_000))
+	unwanted.Allocate = func(int) ([]byte, error) { return nil, nil }
+	skipped, err := conn.SendRaw(t.Context(), unwanted)
+	require.NoError(t, err)
+	reply, err := conn.Raw(t.Context(), echoKey, 0, []byte("next"))
+	require.NoError(t, err)
+	assert.Equal(t, "next", string(reply))
+	reply, err = skipped.Body(t.Context())
+	require.NoError(t, err)
+	assert.Nil(t, reply)
+}

@@ -96,7 +96,8 @@ func (c *Conn) readHead() (size int, correlationID int32, err error) {
 	length := int64(binary.BigEndian.Uint32(prefix))
 	limit := cmp.Or(c.dialer.MaxReplyBytes, DefaultMaxReplyBytes)
 	if length > int64(limit) {
-		return 0, 0, fmt.Errorf("a reply of %d bytes is over the limit of %d; does the listener expect TLS?", length, limit)
+		return 0, 0, fmt.Errorf("a reply of %d bytes is over the limit of %d; does the listener expect TLS?",
+			length, limit)
 	}
 	if length < int64(len(id)) {
 		return 0, 0, fmt.Errorf("a reply of %d bytes is too short for a header", length)
