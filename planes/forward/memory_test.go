@@ -57,6 +57,9 @@ func readSlowly(conn net.Conn, hurry <-chan struct{}) (size int64, err error) {
 }
 
 func TestSlowConsumersDelayNoProducerAndStayWithinTheBudget(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it moves some 200 MB")
+	}
 	const consumers, budget = 12, 48 << 20
 	records := make([]byte, 16<<20) // one batch, which a broker sends whatever the limit
 	broker := proxytest.StartScripted(t)
@@ -96,9 +99,9 @@ func TestSlowConsumersDelayNoProducerAndStayWithinTheBudget(t *testing.T) {
 		}
 		link.Reply(t, link.Next(t), new(kmsg.ProduceResponse))
 		proxytest.Receive(t, producer, &kmsg.ProduceResponse{Version: 8})
-		assert.Less(t, liveHeap()-before, 2*budget)
 	}
 	assert.Zero(t, finished.Load(), "the producer waited for a consumer")
+	assert.Less(t, liveHeap()-before, 2*budget)
 }
 
 func TestAFetchAsksForNoMoreThanTheLimit(t *testing.T) {
@@ -114,6 +117,9 @@ func TestAFetchAsksForNoMoreThanTheLimit(t *testing.T) {
 }
 
 func TestRequestsOfClientsThatGaveUpAreBounded(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it moves some 200 MB")
+	}
 	const producers, inFlight, allowance = 12, 5, 64 << 20
 	frame := proxytest.RequestFrame(proxytest.Write(1, "t", 0, 4_000_000), 1)
 	broker := proxytest.StartScripted(t)

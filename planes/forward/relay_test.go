@@ -166,10 +166,10 @@ func TestBadReplyClosesItsConnection(t *testing.T) {
 
 func TestLargeRepliesGiveBackTheirRoom(t *testing.T) {
 	broker := proxytest.StartScripted(t)
-	p := startProxy(t, broker.Addr, Config{Server: limited(planes.Limits{BudgetBytes: 64 << 20})})
+	p := startProxy(t, broker.Addr, Config{Server: limited(planes.Limits{BudgetBytes: 12 << 20})})
 	client := proxytest.Dial(t, p.addr)
 	fetch := &kmsg.FetchRequest{Version: 4}
-	records := make([]byte, 16<<20)
+	records := make([]byte, 2<<20)
 	proxytest.Send(t, client, fetch, 0)
 	link := broker.Accept(t)
 	for range 9 { // more in all than the budget
