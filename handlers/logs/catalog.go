@@ -182,13 +182,13 @@ func (c *catalog) install(stored storedTopic, config *topicconfig.Config) {
 	c.byName[t.Name], c.byID[t.ID] = t, t
 }
 
-func (c *catalog) putCheckpoint(p *partition, record journal.Record) error {
+func (c *catalog) putCheckpoint(p *partition, encoded []byte) error {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	if p.deleted { // it changes only under both locks
 		return nil
 	}
-	_, err := c.table.put([]journal.Record{record})
+	_, err := c.table.put([]journal.Record{{Key: checkpointKey(p.name), Value: encoded}})
 	return err
 }
 

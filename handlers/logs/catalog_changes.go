@@ -74,7 +74,8 @@ func (d draft) extend(wanted topicconfig.NewPartitions) error {
 	case len(t.partitions) != wanted.From:
 		return reject.With(kerr.InvalidPartitions, "the topic now has %d partitions", len(t.partitions))
 	case len(wanted.Assignment[0]) != len(t.Replicas[0]):
-		return reject.With(kerr.InvalidReplicaAssignment, "each of the topic's partitions has %d replicas", len(t.Replicas[0]))
+		return reject.With(kerr.InvalidReplicaAssignment,
+			"each of the topic's partitions has %d replicas", len(t.Replicas[0]))
 	}
 	if err := topicconfig.CheckPartitionCount(wanted.From + len(wanted.Assignment)); err != nil {
 		return err
@@ -108,7 +109,8 @@ func (d draft) put(stored storedTopic) error {
 	if err != nil || d.validateOnly {
 		return err
 	}
-	if _, err := d.table.put([]journal.Record{{Key: []byte(topicPrefix + stored.Name), Value: encode(stored)}}); err != nil {
+	record := journal.Record{Key: []byte(topicPrefix + stored.Name), Value: encode(stored)}
+	if _, err := d.table.put([]journal.Record{record}); err != nil {
 		return err
 	}
 	d.install(stored, &config)

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/sluice/sluice/handlers/journal"
 )
 
 // checkpointBytes is how much a partition may grow before its history is stored again.
@@ -105,7 +103,7 @@ func (c *checkpointer) store(ctx context.Context, partitions []*partition) error
 		return err
 	}
 	for _, cp := range taken {
-		if err := c.e.catalog.putCheckpoint(cp.partition, journal.Record{Key: checkpointKey(cp.name), Value: cp.encoded}); err != nil {
+		if err := c.e.catalog.putCheckpoint(cp.partition, cp.encoded); err != nil {
 			return err
 		}
 	}

@@ -178,7 +178,8 @@ func TestASearchByTimeReadsLittleOfALongLog(t *testing.T) {
 	}
 	for _, s := range []server{s, serve(t, store, logs.Options{})} {
 		store.reads.Store(0)
-		for timestamp, offset := range map[int64]int64{0: 0, hour + 1: 1, 200 * hour: 199, 500 * hour: 300, 1001 * hour: -1, largest: 300} {
+		want := map[int64]int64{0: 0, hour + 1: 1, 200 * hour: 199, 500 * hour: 300, 1001 * hour: -1, largest: 300}
+		for timestamp, offset := range want {
 			assert.Equal(t, offset, s.offsetAt(timestamp), "at %d", timestamp)
 		}
 		assert.LessOrEqual(t, store.reads.Load(), int64(6))
@@ -211,10 +212,11 @@ func TestWhatGathersGoesInOneAppendAndTheTailIsNotRead(t *testing.T) {
 func TestClientsFollowALeaderThatMoves(t *testing.T) {
 	const nodes = 3
 	var ports sync.Map
-	kafka, err := logs.Open(t.Context(), new(logs.Memory), logs.Options{Nodes: nodes, Advertised: func(node int32, _ string) (string, int32) {
+	advertised := func(node int32, _ string) (string, int32) {
 		port, _ := ports.Load(node)
 		return "", port.(int32)
-	}})
+	}
+	kafka, err := logs.Open(t.Context(), new(logs.Memory), logs.Options{Nodes: nodes, Advertised: advertised})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, kafka.Close(context.WithoutCancel(t.Context()))) })
 	var servers []server
@@ -223,8 +225,7 @@ func TestClientsFollowALeaderThatMoves(t *testing.T) {
 		ports.Store(node, portOf(servers[node].Server))
 	}
 	require.NoError(t, kafka.CreateTopic(t.Context(), orders, 1, nil))
-	client := servers[0].client(kgo.DefaultProduceTopic(orders), kgo.ConsumeTopics(orders), kgo.MetadataMinAge(10*time.Millisecond),
-		kgo.RetryBackoffFn(func(int) time.Duration { return time.Millisecond }))
+	client := servers[0].client(kgo.DefaultProduceTopic(orders), kgo.ConsumeTopics(orders))
 	for leader := range int32(nodes) {
 		require.NoError(t, kafka.MoveLeader(t.Context(), orders, 0, leader))
 		_, err := servers[(leader+1)%nodes].produceWithin(patience, plain(t, "astray"))

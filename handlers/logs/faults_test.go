@@ -110,15 +110,12 @@ func runFaults(t *testing.T, seed uint64) {
 		return s
 	}
 	s := takeOver()
-	eager := []kgo.Opt{
-		kgo.RetryBackoffFn(func(int) time.Duration { return 5 * time.Millisecond }), kgo.MetadataMinAge(10 * time.Millisecond),
-	}
-	consumer := s.client(append(eager, kgo.ConsumeTopics(orders), kgo.FetchMaxWait(50*time.Millisecond))...)
+	consumer := s.client(kgo.ConsumeTopics(orders), kgo.FetchMaxWait(50*time.Millisecond))
 	var clients []*kgo.Client
 	for range producers {
-		clients = append(clients, s.client(append(eager, kgo.DefaultProduceTopic(orders), kgo.ProducerLinger(0),
+		clients = append(clients, s.client(kgo.DefaultProduceTopic(orders), kgo.ProducerLinger(0),
 			kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchMaxBytes(512),
-			kgo.ProduceRequestTimeout(100*time.Millisecond))...))
+			kgo.ProduceRequestTimeout(100*time.Millisecond)))
 	}
 
 	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)

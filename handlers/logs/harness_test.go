@@ -53,8 +53,10 @@ func serveOrders(t testing.TB, store logs.Store, opts logs.Options, settings map
 	return s
 }
 
+// client returns one that is quick to try again.
 func (s server) client(opts ...kgo.Opt) *kgo.Client {
-	client, err := kgo.NewClient(append(opts, kgo.SeedBrokers(s.Bootstrap()))...)
+	client, err := kgo.NewClient(append(opts, kgo.SeedBrokers(s.Bootstrap()), kgo.MetadataMinAge(10*time.Millisecond),
+		kgo.RetryBackoffFn(func(int) time.Duration { return 5 * time.Millisecond }))...)
 	require.NoError(s.t, err)
 	s.t.Cleanup(client.Close)
 	return client
@@ -92,7 +94,8 @@ func fetchRequest(offset int64) *kmsg.FetchRequest {
 	part := kmsg.NewFetchRequestTopicPartition()
 	part.FetchOffset, part.PartitionMaxBytes = offset, 1<<20
 	req := kmsg.NewPtrFetchRequest()
-	req.Version, req.Topics = 12, []kmsg.FetchRequestTopic{{Topic: orders, Partitions: []kmsg.FetchRequestTopicPartition{part}}}
+	req.Version = 12
+	req.Topics = []kmsg.FetchRequestTopic{{Topic: orders, Partitions: []kmsg.FetchRequestTopicPartition{part}}}
 	return req
 }
 

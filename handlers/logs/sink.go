@@ -31,7 +31,9 @@ const (
 )
 
 var (
-	errSinkFailed   = &records.Error{Code: kerr.KafkaStorageError, Reason: "the server could not take the records just now"}
+	errSinkFailed = &records.Error{
+		Code: kerr.KafkaStorageError, Reason: "the server could not take the records just now",
+	}
 	errTooManyInOne = reject.With(kerr.MessageTooLarge, "a batch may have at most %d records", maxSinkRecords)
 )
 
@@ -48,7 +50,8 @@ var (
 // idempotent producer's batches are received in order, and none again once it has succeeded.
 //
 // A batch may have 1 MiB as it is sent, [records.MaxInflatedBytes] once decompressed, and 200,000 records.
-func Sink(receive func(ctx context.Context, topic string, batch []records.Record) error, options ...SinkOption) []handlers.Route {
+func Sink(receive func(ctx context.Context, topic string, batch []records.Record) error, options ...SinkOption,
+) []handlers.Route {
 	s := &sink{
 		receive: receive, memory: semaphore.NewWeighted(sinkBytes), seed: maphash.MakeSeed(),
 		busy: map[int64]chan struct{}{}, topics: map[string]bool{},

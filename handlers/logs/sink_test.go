@@ -10,7 +10,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -70,8 +69,7 @@ func TestASinkThatFailsAndPanicsGetsEachRecordOnceInOrder(t *testing.T) {
 		}
 		return nil
 	})
-	client := b.client(kgo.DefaultProduceTopic(orders), kgo.ProducerBatchMaxBytes(512), kgo.MetadataMinAge(10*time.Millisecond),
-		kgo.RetryBackoffFn(func(int) time.Duration { return time.Millisecond }))
+	client := b.client(kgo.DefaultProduceTopic(orders), kgo.ProducerBatchMaxBytes(512))
 	var want []string
 	var sent []*kgo.Record
 	for i := range 300 {
@@ -124,9 +122,12 @@ func TestASinkRefusesWhatItCannotDeliverWhole(t *testing.T) {
 
 func TestASinksRefusalReachesTheProducer(t *testing.T) {
 	b := newBasin(t, func() error {
-		return &records.Error{Code: kerr.InvalidRecord, Reason: "not JSON", Faults: []records.Fault{{Index: 1, Reason: "a stray comma"}}}
+		return &records.Error{
+			Code: kerr.InvalidRecord, Reason: "not JSON", Faults: []records.Fault{{Index: 1, Reason: "a stray comma"}},
+		}
 	})
-	answer := ask[*kmsg.ProduceResponse](b.server, produceRequest(orders, 0, plain(t, "{}", ","), patience)).Topics[0].Partitions[0]
+	req := produceRequest(orders, 0, plain(t, "{}", ","), patience)
+	answer := ask[*kmsg.ProduceResponse](b.server, req).Topics[0].Partitions[0]
 	assert.Equal(t, kerr.InvalidRecord.Code, answer.ErrorCode)
 	require.Len(t, answer.ErrorRecords, 1)
 	assert.EqualValues(t, 1, answer.ErrorRecords[0].RelativeOffset)

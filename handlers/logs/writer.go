@@ -33,7 +33,9 @@ const (
 )
 
 var (
-	errStorage = &records.Error{Code: kerr.KafkaStorageError, Reason: "the server cannot use its store; its log has the cause"}
+	errStorage = &records.Error{
+		Code: kerr.KafkaStorageError, Reason: "the server cannot use its store; its log has the cause",
+	}
 	errBacklog = reject.With(kerr.KafkaStorageError, "too many writes are waiting for the store")
 	errStopped = reject.With(kerr.NotLeaderForPartition, "this server no longer owns the store")
 )
@@ -287,9 +289,12 @@ func (w *writer) notLanded(chunks []Chunk) []Chunk {
 // first stores what start-up has accepted, before run begins. It gives up when ctx ends, and after
 // patience, so that a store which cannot be written is an error and not a hang.
 func (w *writer) first(ctx context.Context) error {
-	defer context.AfterFunc(ctx, func() { w.end(ctx.Err()) })()
+	stopWatching := context.AfterFunc(ctx, func() { w.end(ctx.Err()) })
 	w.impatient = true
 	w.flush()
 	w.impatient = false
+	if !stopWatching() {
+		return ctx.Err()
+	}
 	return context.Cause(w.life)
 }

@@ -122,7 +122,8 @@ func (f *fetchPlan) plan(req *kmsg.FetchRequest, resp *kmsg.FetchResponse, refus
 }
 
 // compareLogs finds where what the client has read leaves the leader's log, if it does.
-func (f *fetchPlan) compareLogs(p Partition, standing Standing, part *kmsg.FetchRequestTopicPartition) (*EpochEnd, error) {
+func (f *fetchPlan) compareLogs(p Partition, standing Standing, part *kmsg.FetchRequestTopicPartition,
+) (*EpochEnd, error) {
 	if f.follower != nil {
 		return f.follower.acknowledge(p, part)
 	}

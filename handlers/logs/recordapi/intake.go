@@ -37,7 +37,8 @@ func (in Intake) Routes() []handlers.Route {
 	}
 }
 
-func (in Intake) produce(ctx context.Context, c *handlers.Call, req *kmsg.ProduceRequest, resp *kmsg.ProduceResponse) error {
+func (in Intake) produce(ctx context.Context, c *handlers.Call, req *kmsg.ProduceRequest, resp *kmsg.ProduceResponse,
+) error {
 	if err := layOut(req, resp); err != nil {
 		return err
 	}

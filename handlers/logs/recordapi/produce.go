@@ -29,7 +29,8 @@ var errAcks = reject.With(kerr.InvalidRequiredAcks, "acks must be 0, 1 or -1 (al
 type produceAnswer = kmsg.ProduceResponseTopicPartition
 
 // produce validates and appends one batch per partition, and answers once all are as safe as was asked.
-func (s *server) produce(ctx context.Context, c *handlers.Call, req *kmsg.ProduceRequest, resp *kmsg.ProduceResponse) error {
+func (s *server) produce(ctx context.Context, c *handlers.Call, req *kmsg.ProduceRequest, resp *kmsg.ProduceResponse,
+) error {
 	if err := layOut(req, resp); err != nil {
 		return err
 	}

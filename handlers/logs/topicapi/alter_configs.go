@@ -20,12 +20,16 @@ type (
 )
 
 // alterConfigs is IncrementalAlterConfigs (KIP-339).
-func (s *Server) alterConfigs(ctx context.Context, req *kmsg.IncrementalAlterConfigsRequest, resp *kmsg.IncrementalAlterConfigsResponse) error {
+func (s *Server) alterConfigs(ctx context.Context,
+	req *kmsg.IncrementalAlterConfigsRequest, resp *kmsg.IncrementalAlterConfigsResponse,
+) error {
 	if err := CheckEntries(len(req.Resources)); err != nil {
 		return err
 	}
 	for i, err := range s.configure(ctx, req.Resources, false, req.ValidateOnly) {
-		answer := kmsg.IncrementalAlterConfigsResponseResource{ResourceType: req.Resources[i].ResourceType, ResourceName: req.Resources[i].ResourceName}
+		answer := kmsg.IncrementalAlterConfigsResponseResource{
+			ResourceType: req.Resources[i].ResourceType, ResourceName: req.Resources[i].ResourceName,
+		}
 		answer.ErrorCode, answer.ErrorMessage = reject.Explain(err)
 		resp.Resources = append(resp.Resources, answer)
 	}
@@ -33,7 +37,8 @@ func (s *Server) alterConfigs(ctx context.Context, req *kmsg.IncrementalAlterCon
 }
 
 // replaceConfigs is the older AlterConfigs, which returns every setting left out to its default.
-func (s *Server) replaceConfigs(ctx context.Context, req *kmsg.AlterConfigsRequest, resp *kmsg.AlterConfigsResponse) error {
+func (s *Server) replaceConfigs(ctx context.Context, req *kmsg.AlterConfigsRequest, resp *kmsg.AlterConfigsResponse,
+) error {
 	if err := CheckEntries(len(req.Resources)); err != nil {
 		return err
 	}
@@ -41,11 +46,15 @@ func (s *Server) replaceConfigs(ctx context.Context, req *kmsg.AlterConfigsReque
 	for i, r := range req.Resources {
 		resources[i] = configEdits{ResourceType: r.ResourceType, ResourceName: r.ResourceName}
 		for _, config := range r.Configs {
-			resources[i].Configs = append(resources[i].Configs, configEdit{Name: config.Name, Op: kmsg.IncrementalAlterConfigOpSet, Value: config.Value})
+			resources[i].Configs = append(resources[i].Configs, configEdit{
+				Name: config.Name, Op: kmsg.IncrementalAlterConfigOpSet, Value: config.Value,
+			})
 		}
 	}
 	for i, err := range s.configure(ctx, resources, true, req.ValidateOnly) {
-		answer := kmsg.AlterConfigsResponseResource{ResourceType: resources[i].ResourceType, ResourceName: resources[i].ResourceName}
+		answer := kmsg.AlterConfigsResponseResource{
+			ResourceType: resources[i].ResourceType, ResourceName: resources[i].ResourceName,
+		}
 		answer.ErrorCode, answer.ErrorMessage = reject.Explain(err)
 		resp.Resources = append(resp.Resources, answer)
 	}
@@ -58,7 +67,9 @@ func (s *Server) configure(ctx context.Context, resources []configEdits, replace
 	defer cancel()
 	attempt := func(resources []configEdits) []error {
 		return change[topicconfig.Change]{
-			names:        namesOf(resources, func(r *configEdits) string { return fmt.Sprint(r.ResourceType, " ", r.ResourceName) }),
+			names: namesOf(resources, func(r *configEdits) string {
+				return fmt.Sprint(r.ResourceType, " ", r.ResourceName)
+			}),
 			validateOnly: validateOnly,
 			plan: func(view View, i int) (topicconfig.Change, error) {
 				return s.planConfigs(view, &resources[i], replace)
@@ -90,7 +101,8 @@ func (s *Server) planConfigs(view View, wanted *configEdits, replace bool) (topi
 		case edit.Value == nil:
 			return planned, reject.With(kerr.InvalidConfig, "setting %.64q has a null value", edit.Name)
 		case edit.Op != kmsg.IncrementalAlterConfigOpSet && !topicconfig.IsList(edit.Name):
-			return planned, reject.With(kerr.InvalidConfig, "setting %.64q can only be set or deleted, as it is not a list", edit.Name)
+			return planned, reject.With(kerr.InvalidConfig,
+				"setting %.64q can only be set or deleted, as it is not a list", edit.Name)
 		default:
 			planned.Values[edit.Name] = edit.Value
 		}

@@ -11,7 +11,9 @@ import (
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
 
-func (s *Server) createPartitions(ctx context.Context, req *kmsg.CreatePartitionsRequest, resp *kmsg.CreatePartitionsResponse) error {
+func (s *Server) createPartitions(ctx context.Context,
+	req *kmsg.CreatePartitionsRequest, resp *kmsg.CreatePartitionsResponse,
+) error {
 	if err := CheckEntries(len(req.Topics)); err != nil {
 		return err
 	}
@@ -34,7 +36,8 @@ func (s *Server) createPartitions(ctx context.Context, req *kmsg.CreatePartition
 	return nil
 }
 
-func planPartitions(view View, placer *placer, wanted *kmsg.CreatePartitionsRequestTopic) (topicconfig.NewPartitions, error) {
+func planPartitions(view View, placer *placer, wanted *kmsg.CreatePartitionsRequestTopic,
+) (topicconfig.NewPartitions, error) {
 	t, err := topicNamed(view, wanted.Topic)
 	if err != nil {
 		return topicconfig.NewPartitions{}, err
@@ -44,11 +47,13 @@ func planPartitions(view View, placer *placer, wanted *kmsg.CreatePartitionsRequ
 	case t.Internal:
 		err = errInternalTopic
 	case total <= added.From:
-		err = reject.With(kerr.InvalidPartitions, "the topic already has %d partitions, and %d would not be more", added.From, total)
+		err = reject.With(kerr.InvalidPartitions,
+			"the topic already has %d partitions, and %d would not be more", added.From, total)
 	case len(wanted.Assignment) == 0:
 		added.Assignment, err = placer.place(view, added.From, total, t.ReplicationFactor)
 	case len(wanted.Assignment) != total-added.From:
-		err = reject.With(kerr.InvalidReplicaAssignment, "%d partitions are to be added, but %d are assigned", total-added.From, len(wanted.Assignment))
+		err = reject.With(kerr.InvalidReplicaAssignment,
+			"%d partitions are to be added, but %d are assigned", total-added.From, len(wanted.Assignment))
 	default:
 		for _, a := range wanted.Assignment {
 			added.Assignment = append(added.Assignment, a.Replicas)

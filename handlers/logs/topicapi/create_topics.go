@@ -13,7 +13,8 @@ import (
 
 const useDefault = -1 // as a partition count or replication factor (KIP-464)
 
-func (s *Server) createTopics(ctx context.Context, req *kmsg.CreateTopicsRequest, resp *kmsg.CreateTopicsResponse) error {
+func (s *Server) createTopics(ctx context.Context, req *kmsg.CreateTopicsRequest, resp *kmsg.CreateTopicsResponse,
+) error {
 	if err := CheckEntries(len(req.Topics)); err != nil {
 		return err
 	}
@@ -51,7 +52,8 @@ func (s *Server) Create(ctx context.Context, wanted kmsg.CreateTopicsRequestTopi
 	return errs[0]
 }
 
-func (s *Server) create(ctx context.Context, wanted []kmsg.CreateTopicsRequestTopic, validateOnly bool) ([]topicconfig.NewTopic, []error) {
+func (s *Server) create(ctx context.Context, wanted []kmsg.CreateTopicsRequestTopic, validateOnly bool,
+) ([]topicconfig.NewTopic, []error) {
 	created, placer := make([]topicconfig.NewTopic, len(wanted)), &placer{modulo: s.ModuloPlacement}
 	errs := change[topicconfig.NewTopic]{
 		names:        namesOf(wanted, func(t *kmsg.CreateTopicsRequestTopic) string { return t.Topic }),
@@ -70,7 +72,8 @@ func (s *Server) create(ctx context.Context, wanted []kmsg.CreateTopicsRequestTo
 	return created, errs
 }
 
-func (s *Server) planTopic(view View, placer *placer, wanted *kmsg.CreateTopicsRequestTopic) (t topicconfig.NewTopic, err error) {
+func (s *Server) planTopic(view View, placer *placer, wanted *kmsg.CreateTopicsRequestTopic,
+) (t topicconfig.NewTopic, err error) {
 	_, taken := view.Topic(wanted.Topic)
 	if err := topicconfig.CheckNewName(wanted.Topic, taken); err != nil {
 		return t, err
@@ -102,12 +105,14 @@ func (s *Server) planTopic(view View, placer *placer, wanted *kmsg.CreateTopicsR
 
 func manualAssignment(view View, wanted *kmsg.CreateTopicsRequestTopic) ([][]int32, error) {
 	if wanted.NumPartitions != useDefault || wanted.ReplicationFactor != useDefault {
-		return nil, reject.With(kerr.InvalidRequest, "with a replica assignment, the partition count and replication factor must be -1")
+		return nil, reject.With(kerr.InvalidRequest,
+			"with a replica assignment, the partition count and replication factor must be -1")
 	}
 	assignment := make([][]int32, len(wanted.ReplicaAssignment))
 	for _, a := range wanted.ReplicaAssignment {
 		if a.Partition < 0 || int(a.Partition) >= len(assignment) || assignment[a.Partition] != nil {
-			return nil, reject.With(kerr.InvalidReplicaAssignment, "partitions must be numbered 0 to %d, once each", len(assignment)-1)
+			return nil, reject.With(kerr.InvalidReplicaAssignment,
+				"partitions must be numbered 0 to %d, once each", len(assignment)-1)
 		}
 		assignment[a.Partition] = a.Replicas
 	}

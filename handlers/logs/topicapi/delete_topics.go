@@ -13,7 +13,8 @@ import (
 var errNameAndID = reject.With(kerr.InvalidRequest, "give a topic's name or its id, not both")
 
 // deleteTopics answers once the topics are gone from the metadata. Their records are removed in the background.
-func (s *Server) deleteTopics(ctx context.Context, req *kmsg.DeleteTopicsRequest, resp *kmsg.DeleteTopicsResponse) error {
+func (s *Server) deleteTopics(ctx context.Context, req *kmsg.DeleteTopicsRequest, resp *kmsg.DeleteTopicsResponse,
+) error {
 	if err := CheckEntries(len(req.Topics) + len(req.TopicNames)); err != nil {
 		return err
 	}

@@ -10,7 +10,9 @@ import (
 // The endpoint types of KIP-919.
 const brokerEndpoints, controllerEndpoints = 1, 2
 
-func (s *Server) describeCluster(ctx context.Context, req *kmsg.DescribeClusterRequest, resp *kmsg.DescribeClusterResponse) (err error) {
+func (s *Server) describeCluster(ctx context.Context,
+	req *kmsg.DescribeClusterRequest, resp *kmsg.DescribeClusterResponse,
+) (err error) {
 	view := s.Cluster.Current()
 	resp.ClusterID, resp.EndpointType = view.ClusterID(), req.EndpointType
 	switch {

@@ -13,7 +13,9 @@ import (
 
 var errResourceType = reject.With(kerr.InvalidRequest, "only topics and brokers have settings")
 
-func (s *Server) describeConfigs(ctx context.Context, req *kmsg.DescribeConfigsRequest, resp *kmsg.DescribeConfigsResponse) error {
+func (s *Server) describeConfigs(ctx context.Context,
+	req *kmsg.DescribeConfigsRequest, resp *kmsg.DescribeConfigsResponse,
+) error {
 	if err := CheckEntries(len(req.Resources)); err != nil {
 		return err
 	}
@@ -65,7 +67,8 @@ func (s *Server) settingsOf(view View, asked *kmsg.DescribeConfigsRequestResourc
 	case asked.ResourceName == "":
 		return view.NodeSettings(false), nil
 	case asked.ResourceName != strconv.Itoa(int(s.NodeID)):
-		return nil, reject.With(kerr.InvalidRequest, "this is node %d; ask broker %.20q for its own settings", s.NodeID, asked.ResourceName)
+		return nil, reject.With(kerr.InvalidRequest,
+			"this is node %d; ask broker %.20q for its own settings", s.NodeID, asked.ResourceName)
 	}
 	return view.NodeSettings(true), nil
 }

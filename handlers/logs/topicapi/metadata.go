@@ -30,7 +30,9 @@ func (s *Server) describeMetadata(ctx context.Context, req *kmsg.MetadataRequest
 		return err
 	}
 	for _, n := range nodes {
-		resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{NodeID: n.NodeID, Host: n.Host, Port: n.Port, Rack: n.Rack})
+		resp.Brokers = append(resp.Brokers, kmsg.MetadataResponseBroker{
+			NodeID: n.NodeID, Host: n.Host, Port: n.Port, Rack: n.Rack,
+		})
 	}
 	resp.ClusterID, resp.ControllerID = new(view.ClusterID()), controller
 	if req.Topics == nil {
@@ -104,9 +106,12 @@ func (s *Server) createMissing(ctx context.Context, asked []kmsg.MetadataRequest
 	var wanted []kmsg.CreateTopicsRequestTopic
 	view, failures := s.Cluster.Current(), map[string]error{}
 	for _, a := range asked {
-		if _, err := lookUp(view, a); errors.Is(err, reject.ErrUnknownTopic) && failures[*a.Topic] == nil && len(wanted) < maxAutoCreations {
+		_, err := lookUp(view, a)
+		if errors.Is(err, reject.ErrUnknownTopic) && failures[*a.Topic] == nil && len(wanted) < maxAutoCreations {
 			failures[*a.Topic] = errCreateLater
-			wanted = append(wanted, kmsg.CreateTopicsRequestTopic{Topic: *a.Topic, NumPartitions: useDefault, ReplicationFactor: useDefault})
+			wanted = append(wanted, kmsg.CreateTopicsRequestTopic{
+				Topic: *a.Topic, NumPartitions: useDefault, ReplicationFactor: useDefault,
+			})
 		}
 	}
 	if wanted == nil {

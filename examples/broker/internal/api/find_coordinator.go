@@ -18,7 +18,9 @@ import (
 var errNoCoordinator = fmt.Errorf("the group's partition of %s has no leader", groups.OffsetsTopic)
 
 // findCoordinator names the leader of each group's partition of the offsets topic, which it makes on first use.
-func findCoordinator(ctx context.Context, c *call, req *kmsg.FindCoordinatorRequest, resp *kmsg.FindCoordinatorResponse) error {
+func findCoordinator(ctx context.Context, c *call,
+	req *kmsg.FindCoordinatorRequest, resp *kmsg.FindCoordinatorResponse,
+) error {
 	nodes, err := c.reachable(c.Member.Image(), false)
 	if err != nil {
 		return err
@@ -44,7 +46,9 @@ func (c *call) offsetsTopic(ctx context.Context) (*metadata.Topic, error) {
 	if c.Member.Image().Topic(groups.OffsetsTopic) == nil {
 		ctx, cancel := context.WithTimeout(ctx, readWait)
 		defer cancel()
-		cause = c.topics().Create(ctx, kmsg.CreateTopicsRequestTopic{Topic: groups.OffsetsTopic, NumPartitions: -1, ReplicationFactor: -1})
+		cause = c.topics().Create(ctx, kmsg.CreateTopicsRequestTopic{
+			Topic: groups.OffsetsTopic, NumPartitions: -1, ReplicationFactor: -1,
+		})
 	}
 	if t := c.Member.Image().Topic(groups.OffsetsTopic); t != nil {
 		return t, nil

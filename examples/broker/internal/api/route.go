@@ -25,7 +25,9 @@ type plane struct {
 }
 
 func newPlane(config Config, control bool, turns int) *plane {
-	return &plane{Config: config, control: control, controller: config.Member.NewChannel(), turns: make(chan struct{}, turns)}
+	return &plane{
+		Config: config, control: control, controller: config.Member.NewChannel(), turns: make(chan struct{}, turns),
+	}
 }
 
 // A call is a request that holds one of its plane's turns.
@@ -76,7 +78,8 @@ func route[T, U any, Req interface {
 
 // route is typed on the data plane, for its quotas and error counts. On the control plane it is raw,
 // so that decoding and encoding are off the worker too.
-func (p *plane) route(api protocol.API, answer func(context.Context, *call, kmsg.Request, kmsg.Response) error) handlers.Route {
+func (p *plane) route(api protocol.API, answer func(context.Context, *call, kmsg.Request, kmsg.Response) error,
+) handlers.Route {
 	if !p.control {
 		return handlers.Decoded(api, func(ctx context.Context, hc *handlers.Call) error {
 			hc.Keep() // the controller may hold on to a request that has timed out

@@ -26,7 +26,9 @@ func (b backend) TopicByID(id [16]byte) (rules.Topic, error) {
 	return topic{b.Manager.TopicByID(id)}, nil
 }
 
-func (b backend) Await(ctx context.Context, c *handlers.Call, partitions []rules.Partition, timeout time.Duration, try rules.Attempt) error {
+func (b backend) Await(ctx context.Context, c *handlers.Call, partitions []rules.Partition, timeout time.Duration,
+	try rules.Attempt,
+) error {
 	return b.Committed.Await(ctx, c, replicasOf(partitions), timeout, try)
 }
 
@@ -65,7 +67,9 @@ func (p partition) Read(q rules.Query) (rules.Slice, error) {
 	}
 	slice := rules.Slice{Start: found.Bounds.Start, More: found.More}
 	if found.Length > 0 {
-		slice.FileRegion = protocol.FileRegion{File: found.File, Offset: found.Position, Length: found.Length, Release: found.Release}
+		slice.FileRegion = protocol.FileRegion{
+			File: found.File, Offset: found.Position, Length: found.Length, Release: found.Release,
+		}
 	}
 	return slice, err
 }

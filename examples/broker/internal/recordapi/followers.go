@@ -23,7 +23,9 @@ func (f *followers) Acknowledge(p rules.Partition, from rules.Progress) (*rules.
 	return p.(partition).Acknowledge(from)
 }
 
-func (f *followers) Await(ctx context.Context, c *handlers.Call, partitions []rules.Partition, timeout time.Duration, try rules.Attempt) error {
+func (f *followers) Await(ctx context.Context, c *handlers.Call, partitions []rules.Partition, timeout time.Duration,
+	try rules.Attempt,
+) error {
 	return f.replicas.Appended.Await(ctx, c, replicasOf(partitions), timeout, try)
 }
 

@@ -35,7 +35,9 @@ func Routes(replicas *replica.Manager, isBroker func(*handlers.Conn) bool, logge
 }
 
 var (
-	errStorage = &reject.Error{Code: kerr.KafkaStorageError, Reason: "the broker cannot use its disk; its log has the cause"}
+	errStorage = &reject.Error{
+		Code: kerr.KafkaStorageError, Reason: "the broker cannot use its disk; its log has the cause",
+	}
 	errDamaged = &reject.Error{Code: kerr.CorruptMessage, Reason: "a stored file is damaged; the broker's log names it"}
 )
 
