@@ -94,7 +94,7 @@ func BenchmarkSlowStore(b *testing.B) {
 				})
 				rates += l.run(b, s.Bootstrap(), func(i int) (func() kmsg.Request, func(kmsg.Response) error) {
 					batch, sequence := plain(b, strings.Repeat("x", 100)), int32(0)
-					req := produceRequest(orders, int32(i%partitions), batch, patience)
+					req := produceRequest(int32(i%partitions), batch, patience)
 					return func() kmsg.Request {
 						batch.SetProducer(int64(i), 0, sequence)
 						sequence++
@@ -132,7 +132,7 @@ func BenchmarkBesideKfake(b *testing.B) {
 				ours := serveOrders(b, new(logs.Memory), logs.Options{}, nil)
 				for i, addr := range []string{ours.Bootstrap(), fake.ListenAddrs()[0]} {
 					produced[i] += w.run(b, addr, func(int) (func() kmsg.Request, func(kmsg.Response) error) {
-						req := produceRequest(orders, 0, batch, patience)
+						req := produceRequest(0, batch, patience)
 						return func() kmsg.Request { return req }, inOrder()
 					})
 					fetched[i] += load{w.connections, 1, 400 / w.connections}.run(b, addr, fetchAMegabyte)

@@ -19,7 +19,7 @@
 // offset is given out twice. Its producer waits, up to the timeout in its request. Once appends have
 // failed for a second, or too many bytes are waiting, new writes are refused. Every such error is one
 // that clients retry, and an idempotent producer's retry is recognised. As with Kafka, any other
-// producer that retries after a timeout may write twice.
+// producer that retries may write twice, or out of order.
 //
 // One process owns a store. When a second opens it, the first finds out at its next write, and stops.
 //

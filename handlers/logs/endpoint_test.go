@@ -195,7 +195,7 @@ func TestWhatGathersGoesInOneAppendAndTheTailIsNotRead(t *testing.T) {
 	store.reads.Store(0)
 	held, release := store.hold("Append")
 	for i := range int32(writers) {
-		ask[*kmsg.ProduceResponse](s, produceRequest(orders, i%3, plain(t, strconv.Itoa(int(i))), time.Millisecond))
+		ask[*kmsg.ProduceResponse](s, produceRequest(i%3, plain(t, strconv.Itoa(int(i))), time.Millisecond))
 		if i == 0 {
 			<-held
 		}

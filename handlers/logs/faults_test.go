@@ -135,7 +135,7 @@ func runFaults(t *testing.T, seed uint64) {
 		for i := range producers * perRound {
 			require.NoError(t, <-progress)
 			if i == perRound && round < rounds-1 { // with writes in flight
-				s = takeOver()
+				takeOver()
 			}
 		}
 	}
@@ -192,7 +192,7 @@ func TestAStoreThatKeepsFailingRefusesWritesUntilItMends(t *testing.T) {
 	var accepted []string
 	var answer kmsg.ProduceResponseTopicPartition
 	for i := 0; answer.ErrorCode != kerr.KafkaStorageError.Code; i++ {
-		req := produceRequest(orders, 0, plain(t, strconv.Itoa(i)), 50*time.Millisecond)
+		req := produceRequest(0, plain(t, strconv.Itoa(i)), 50*time.Millisecond)
 		answer = ask[*kmsg.ProduceResponse](s, req).Topics[0].Partitions[0]
 		require.True(t, kerr.IsRetriable(kerr.ErrorForCode(answer.ErrorCode)))
 		require.NotContains(t, *answer.ErrorMessage, "secret")

@@ -69,17 +69,17 @@ func ask[Resp kmsg.Response](s server, req kmsg.Request) Resp {
 	return resp.(Resp)
 }
 
-func produceRequest(topic string, partition int32, batch []byte, timeout time.Duration) *kmsg.ProduceRequest {
+func produceRequest(partition int32, batch []byte, timeout time.Duration) *kmsg.ProduceRequest {
 	return &kmsg.ProduceRequest{
 		Version: 9, Acks: -1, TimeoutMillis: int32(timeout.Milliseconds()),
 		Topics: []kmsg.ProduceRequestTopic{{
-			Topic: topic, Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: partition, Records: batch}},
+			Topic: orders, Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: partition, Records: batch}},
 		}},
 	}
 }
 
 func (s server) produceWithin(timeout time.Duration, batch []byte) (offset int64, _ error) {
-	answer := ask[*kmsg.ProduceResponse](s, produceRequest(orders, 0, batch, timeout)).Topics[0].Partitions[0]
+	answer := ask[*kmsg.ProduceResponse](s, produceRequest(0, batch, timeout)).Topics[0].Partitions[0]
 	return answer.BaseOffset, kerr.ErrorForCode(answer.ErrorCode)
 }
 

@@ -138,13 +138,11 @@ func errMissing(log string, offset int64) error {
 	return fmt.Errorf("the store has lost or damaged offset %d of log %s", offset, log)
 }
 
-// pause reports whether the endpoint still lives after the wait.
-func (o *owner) pause(wait time.Duration) bool {
+// pause ends early if the endpoint stops.
+func (o *owner) pause(wait time.Duration) {
 	select {
 	case <-time.After(wait):
-		return true
 	case <-o.life.Done():
-		return false
 	}
 }
 

@@ -126,7 +126,7 @@ func TestASinksRefusalReachesTheProducer(t *testing.T) {
 			Code: kerr.InvalidRecord, Reason: "not JSON", Faults: []records.Fault{{Index: 1, Reason: "a stray comma"}},
 		}
 	})
-	req := produceRequest(orders, 0, plain(t, "{}", ","), patience)
+	req := produceRequest(0, plain(t, "{}", ","), patience)
 	answer := ask[*kmsg.ProduceResponse](b.server, req).Topics[0].Partitions[0]
 	assert.Equal(t, kerr.InvalidRecord.Code, answer.ErrorCode)
 	require.Len(t, answer.ErrorRecords, 1)
