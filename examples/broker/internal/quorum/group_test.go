@@ -23,7 +23,7 @@ import (
 )
 
 const (
-	briskTimeout = 100 * time.Millisecond
+	briskTimeout = 200 * time.Millisecond
 	patience     = time.Minute
 )
 
@@ -203,7 +203,7 @@ func requireNoElection(members ...*member) {
 	for _, m := range members {
 		m.t.Helper()
 		q := m.running.Load()
-		for since := time.Now(); time.Since(since) < 4*briskTimeout || q.State() != raft.Candidate; {
+		for since := time.Now(); time.Since(since) < 3*briskTimeout || q.State() != raft.Candidate; {
 			for _, other := range members {
 				require.NotEqual(m.t, raft.Leader, other.running.Load().State(), "voter %d", other.options.NodeID)
 			}
