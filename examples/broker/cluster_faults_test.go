@@ -3,6 +3,8 @@ package main
 import (
 	"flag"
 	"fmt"
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -12,7 +14,10 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/history"
 )
 
-var faultSeed = flag.Uint64("fault-seed", 1, "the seed of TestClusterSurvivesFaults")
+var (
+	faultSeed = flag.Uint64("fault-seed", 1, "the first seed of TestClusterSurvivesFaults")
+	faultRuns = flag.Uint64("fault-runs", 8, "how many seeds its full form runs, each on a cluster of its own")
+)
 
 // hastyTimers make a fault of a second or two long enough to be noticed.
 var hastyTimers = []string{
@@ -20,23 +25,37 @@ var hastyTimers = []string{
 	"replica.fetch.wait.max.ms=200", "controller.quorum.election.timeout.ms=250", "leader.imbalance.check.interval.seconds=2",
 }
 
+// Even seeds run with flush.messages=1.
 func TestClusterSurvivesFaults(t *testing.T) {
 	t.Parallel()
-	count := clustertest.FaultKinds
+	runs, decks, longest := uint64(1), 1, time.Second
 	if isFullRun() {
-		count = 200
+		runs, decks, longest = *faultRuns, 2, 2*time.Second
 	}
+	for seed := *faultSeed; seed < *faultSeed+runs; seed++ {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
+			surviveFaults(t, clustertest.Plan{Seed: seed, Decks: decks, Longest: longest, Flushed: seed%2 == 0})
+		})
+	}
+}
+
+func surviveFaults(t *testing.T, plan clustertest.Plan) {
 	config := threeNodes(t, hastyTimers...)
-	config.Brokers = append(config.Brokers, 4)
+	config.Brokers, config.FaultyDisks = append(config.Brokers, 4), true
 	cluster := clustertest.Start(t, config)
 	assignment := [][]int32{{1, 2, 3}, {2, 3, 4}, {3, 4, 1}, {4, 1, 2}}
-	cluster.CreateTopic("events", assignment, "min.insync.replicas=2", "segment.bytes=1048576")
+	settings := []string{"min.insync.replicas=2", "segment.ms=3000"}
+	if plan.Flushed {
+		settings = append(settings, "flush.messages=1")
+	}
+	cluster.CreateTopic("events", assignment, settings...)
 
 	workload := cluster.StartWorkload("events", assignment)
 	workload.AwaitProgress()
-	tally := workload.InjectFaults(*faultSeed, count, 2*time.Second)
+	tally := workload.InjectFaults(plan)
 	acknowledged, err := workload.Finish()
-	t.Logf("seed %d: %+v; %+v; %d records acknowledged", *faultSeed, tally, cluster.Upsets(), acknowledged)
+	t.Logf("%+v; %+v; %d records acknowledged", tally, cluster.Upsets(), acknowledged)
 	require.NoError(t, err)
 
 	require.Len(t, tally.ByKind, clustertest.FaultKinds)
@@ -44,31 +63,74 @@ func TestClusterSurvivesFaults(t *testing.T) {
 	require.GreaterOrEqual(t, 3*(tally.OnController+tally.OnLeader), tally.Total)
 }
 
-// The same workload and the same fault, against the real broker and against one that acknowledges too early.
+// Each bug meets the same workload and the same fault as the real broker does.
 func TestClusterCheckerCatchesAPlantedBug(t *testing.T) {
 	t.Parallel()
-	run := func(t *testing.T, env ...string) error {
-		config := oneController(t, hastyTimers...)
-		config.Command = nodeCommand(t, env...)
-		cluster := clustertest.Start(t, config)
-		assignment := [][]int32{{0, 1, 2}}
-		cluster.CreateTopic("events", assignment, "min.insync.replicas=2")
-		workload := cluster.StartWorkload("events", assignment)
-		workload.AwaitProgress()
-
-		heal := cluster.Network.Cut(func(l clustertest.Link) bool { return l.Touches(0) && l.From != clustertest.Client })
-		cluster.Await(func() error {
-			states, err := cluster.Node(1).States("events")
-			if err == nil && states[0].Leader <= 0 {
-				err = fmt.Errorf("the leader is %d", states[0].Leader)
-			}
+	for _, c := range []struct {
+		bug      string
+		settings []string
+		fault    func(*testing.T, *clustertest.Cluster)
+	}{
+		{earlyAcknowledgement, nil, deposeTheLeader},
+		{missingSync, []string{"flush.messages=1"}, loseAllPower},
+		{trustedShortLog, nil, returnFirstWithShortLogs},
+	} {
+		run := func(t *testing.T, env ...string) error {
+			t.Parallel()
+			config := oneController(t, hastyTimers...)
+			config.Command, config.FaultyDisks = nodeCommand(t, env...), true
+			cluster := clustertest.Start(t, config)
+			assignment := [][]int32{{0, 1, 2}}
+			cluster.CreateTopic("events", assignment, append(c.settings, "min.insync.replicas=2")...)
+			workload := cluster.StartWorkload("events", assignment)
+			workload.AwaitProgress()
+			c.fault(t, cluster)
+			cluster.AwaitReady()
+			_, err := workload.Finish()
 			return err
-		})
-		heal()
-		cluster.AwaitInSync("events", 3)
-		_, err := workload.Finish()
-		return err
+		}
+		t.Run("no "+c.bug, func(t *testing.T) { require.NoError(t, run(t)) })
+		t.Run(c.bug, func(t *testing.T) { require.ErrorIs(t, run(t, plantedBug+"="+c.bug), history.ErrLost) })
 	}
-	t.Run("sound", func(t *testing.T) { require.NoError(t, run(t)) })
-	t.Run("planted", func(t *testing.T) { require.ErrorIs(t, run(t, withPlantedBug+"=1"), history.ErrLost) })
+}
+
+func deposeTheLeader(_ *testing.T, cluster *clustertest.Cluster) {
+	heal := cluster.Network.Cut(func(l clustertest.Link) bool { return l.Touches(0) && l.From != clustertest.Client })
+	awaitPartition(cluster, cluster.Node(1), func(s clustertest.State) bool { return s.Leader > 0 })
+	heal()
+	cluster.AwaitInSync("events", 3)
+}
+
+func loseAllPower(_ *testing.T, cluster *clustertest.Cluster) {
+	clustertest.LosePower(clustertest.DropAll, cluster.Nodes...)
+	for _, n := range cluster.Nodes {
+		n.Start()
+	}
+}
+
+// Only broker 2 still has the records. The others' high watermarks go as if none had been saved yet,
+// so that only their boot ids give the loss away.
+func returnFirstWithShortLogs(t *testing.T, cluster *clustertest.Cluster) {
+	short, controller := cluster.Nodes[:2], cluster.Node(9)
+	clustertest.Kill(cluster.Nodes...)
+	clustertest.LosePower(clustertest.DropAll, short...)
+	controller.Start()
+	awaitPartition(cluster, controller, func(s clustertest.State) bool { return s.Leader < 0 })
+	for _, n := range short {
+		require.NoError(t, os.RemoveAll(filepath.Join(n.Dir, "high-watermarks.json")))
+		n.Start()
+		n.AwaitReady()
+	}
+	awaitPartition(cluster, controller, func(s clustertest.State) bool { return s.Leader < 0 || len(s.ISR) == len(short) })
+	cluster.Node(2).Start()
+}
+
+func awaitPartition(cluster *clustertest.Cluster, asked *clustertest.Node, wanted func(clustertest.State) bool) {
+	cluster.Await(func() error {
+		states, err := asked.States("events")
+		if err == nil && !wanted(states[0]) {
+			err = fmt.Errorf("node %d has %+v", asked.ID, states[0])
+		}
+		return err
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"path/filepath"
 	"sync"
 	"syscall"
 	"testing"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/sluice/sluice/examples/broker/internal/clustertest"
 	"github.com/sluice/sluice/examples/broker/internal/datadir"
+	"github.com/sluice/sluice/examples/broker/internal/durable"
 	"github.com/sluice/sluice/examples/broker/internal/faultydisk"
 	"github.com/sluice/sluice/handlers"
 )
@@ -27,9 +29,24 @@ const (
 	// costlyClient's requests each burn a few milliseconds of CPU.
 	costlyClient = "costly"
 
-	// withPlantedBug, in the environment, makes the broker acknowledge acks=all before replicating.
-	withPlantedBug = "SLUICE_TEST_ACKNOWLEDGE_EARLY"
+	// plantedBug, in the environment, names one of the bugs below.
+	plantedBug = "SLUICE_TEST_BUG"
 )
+
+const (
+	earlyAcknowledgement = "early acknowledgement" // of acks=all, before replicating
+	missingSync          = "missing sync"          // of segments
+	trustedShortLog      = "trusted short log"     // by taking a restarted machine for a killed process
+)
+
+type withoutSegmentSyncs struct{ durable.Disk }
+
+func (d withoutSegmentSyncs) Sync(file *os.File) error {
+	if filepath.Ext(file.Name()) == ".log" {
+		return nil
+	}
+	return d.Disk.Sync(file)
+}
 
 func init() {
 	if os.Getenv(asBroker) == "" {
@@ -38,9 +55,15 @@ func init() {
 	if disk := faultydisk.Attach(); disk != nil {
 		datadir.BootID = disk.BootID
 	}
+	bug := os.Getenv(plantedBug)
+	switch bug {
+	case missingSync:
+		durable.Device = withoutSegmentSyncs{durable.Device}
+	case trustedShortLog:
+		datadir.BootID = func() string { return "always the same" }
+	}
 	released, _ := signal.NotifyContext(context.Background(), syscall.SIGUSR1)
 	ballast := sync.OnceValue(func() []byte { return make([]byte, 2<<20) })
-	acknowledgeEarly := os.Getenv(withPlantedBug) != ""
 	dataMiddleware = append(dataMiddleware, func(next handlers.Handler) handlers.Handler {
 		return func(ctx context.Context, c *handlers.Call) error {
 			switch c.ClientID() {
@@ -49,7 +72,7 @@ func init() {
 			case costlyClient:
 				sha256.Sum256(ballast())
 			}
-			if produce, ok := c.Request().(*kmsg.ProduceRequest); ok && acknowledgeEarly {
+			if produce, ok := c.Request().(*kmsg.ProduceRequest); ok && bug == earlyAcknowledgement {
 				produce.Acks = clustertest.AcksLeader
 			}
 			return next(ctx, c)

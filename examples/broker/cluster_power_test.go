@@ -45,23 +45,3 @@ func TestClusterHidesARecordUntilItIsFlushed(t *testing.T) {
 		require.Equal(t, []string{"flushed", "slow"}, values, topic)
 	}
 }
-
-// Everything is new, from the data directory down, and nothing has been flushed by a stop.
-func TestClusterKeepsFlushedRecordsThroughALossOfAllPower(t *testing.T) {
-	t.Parallel()
-	config := threeNodes(t, hastyTimers...)
-	config.FaultyDisks = true
-	cluster := clustertest.Start(t, config)
-	assignment := [][]int32{{1, 2, 3}, {2, 3, 1}}
-	cluster.CreateTopic("events", assignment, "min.insync.replicas=2", "flush.messages=1")
-	workload := cluster.StartWorkload("events", assignment)
-	workload.AwaitProgress()
-
-	clustertest.LosePower(clustertest.DropAll, cluster.Nodes...)
-	for _, n := range cluster.Nodes {
-		n.Start()
-	}
-	workload.AwaitProgress()
-	_, err := workload.Finish()
-	require.NoError(t, err)
-}

@@ -45,8 +45,9 @@ type Cluster struct {
 	Network *Network
 	Nodes   []*Node // by rising id
 
-	t      testing.TB
-	config Config
+	t         testing.TB
+	config    Config
+	artifacts string // a directory that go test -artifacts keeps
 }
 
 // Start returns once every node is ready.
@@ -65,7 +66,7 @@ func New(t testing.TB, config Config) *Cluster {
 	if config.FaultyDisks { // which make and rename many small files
 		dir = seeded.QuickDir(t)
 	}
-	c := &Cluster{t: t, config: config, Network: newNetwork(t)}
+	c := &Cluster{t: t, config: config, artifacts: t.ArtifactDir(), Network: newNetwork(t)}
 	var voters []string
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(config.Voters, config.Brokers)))) {
 		n := &Node{ID: id, Dir: fmt.Sprint(dir, "/", id), Command: config.Command, cluster: c}
@@ -104,9 +105,9 @@ func (c *Cluster) stop() {
 		}
 		if c.t.Failed() {
 			c.t.Logf("the end of node %d's log:\n%s", n.ID, log[max(0, len(log)-16<<10):])
-			whole := filepath.Join(c.t.ArtifactDir(), fmt.Sprint("node-", n.ID, ".log")) // kept by go test -artifacts
-			assert.NoError(c.t, os.WriteFile(whole, []byte(log), 0o644))
 		}
+		whole := filepath.Join(c.artifacts, fmt.Sprint("node-", n.ID, ".log"))
+		assert.NoError(c.t, os.WriteFile(whole, []byte(log), 0o644))
 	}
 }
 

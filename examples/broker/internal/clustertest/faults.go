@@ -2,132 +2,187 @@ package clustertest
 
 import (
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/stretchr/testify/require"
 )
 
-// fault is one way to harm a node.
+// fault is one way to harm a node. Those that can follow a fault of every node find it down already.
 type fault struct {
-	name   string
-	inject func(n *Node) (heal func())
+	name    string
+	prepare func(r *run, n *Node) // if set, runs while the cluster is sound
+	inject  func(r *run, n *Node) (heal func())
+
+	everyNode bool
+	destroys  harm
+	tolerated bool // if it is the only fault, records must flow while it lasts
 }
 
+// harm is what a fault can take from a node's copy of the records.
+type harm int
+
+const (
+	nothing harm = iota
+	unflushed
+	anything
+)
+
 var faults = []fault{
-	{"kill", func(n *Node) func() {
+	{name: "kill", inject: func(_ *run, n *Node) func() {
 		Kill(n)
 		return n.Start
 	}},
-	{"stop", func(n *Node) func() {
+	{name: "stop", inject: func(_ *run, n *Node) func() {
 		n.end(syscall.SIGTERM)
 		return func() {
 			n.awaitCleanExit()
 			n.Start()
 		}
 	}},
-	{"pause", func(n *Node) func() {
+	{name: "pause", inject: func(_ *run, n *Node) func() {
 		n.Signal(syscall.SIGSTOP)
 		return func() { n.Signal(syscall.SIGCONT) }
 	}},
-	{"cut from everyone", cut(func(Link) bool { return true })},
-	{"cut from nodes", cut(func(l Link) bool { return l.From != Client })}, // so a deposed leader still has clients
-	{"cut replication", cut(func(l Link) bool { return l.From != Client && l.Plane == Data })},
-	{"cut control", cut(func(l Link) bool { return l.Plane == Control })},
-	{"cut and reset", func(n *Node) func() { // loses replies, so producers resend what was stored
-		touches := func(l Link) bool { return l.Touches(n.ID) }
-		heal := n.cluster.Network.Cut(touches)
-		return func() {
-			n.cluster.Network.Sever(touches)
-			heal()
+	{name: "cut from everyone", inject: cut(func(Link) bool { return true })},
+	// A deposed leader still has clients.
+	{name: "cut from nodes", inject: cut(func(l Link) bool { return l.From != Client })},
+	{name: "cut replication", inject: cut(func(l Link) bool { return l.From != Client && l.Plane == Data })},
+	{name: "cut control", inject: cut(func(l Link) bool { return l.Plane == Control })},
+	{name: "cut and reset", inject: cutAndReset},
+
+	{name: "full disk", tolerated: true, inject: func(_ *run, n *Node) func() { return n.FillDisk() }},
+	{name: "slow syncs", tolerated: true, inject: func(r *run, n *Node) func() {
+		return n.SlowSyncs(r.upTo(150 * time.Millisecond))
+	}},
+	{name: "failing syncs", tolerated: true, inject: failSyncs},
+
+	{name: "power loss", destroys: unflushed, inject: func(r *run, n *Node) func() {
+		LosePower(r.random.Uint64(), n)
+		return n.revive
+	}},
+	{name: "flipped bit", destroys: anything, inject: flipBit},
+	{name: "emptied directory", destroys: anything, inject: func(r *run, n *Node) func() {
+		r.takeDown(n)
+		n.EmptyDir()
+		return n.revive
+	}},
+	{name: "old copy", destroys: anything, prepare: backUp, inject: func(r *run, n *Node) func() {
+		r.takeDown(n)
+		r.restores[n]()
+		return n.revive
+	}},
+
+	{name: "stop of every node", everyNode: true, inject: func(r *run, _ *Node) func() {
+		r.inAnyOrder(r.takeDown)
+		return func() { r.inAnyOrder((*Node).revive) }
+	}},
+	{name: "power loss on every node", everyNode: true, inject: func(r *run, _ *Node) func() {
+		if !r.Flushed { // only a clean stop makes the records safe
+			r.inAnyOrder((*Node).Stop)
 		}
+		LosePower(r.random.Uint64(), r.cluster.Nodes...)
+		return func() { r.inAnyOrder((*Node).revive) }
 	}},
 }
 
-func cut(matches func(Link) bool) func(*Node) func() {
-	return func(n *Node) func() {
+// FaultKinds is how many kinds of fault there are.
+var FaultKinds = len(faults)
+
+func cut(matches func(Link) bool) func(*run, *Node) func() {
+	return func(_ *run, n *Node) func() {
 		return n.cluster.Network.Cut(func(l Link) bool { return l.Touches(n.ID) && matches(l) })
 	}
 }
 
-// FaultKinds is how many faults it takes to have one of each kind.
-var FaultKinds = len(faults)
-
-// Tally describes the faults of a run.
-type Tally struct {
-	ByKind map[string]int
-
-	Total, Overlapping, OnController, OnLeader int
+// cutAndReset loses replies, so producers resend what was stored.
+func cutAndReset(_ *run, n *Node) func() {
+	touches := func(l Link) bool { return l.Touches(n.ID) }
+	heal := n.cluster.Network.Cut(touches)
+	return func() {
+		n.cluster.Network.Sever(touches)
+		heal()
+	}
 }
 
-// InjectFaults harms one or two nodes at a time, for up to longest each, and requires progress after
-// each healing. The seed fixes the kinds, their lengths and the roles aimed at; which node has a
-// role at the time is up to the cluster.
-func (w *Workload) InjectFaults(seed uint64, count int, longest time.Duration) Tally {
-	c, rng := w.cluster, rand.New(rand.NewPCG(seed, 0))
-	tally := Tally{ByKind: map[string]int{}}
-	var deck []int // dealt out before any kind comes again
-	for round := 0; tally.Total < count; round++ {
-		controller, leaders := c.Controller(), w.leaders()
-		victims := w.chooseVictims(rng, round, controller, leaders)
-		var heals []func()
-		for _, victim := range victims {
-			if len(deck) == 0 {
-				deck = rng.Perm(len(faults))
+// failSyncs ends with a restart, since a process never again trusts a file that it failed to sync.
+func failSyncs(_ *run, n *Node) func() {
+	heal := n.FailSyncs()
+	return func() {
+		Kill(n)
+		heal()
+		n.Start()
+	}
+}
+
+// flipBit damages the end of each of the node's logs, or a file beside it.
+func flipBit(r *run, n *Node) func() {
+	Kill(n)
+	for partition := range r.assignment {
+		random := rand.New(rand.NewPCG(r.random.Uint64(), 0)) // the files vary between runs, and later faults must not
+		segments := n.Segments(r.topic, int32(partition))
+		if len(segments) == 0 {
+			continue
+		}
+		path := segments[len(segments)-1]
+		if random.IntN(4) == 0 {
+			beside, err := filepath.Glob(filepath.Join(filepath.Dir(path), "0*"))
+			require.NoError(r.cluster.t, err)
+			beside = slices.DeleteFunc(beside, func(other string) bool { return slices.Contains(segments, other) })
+			if len(beside) > 0 {
+				path = beside[random.IntN(len(beside))]
 			}
-			f, length := faults[deck[0]], time.Duration(rng.Int64N(int64(longest)))
-			deck = deck[1:]
-			tally.count(f.name, len(victims) > 1, victim == controller, slices.Contains(leaders, victim))
-			c.t.Logf("%s fault %d: %s, node %d, then %v", time.Now().Format("15:04:05.000"), tally.Total, f.name, victim.ID, length.Round(time.Millisecond))
-			heals = append(heals, f.inject(victim))
-			time.Sleep(length)
 		}
-		for _, i := range rng.Perm(len(heals)) {
-			heals[i]()
+		info, err := os.Stat(path)
+		require.NoError(r.cluster.t, err)
+		if info.Size() > 0 {
+			bit := random.Int64N(8 * info.Size())
+			r.logf("flipping bit %d of byte %d in %s", bit%8, bit/8, path)
+			n.FlipBit(path, bit)
 		}
-		w.AwaitProgress()
-		c.AwaitReady()
 	}
-	return tally
+	return n.revive
 }
 
-// chooseVictims aims in turn at the controller, a leader and any node. Every other round adds a second node.
-func (w *Workload) chooseVictims(rng *rand.Rand, round int, controller *Node, leaders []*Node) []*Node {
-	nodes := w.cluster.Nodes
-	first := []*Node{controller, leaders[rng.IntN(len(leaders))], nodes[rng.IntN(len(nodes))]}[round%3]
-	if round%2 == 0 {
-		return []*Node{first}
+// backUp makes sure that there is a copy of the node's directory, and that the cluster has moved on since.
+func backUp(r *run, n *Node) {
+	if keepOlder := r.random.IntN(2) == 0; keepOlder && r.restores[n] != nil {
+		return
 	}
-	return []*Node{first, nodes[(slices.Index(nodes, first)+1+rng.IntN(len(nodes)-1))%len(nodes)]}
+	r.takeDown(n)
+	r.restores[n] = n.Backup()
+	n.Start()
+	r.awaitWholeCopies()
+	r.AwaitProgress()
 }
 
-// leaders returns each partition's leader.
-func (w *Workload) leaders() (leaders []*Node) {
-	c := w.cluster
-	c.Await(func() error {
-		states, err := c.Controller().States(w.topic)
-		leaders = nil
-		for _, s := range states {
-			if s.Leader < 0 {
-				return kerr.LeaderNotAvailable
-			}
-			leaders = append(leaders, c.Node(s.Leader))
+// takeDown stops or kills a node, unless it is down.
+func (r *run) takeDown(n *Node) {
+	if cleanly := r.random.IntN(2) == 0; cleanly && n.running() {
+		r.logf("stopping node %d", n.ID)
+		n.Stop()
+	} else {
+		r.logf("killing node %d", n.ID)
+		Kill(n)
+	}
+}
+
+// revive starts a node, unless the healing of another fault has.
+func (n *Node) revive() {
+	if !n.running() {
+		n.Start()
+	}
+}
+
+// inAnyOrder acts on some nodes at once, and on others after the cluster has had time to notice.
+func (r *run) inAnyOrder(act func(*Node)) {
+	for i, next := range r.random.Perm(len(r.cluster.Nodes)) {
+		if i > 0 && r.random.IntN(2) == 0 {
+			time.Sleep(r.upTo(r.Longest))
 		}
-		return err
-	})
-	return leaders
-}
-
-func (t *Tally) count(kind string, overlapping, onController, onLeader bool) {
-	t.Total++
-	t.ByKind[kind]++
-	if overlapping {
-		t.Overlapping++
-	}
-	if onController {
-		t.OnController++
-	} else if onLeader {
-		t.OnLeader++
+		act(r.cluster.Nodes[next])
 	}
 }

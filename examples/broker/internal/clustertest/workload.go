@@ -133,6 +133,12 @@ func (w *Workload) complain(err error) {
 	}
 }
 
+func (w *Workload) hasComplaints() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(w.complaints) > 0
+}
+
 // AwaitProgress waits until, on every partition, each producer has had a record acknowledged that it
 // sent after this call began, and each reader has read one.
 func (w *Workload) AwaitProgress() {

@@ -45,7 +45,7 @@ type Conditions struct {
 // New makes an empty disk in dir.
 func New(dir string) (*Disk, error) {
 	d := &Disk{dir: dir}
-	if err := os.MkdirAll(d.Volume(), 0o755); err != nil {
+	if err := errors.Join(os.MkdirAll(d.Volume(), 0o755), os.MkdirAll(d.synced(""), 0o755)); err != nil {
 		return nil, err
 	}
 	return d, errors.Join(d.Set(Conditions{}), d.Flush(), d.reboot())

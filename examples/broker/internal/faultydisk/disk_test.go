@@ -7,8 +7,10 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/sluice/sluice/examples/broker/internal/durable"
 )
@@ -70,15 +72,13 @@ func TestWhatSurvivesIsNotACopy(t *testing.T) {
 	d, path := mount(t)
 	require.NoError(t, durable.MkdirAll(path("dir")))
 	require.NoError(t, durable.WriteFile(path("dir/file"), []byte("old")))
-	require.NoError(t, durable.WriteUnsynced(path("dir/file"), []byte("new")))
-	for _, name := range []string{"dir/file", "dir"} {
-		before, err := os.Stat(path(name))
-		require.NoError(t, err)
-		require.NoError(t, d.LosePower(DropAll))
-		after, err := os.Stat(path(name))
-		require.NoError(t, err)
-		require.True(t, os.SameFile(before, after), name)
-	}
+	var before, after unix.Stat_t
+	require.NoError(t, unix.Stat(path("dir/file"), &before))
+	time.Sleep(20 * time.Millisecond) // a tick of the clock that stamps inodes
+	require.NoError(t, d.LosePower(DropAll))
+	require.NoError(t, unix.Stat(path("dir/file"), &after))
+	require.Equal(t, before.Ino, after.Ino)
+	require.Equal(t, before.Ctim, after.Ctim)
 }
 
 func TestUnsyncedChangesAreDroppedTornOrKept(t *testing.T) {

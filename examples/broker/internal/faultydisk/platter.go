@@ -116,11 +116,8 @@ func (d *Disk) list(dir string) (listing, error) {
 
 // Flush puts all that is in the volume on the platter, as time would. No process may be using the disk.
 func (d *Disk) Flush() error {
-	platter := d.synced("")
-	if err := errors.Join(os.RemoveAll(platter), os.Mkdir(platter, 0o755)); err != nil {
-		return err
-	}
-	return filepath.WalkDir(d.Volume(), func(path string, _ fs.DirEntry, err error) error {
+	inUse := map[string]bool{}
+	err := filepath.WalkDir(d.Volume(), func(path string, _ fs.DirEntry, err error) error {
 		if err != nil {
 			return err
 		}
@@ -137,6 +134,17 @@ func (d *Disk) Flush() error {
 		if err != nil {
 			return err
 		}
+		inUse[d.synced(i)], inUse[d.cached(i)] = true, true
 		return os.WriteFile(d.synced(i), state, 0o644)
 	})
+	if err != nil {
+		return err
+	}
+	entries, err := os.ReadDir(d.synced(""))
+	for _, entry := range entries {
+		if path := d.synced(id(entry.Name())); !inUse[path] {
+			err = errors.Join(err, os.RemoveAll(path))
+		}
+	}
+	return err
 }

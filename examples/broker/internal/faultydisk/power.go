@@ -28,7 +28,7 @@ type outage struct {
 }
 
 // LosePower drops, tears or keeps each change that was not synced, and gives the machine a new boot
-// id. What survives keeps its inode, so nobody takes it for a copy. No process may be using the disk.
+// id. A file that had not changed is not touched, so nobody takes it for a copy. No process may be using the disk.
 //
 // The files and directories with the names in selfSynced are a library's, whose syncs the disk
 // cannot see: only their own entries are at risk.
@@ -52,15 +52,13 @@ func (d *Disk) LosePower(seed uint64, selfSynced ...string) error {
 
 func (o *outage) spares() bool { return o.random.Float64() < o.mercy }
 
-// dismantle leaves a directory and all that is in it under the names that [Disk.cached] gives.
+// dismantle moves a directory, and each within it, to the name that [Disk.cached] gives.
 func (o *outage) dismantle(dir id, path string) error {
 	entries, err := o.disk.list(path)
 	o.cached[dir] = entries
 	for name, entry := range entries {
 		if entry.isDir() {
 			err = errors.Join(err, o.dismantle(entry, filepath.Join(path, name)))
-		} else {
-			err = errors.Join(err, os.Remove(filepath.Join(path, name)))
 		}
 	}
 	return errors.Join(err, os.Rename(path, o.disk.cached(dir)))
@@ -78,6 +76,11 @@ func (o *outage) restoreDir(dir id, to string, whole bool) error {
 	err := os.Rename(o.disk.cached(dir), to)
 	if errors.Is(err, fs.ErrNotExist) { // its removal is undone
 		err = os.Mkdir(to, 0o755)
+	}
+	for name, entry := range o.cached[dir] {
+		if entries[name] != entry || o.restored[entry] {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(to, name)))
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
 		restore := o.restoreFile
@@ -135,14 +138,14 @@ func (o *outage) restoreFile(file id, to string, whole bool) error {
 		return os.WriteFile(to, cached, 0o644)
 	}
 	o.restored[file] = true
-	if err := os.Link(o.disk.cached(file), to); err != nil || whole {
+	if err := os.Link(o.disk.cached(file), to); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	synced, err := os.ReadFile(o.disk.synced(file))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if bytes.Equal(synced, cached) {
+	if whole || bytes.Equal(synced, cached) {
 		return nil
 	}
 	return os.WriteFile(to, o.mixSectors(synced, cached), 0o644)
