@@ -204,7 +204,9 @@ func TestOneTopicIsRefusedAndTheOtherServedInEveryVersion(t *testing.T) {
 	named := make(chan []string, 1)
 	server := serveEveryAPI(t, handlers.Decoded, func(_ context.Context, c *handlers.Call) error {
 		topics, err := c.Topics(sampleName)
-		assert.NoError(t, err)
+		if err != nil {
+			return err
+		}
 		named <- slices.Compact(slices.Sorted(slices.Values(topics)))
 		rest, err := c.RefuseTopics(sampleName, hideSecret)
 		return serveRest(c, rest, err)

@@ -13,7 +13,7 @@ import (
 	"github.com/sluice/sluice/handlers"
 )
 
-// Every, in place of a request's number, chooses all the requests of an API.
+// Every takes the place of a request's number, and chooses all the requests of an API.
 const Every = -1
 
 var errDropped = errors.New("the test asked for this request to be dropped")
