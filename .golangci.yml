@@ -22,7 +22,7 @@ linters:
         text: "SA1019: .*plumbing"
       - linters: [staticcheck]
         path: _test\.go
-        text: "SA1019: handlers.Offload"
+        text: "SA1019: .*handlers.Offload"
 formatters:
   enable:
     - gofmt

@@ -110,7 +110,7 @@ func ExampleGo_afterAwait() {
 		end.Add(1)
 		appended.Notify("orders-0")
 	})
-	readStorage := func(context.Context) ([]byte, error) { return []byte("one record"), nil }
+	readStorage := func(ctx context.Context) ([]byte, error) { return []byte("one record"), ctx.Err() }
 	ask(func(ctx context.Context, c *handlers.Call) error {
 		keys := []string{"orders-0"}
 		return appended.Await(ctx, c, keys, time.Minute, func(ctx context.Context, _ bool) (bool, error) {

@@ -35,7 +35,7 @@ func describeContext(ctx context.Context) []byte {
 // afterwards. The wait ends after the given time, unless the context does first.
 func everyWait(wait time.Duration) map[string]handlers.Handler {
 	var list handlers.Waitlist[int]
-	work := func(ctx context.Context) ([]byte, error) {
+	work := func(ctx context.Context) ([]byte, error) { //nolint:unparam // the signature is Go's
 		select {
 		case <-ctx.Done():
 		case <-time.After(wait):
