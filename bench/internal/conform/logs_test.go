@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/handlers/groups"
 	"github.com/sluice/sluice/handlers/logs"
 	"github.com/sluice/sluice/planes/planestest"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 func TestAStoreConforms(t *testing.T) {
@@ -36,4 +37,22 @@ func TestAStoreConforms(t *testing.T) {
 			requireNothingLeft(t, server)
 		})
 	}
+}
+
+func TestAServerThatOnlyTakesRecordsIsJudgedOnThose(t *testing.T) {
+	sink := logs.Sink(func(context.Context, string, []records.Record) error { return nil })
+	server := target.Target{Addr: planestest.Start(t, handlers.NewMux(sink...)).Bootstrap()}
+	report, err := Run(t.Context(), server, Options{Parallel: 8, Timeout: time.Minute}, unwatched)
+	require.NoError(t, err)
+	for _, r := range report.With(Failed) {
+		t.Errorf("%s: %s", r.Name, r.Why)
+	}
+	var passed []string
+	for _, r := range report.With(Passed) {
+		passed = append(passed, r.Name)
+	}
+	assert.Subset(t, passed, []string{
+		"Metadata/v0", "Produce/v3", "Produce/v12", "Produce/zstd", "Produce/bad-crc", "Produce/sequence-gap", "wire/pipelined",
+	})
+	t.Logf("%d cases passed", len(passed))
 }

@@ -18,7 +18,8 @@ func useMetadata(t *trial) {
 	t.check(slices.Contains(p.Replicas, p.Leader) && slices.Contains(p.ISR, p.Leader), "the leader is not an in-sync replica")
 	t.check(resp.Version < 1 || brokerAddress(resp, resp.ControllerID) != "", "the controller is not among the brokers")
 	t.check(resp.Version < 2 || text(resp.ClusterID) != "", "there is no cluster id")
-	t.check(resp.Version < 10 || described.TopicID != [16]byte{}, "there is no topic id")
+	needsID := resp.Version >= 10 && (!t.onlyTakesRecords() || t.advertised[kmsg.Produce].Max >= 13)
+	t.check(!needsID || described.TopicID != [16]byte{}, "there is no topic id")
 }
 
 func lists(resp *kmsg.MetadataResponse, name string) bool {
@@ -27,6 +28,9 @@ func lists(resp *kmsg.MetadataResponse, name string) bool {
 
 func (tp *topic) metadataByID() kmsg.MetadataResponseTopic {
 	tp.t.need(kmsg.Metadata, 12)
+	if tp.t.onlyTakesRecords() {
+		tp.t.need(kmsg.Produce, 13) // before which producers have no use for ids
+	}
 	req := &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{TopicID: tp.id}}}
 	return one(tp.t, "topics", call(tp.t.bootstrap(), req).Topics)
 }

@@ -23,7 +23,9 @@ var recordUses = map[kmsg.Key]func(*trial){
 	kmsg.Metadata: useMetadata,
 	kmsg.Produce: func(t *trial) {
 		tp := t.filledTopic()
-		t.expectBatches(tp.fetch(tp.fetchRequest(0)), 0, 2)
+		if !t.onlyTakesRecords() {
+			t.expectBatches(tp.fetch(tp.fetchRequest(0)), 0, 2)
+		}
 	},
 	kmsg.InitProducerID: func(t *trial) {
 		first, second := t.newProducerID(), t.newProducerID()
@@ -49,7 +51,7 @@ var produceRules = slices.Concat([]Case{
 	}),
 	rule("Produce/acks-1", "acks=1 is answered with the offset", func(t *trial) {
 		tp := t.filledTopic()
-		equal(t, "the offset", t.produced(call(tp.conn(), tp.produceRequest(1, records.Encode(batchOf("d"))))).BaseOffset, 3)
+		tp.expectStoredAt(t.produced(call(tp.conn(), tp.produceRequest(1, records.Encode(batchOf("d"))))), 3)
 	}),
 	rule("Produce/bad-acks", "acks=2 gets INVALID_REQUIRED_ACKS", func(t *trial) {
 		tp := t.newTopic()
@@ -123,6 +125,10 @@ func codecRule(name string, codec kgo.CompressionCodec) Case {
 		if name == "zstd" {
 			t.need(kmsg.Produce, 7)
 			t.need(kmsg.Fetch, 10)
+		}
+		if t.onlyTakesRecords() {
+			t.newTopic().append(0, t.compressed(codec))
+			return
 		}
 		tp, sent := t.newTopic("compression.type=producer"), t.compressed(codec)
 		tp.append(0, sent)

@@ -48,6 +48,7 @@ func sequenceRefusal(name, what string, epoch int16, sequence int32, want *kerr.
 
 var sequenceRules = []Case{
 	rule("Produce/retry", "a retry of any of a producer's last five batches gets its first offset, and is not stored again", func(t *trial) {
+		t.need(kmsg.ListOffsets, 0)
 		p := t.newProducer()
 		for sequence := int32(1); sequence <= 5; sequence++ {
 			p.append(int64(sequence), p.batch(1, sequence))

@@ -106,9 +106,33 @@ func (t *trial) createTopic(wanted kmsg.CreateTopicsRequestTopic) kmsg.CreateTop
 
 // newTopic makes a topic of one partition.
 func (t *trial) newTopic(settings ...string) *topic {
+	if t.onlyTakesRecords() && len(settings) == 0 {
+		return t.topicByAsking()
+	}
 	wanted := t.wantedTopic(1, settings...)
 	t.code("CreateTopics", t.createTopic(wanted).ErrorCode, nil)
 	return t.awaitTopic(wanted.Topic, 1)
+}
+
+// onlyTakesRecords reports whether the server has no logs to manage or to read. Its answers to
+// producers are checked, but not its offsets or what it stores.
+func (t *trial) onlyTakesRecords() bool {
+	return !slices.ContainsFunc([]kmsg.Key{kmsg.CreateTopics, kmsg.DeleteTopics, kmsg.ListOffsets}, func(key kmsg.Key) bool {
+		_, offered := t.advertised[key]
+		return offered
+	})
+}
+
+// topicByAsking gets a topic as a producer does, by naming it in Metadata.
+func (t *trial) topicByAsking() *topic {
+	name := t.newName()
+	req := metadataRequest(name)
+	req.AllowAutoTopicCreation = true
+	described := one(t, "topics", call(t.bootstrap(), req).Topics)
+	if len(described.Partitions) != 1 {
+		t.skip("needs CreateTopics, or a topic of one partition for any name that is asked for")
+	}
+	return t.awaitTopic(name, 1)
 }
 
 // awaitTopic returns once every broker knows the topic, and partition 0 has a leader that answers for it.
@@ -177,13 +201,21 @@ func (tp *topic) produce(data []byte) kmsg.ProduceResponseTopicPartition {
 
 // append requires the batch to be stored at offset.
 func (tp *topic) append(offset int64, batch kmsg.RecordBatch) {
-	answer := tp.produce(records.Encode(batch))
+	tp.expectStoredAt(tp.produce(records.Encode(batch)), offset)
+}
+
+func (tp *topic) expectStoredAt(answer kmsg.ProduceResponseTopicPartition, offset int64) {
 	tp.t.code("Produce", answer.ErrorCode, nil)
-	equal(tp.t, "the produced batch's offset", answer.BaseOffset, offset)
+	if !tp.t.onlyTakesRecords() {
+		equal(tp.t, "the produced batch's offset", answer.BaseOffset, offset)
+	}
 }
 
 func (tp *topic) fetchRequest(offset int64) *kmsg.FetchRequest {
 	tp.t.need(kmsg.Fetch, 4)
+	if tp.t.onlyTakesRecords() { // it may offer Fetch only because librdkafka chooses its formats by that
+		tp.t.skip("needs a server that can be read")
+	}
 	wanted := kmsg.NewFetchRequestTopicPartition()
 	wanted.FetchOffset, wanted.PartitionMaxBytes = offset, 1<<20
 	req := kmsg.NewPtrFetchRequest()
@@ -255,4 +287,8 @@ func (tp *topic) expectOffset(what string, timestamp, want int64) {
 	equal(tp.t, what, answer.Offset, want)
 }
 
-func (tp *topic) expectEnd(want int64) { tp.expectOffset("the end of the log", latest, want) }
+func (tp *topic) expectEnd(want int64) {
+	if !tp.t.onlyTakesRecords() {
+		tp.expectOffset("the end of the log", latest, want)
+	}
+}

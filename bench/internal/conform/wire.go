@@ -99,7 +99,7 @@ var wireRules = []Case{
 		}
 		tp.conn().write(frames)
 		for i, wait := range waits {
-			equal(t, "a batch's offset", t.produced(wait()).BaseOffset, int64(i))
+			tp.expectStoredAt(t.produced(wait()), int64(i))
 		}
 	}),
 	rule("wire/slow-then-quick", "a quick request is answered after a slow one that was sent before it", func(t *trial) {
