@@ -80,9 +80,10 @@ func TestSlowConsumersDelayNoProducerAndStayWithinTheBudget(t *testing.T) {
 		links = append(links, broker.Accept(t))
 		transfers.Go(func() {
 			size, err := readSlowly(consumer, hurry)
-			assert.Greater(t, size, int64(len(records)))
-			assert.NoError(t, err)
 			finished.Add(1)
+			if assert.NoError(t, err) {
+				assert.Greater(t, size, int64(len(records)))
+			}
 		})
 	}
 	for _, link := range links {
