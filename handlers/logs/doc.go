@@ -10,7 +10,7 @@
 // A producer is answered, and a consumer sees a record, only once the store's Append has returned.
 // There is one Append at a time, and it takes all that has gathered for every log, so a store that
 // needs 50 ms for a call still serves thousands of requests a second. After an Append, the next
-// lingers until as many batches have gathered as were then outstanding, but for no more than a quarter
+// lingers until as many batches have gathered as were then outstanding, but for no more than half
 // of the time that the last one took, and at most 25 ms.
 //
 // # Failures

@@ -161,7 +161,7 @@ func (w *writer) run() {
 	for w.gather(1, nil) {
 		began := time.Now()
 		outstanding := w.flush()
-		w.gather(outstanding, time.After(min(time.Since(began)/4, maxLinger)))
+		w.gather(outstanding, time.After(min(time.Since(began)/2, maxLinger)))
 	}
 }
 
