@@ -15,7 +15,7 @@ import (
 )
 
 type serveCommand struct {
-	Server        servers.Kind  `required:"" enum:"sluice,gnet,goroutine,kfake" placeholder:"NAME" help:"One of ${enum}."`
+	Server        servers.Kind  `required:"" enum:"sluice,memory,gnet,goroutine,kfake" placeholder:"NAME" help:"One of ${enum}."`
 	Listen        string        `required:"" placeholder:"ADDR" help:"Address of the data listener, such as 127.0.0.1:9092."`
 	ControlListen string        `placeholder:"ADDR" help:"Address of a control listener, whose requests do no work."`
 	Work          time.Duration `xor:"work" placeholder:"200us" help:"CPU time that each Heartbeat on the data listener burns."`
@@ -50,7 +50,9 @@ func (c *serveCommand) Validate() error {
 		return errors.New("--metrics needs --server sluice")
 	case c.TLS && c.Server != servers.Sluice && c.Server != servers.Goroutine:
 		return errors.New("--tls needs --server sluice or goroutine")
-	case c.Threads > 0 && c.Server == servers.Sluice:
+	case c.Work > 0 && c.Server == servers.Memory:
+		return errors.New("--work is not for --server memory, whose Heartbeat is a real coordinator's")
+	case c.Threads > 0 && (c.Server == servers.Sluice || c.Server == servers.Memory):
 		return errors.New("--threads is for the peers: sluice runs with its default settings")
 	}
 	return nil

@@ -11,7 +11,7 @@ import (
 // apart from Start because it affects the whole process.
 func SetProcs(cfg Config) error {
 	switch cfg.Kind {
-	case Sluice:
+	case Sluice, Memory:
 		_, err := procs.Set()
 		return err
 	case Gnet:

@@ -19,6 +19,7 @@ type Kind string
 // The implementations.
 const (
 	Sluice    Kind = "sluice"
+	Memory    Kind = "memory"
 	Gnet      Kind = "gnet"
 	Goroutine Kind = "goroutine"
 	Kfake     Kind = "kfake"
@@ -28,7 +29,7 @@ const (
 const maxVersion = 4
 
 // SinkKey is the API key of a raw request of any size, which is answered with the length and the last
-// byte of its body. Every server but kfake has it.
+// byte of its body. Every server but kfake and memory has it.
 const SinkKey = 10003
 
 // appendReceipt appends the answer to a request for SinkKey.
@@ -78,6 +79,8 @@ func Start(cfg Config) (Server, error) {
 	switch cfg.Kind {
 	case Sluice:
 		return startSluice(cfg)
+	case Memory:
+		return startPeer(cfg, listenMemory)
 	case Gnet:
 		return startPeer(cfg, listenGnet)
 	case Goroutine:

@@ -14,6 +14,7 @@ import (
 
 var (
 	nonBlocking = contender{name: "sluice-non-blocking", kind: servers.Sluice, flags: []string{"--non-blocking"}}
+	memory      = contender{name: "memory", kind: servers.Memory}
 	broker      = contender{name: sluice.name, cluster: clusterKind{brokers.Sluice, 1}}
 	kafka       = contender{name: "kafka", cluster: clusterKind{brokers.Kafka, 1}}
 )
@@ -21,7 +22,7 @@ var (
 // Comparison is the table that "bench compare" runs. The rows with one Kafka node are together, so
 // that one warm JVM serves them all. Crowd is the most connections that any row opens.
 func Comparison(crowd int) Table {
-	return slices.Concat(smallRequestRows(), brokerRows(), frontEndRows(crowd), growthRows(crowd))
+	return slices.Concat(smallRequestRows(), brokerRows(), memoryRows(), frontEndRows(crowd), growthRows(crowd))
 }
 
 func smallRequestRows() Table {
@@ -99,6 +100,28 @@ func brokerRows() Table {
 			contenders: []contender{broker, kafka}, measure: restart, cold: true, maxRounds: 3, headline: report.Start,
 			targets: []report.Target{ratio(report.Start, broker, kafka, report.AtMost, 0.1)},
 		},
+	}
+}
+
+// memoryRows put the library's store in memory beside franz-go's broker in memory.
+func memoryRows() Table {
+	row := func(name, description string, opts drive.Options, atLeast float64) workload {
+		return workload{
+			name: name, description: description, contenders: append([]contender{memory}, kfake.tunings()...),
+			measure: driven(opts, 0), headline: report.Records,
+			targets: []report.Target{ratio(report.Records, memory, kfake, report.AtLeast, atLeast)},
+		}
+	}
+	alone := records(drive.Produce, 100, 1)
+	alone.Connections, alone.InFlight = 1, 1
+	fetches := records(drive.Fetch, 1024, 16)
+	fetches.Connections, fetches.InFlight = 8, 1
+	return Table{
+		row("memory-100", "produce 100 B records, unbatched", records(drive.Produce, 100, 1), 2),
+		row("memory-1k", "produce 1 KiB records, unbatched", records(drive.Produce, 1024, 1), 2),
+		row("memory-single", "produce 100 B records, 1 connection, 1 in flight", alone, 1),
+		row("memory-batched", "produce 1 KiB records, 16 to a batch", records(drive.Produce, 1024, 16), 1),
+		row("memory-fetch", "fetch 1 MiB at a time, 8 connections", fetches, 1),
 	}
 }
 
