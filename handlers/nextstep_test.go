@@ -132,10 +132,10 @@ func TestEveryWaitHasSomeoneToEndIt(t *testing.T) {
 		check(memory.reservations <= 1, "a connection asks for one reservation")
 		switch next.action {
 		case resumeCall:
-			check(s.calls[next.call].dueAt <= s.now && !s.onProcessor && !s.runIsOver, "only a due call resumes, on a worker")
+			check(s.calls[next.call].dueAt <= s.now && !s.onProcessor && !s.runIsOver, "a call may resume")
 			continue
 		case startRequest:
-			check(s.takesRequests && s.request.arrived && !s.backlogged && s.request.notBefore <= s.now, "a request may start")
+			check(s.takesRequests && s.request.arrived && !s.backlogged && s.request.notBefore <= s.now, "it may start")
 			check(len(s.calls) == 0 || s.request.overlaps, "only an overlapping request passes a pending call")
 			continue
 		}
@@ -150,7 +150,7 @@ func TestEveryWaitHasSomeoneToEndIt(t *testing.T) {
 			check(call.dueAt > s.now || woken || i > 0, "the budget or the socket wakes a due call")
 		}
 		if s.takesRequests && len(s.calls) == 0 && !woken {
-			check(next.wait.TakesRequests || next.until == s.request.notBefore, "the client or the alarm wakes a request")
+			check(next.wait.TakesRequests || next.until == s.request.notBefore, "a request is woken")
 		}
 		isMemory := slices.Contains(memory.lacks, next.wait.For)
 		check(!isMemory || slices.Contains(memory.refused, next.wait.For), "it is in the line that it names")

@@ -50,7 +50,8 @@ func silentFailure(resp kmsg.Response) error {
 		for _, topic := range produced.Topics {
 			for _, p := range topic.Partitions {
 				if p.ErrorCode != 0 {
-					return fmt.Errorf("acks=0 write to partition %d of topic %.255q: %w", p.Partition, topic.Topic, kerr.ErrorForCode(p.ErrorCode))
+					return fmt.Errorf("acks=0 write to partition %d of topic %.255q: %w",
+						p.Partition, topic.Topic, kerr.ErrorForCode(p.ErrorCode))
 				}
 			}
 		}

@@ -2,6 +2,7 @@ package planes_test
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"math/rand/v2"
 	"os"
@@ -123,7 +124,9 @@ func (m *member) play(srv *server, seed uint64) {
 		_ = m.conn.Close()
 	})
 	m.received, m.readErr = readFitfully(m.conn, random(2), m.readPauseOneIn)
-	assert.NotErrorIs(m.t, m.readErr, os.ErrDeadlineExceeded, "the connection stalled: %+v", srv.Snapshot().Data)
+	if errors.Is(m.readErr, os.ErrDeadlineExceeded) {
+		m.t.Errorf("the connection stalled: %+v", srv.Snapshot().Data)
+	}
 	close(ended)
 	_ = m.conn.Close()
 	client.Wait()

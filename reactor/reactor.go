@@ -36,7 +36,8 @@ type Reactor struct {
 //
 // Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 func New(channel *requestchannel.Channel, newStandIn func() requestchannel.StandIn) (*Reactor, error) {
-	r := &Reactor{channel: channel, newStandIn: newStandIn, admission: newAdmission(channel), handshakes: newHandshakes(channel)}
+	r := &Reactor{channel: channel, newStandIn: newStandIn}
+	r.admission, r.handshakes = newAdmission(channel), newHandshakes(channel)
 	if err := r.Grow(channel.Limits().Processors); err != nil {
 		r.Stop()
 		return nil, err

@@ -162,7 +162,8 @@ func (s *socket) SendFile(file *os.File, offset int64, length int) (n int, err e
 		return 0, errFileEnded(file, offset)
 	case errors.Is(err, unix.EAGAIN):
 		return 0, requestchannel.ErrWouldBlock
-	case errors.Is(err, unix.EPIPE), errors.Is(err, unix.ECONNRESET), errors.Is(err, unix.ENOTCONN), errors.Is(err, unix.ETIMEDOUT):
+	case errors.Is(err, unix.EPIPE), errors.Is(err, unix.ECONNRESET),
+		errors.Is(err, unix.ENOTCONN), errors.Is(err, unix.ETIMEDOUT):
 		return 0, requestchannel.ErrPeerGone
 	default: // some file systems, and some BSDs, have no sendfile; nor does it say which side failed
 		return s.copyFile(file, offset, length)
@@ -174,7 +175,8 @@ func (s *socket) copyFile(file *os.File, offset int64, length int) (int, error) 
 	plain := buffer.Get(sealBytes)
 	defer buffer.Put(plain)
 	plain.B = plain.B[:min(length, sealBytes)]
-	switch n, err := file.ReadAt(plain.B, offset); {
+	n, err := file.ReadAt(plain.B, offset)
+	switch {
 	case errors.Is(err, io.EOF):
 		return 0, errFileEnded(file, offset+int64(n))
 	case err != nil:

@@ -205,7 +205,8 @@ func (l *lifecycle) check(now clock.Instant, limits *Limits, a activity) verdict
 	case l.has(inputEnded):
 		return verdict{phase: Finishing, next: writeBy}
 	case now >= loginBy:
-		return timeout(Aborted, LoginTimeout, "the client did not finish its handshake and login in %v", limits.LoginTimeout)
+		const format = "the client did not finish its handshake and login in %v"
+		return timeout(Aborted, LoginTimeout, format, limits.LoginTimeout)
 	case now >= readBy:
 		return timeout(inputEnded, ReadTimeout, "the client left a frame unfinished for %v", limits.ReadTimeout)
 	case now >= idleBy:
