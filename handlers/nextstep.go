@@ -1,9 +1,9 @@
 package handlers
 
 import (
-	"github.com/sluice/sluice/internal/budget"
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/waiting"
+	"github.com/sluice/sluice/requestchannel"
 )
 
 // situation is all that decides a connection's next step. The choice does no IO and reads no clock.
@@ -38,7 +38,7 @@ type nextRequest struct {
 // demand is what some code needs from the budget before it runs.
 type demand struct {
 	paid        bool // nothing: its memory is reserved, or exists already
-	claim       budget.Claim
+	claim       requestchannel.Claim
 	replyBytes  int // to reserve, in place of the claim
 	decodeBytes int
 }
@@ -46,7 +46,7 @@ type demand struct {
 // lender is the budget, as one connection sees it. After a refusal it wakes that connection when
 // it is worth asking again.
 type lender interface {
-	MayRun(budget.Claim) bool
+	MayRun(requestchannel.Claim) bool
 	Reserve(bytes int) bool
 	BeginDecode(bytes int) bool
 }

@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice/sluice/internal/budget"
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/waiting"
+	"github.com/sluice/sluice/requestchannel"
 )
 
 // scarce is a budget that is short of some things, and notes what it refuses.
@@ -28,8 +28,8 @@ func (s *scarce) ask(what waiting.For) bool {
 	return !lacking
 }
 
-func (s *scarce) MayRun(claim budget.Claim) bool {
-	return claim == budget.Modest || s.ask(waiting.RunMemory)
+func (s *scarce) MayRun(claim requestchannel.Claim) bool {
+	return claim == requestchannel.Modest || s.ask(waiting.RunMemory)
 }
 func (s *scarce) BeginDecode(int) bool { return s.ask(waiting.DecodeMemory) }
 
@@ -55,7 +55,7 @@ func TestNextStep(t *testing.T) {
 	const now = 10
 	var (
 		due        = pendingCall{}
-		dueModest  = pendingCall{demand: demand{claim: budget.Modest}}
+		dueModest  = pendingCall{demand: demand{claim: requestchannel.Modest}}
 		duePaid    = pendingCall{demand: demand{paid: true}}
 		dueAt20    = pendingCall{dueAt: 20}
 		reserving  = pendingCall{expiresAt: 30, demand: demand{replyBytes: 50 << 20}}
@@ -103,7 +103,7 @@ func randomSituation(random *rand.Rand) (situation, *scarce) {
 	oneIn := func(n int) bool { return random.IntN(n) == 0 }
 	moment := func() clock.Instant { return []clock.Instant{0, 10, 20, 30, clock.Never}[random.IntN(5)] }
 	anyDemand := func() demand {
-		return demand{paid: oneIn(6), claim: budget.Claim(random.IntN(3)), replyBytes: random.IntN(2)}
+		return demand{paid: oneIn(6), claim: requestchannel.Claim(random.IntN(3)), replyBytes: random.IntN(2)}
 	}
 	s := situation{now: 10, takesRequests: !oneIn(4), backlogged: oneIn(4), runIsOver: oneIn(6), onProcessor: oneIn(6)}
 	for range random.IntN(4) {

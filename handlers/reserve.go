@@ -84,8 +84,10 @@ type forecast struct {
 // forecasts has an entry for each of Kafka's keys. The other keys share the second half.
 type forecasts [256]forecast
 
-// keySet has a bit for each of the forecasts.
-type keySet [4]uint64
+// keySet is a set of API keys. Some keys share a bit, which at worst makes a guess wrong.
+type keySet uint64
+
+func keyBit(key int16) keySet { return 1 << (uint16(key) % 64) }
 
 func forecastIndex(key int16) uint8 {
 	if uint16(key) < 128 {
@@ -96,10 +98,9 @@ func forecastIndex(key int16) uint8 {
 
 // expectedReply returns what a call must reserve before it runs, which is nearly always 0.
 func (c *Conn) expectedReply(key int16) int {
-	i := forecastIndex(key)
-	f := &c.pool.forecasts[i]
+	f := &c.pool.forecasts[forecastIndex(key)]
 	bytes := int(f.bytes.Load())
-	if bytes == 0 || c.smallReplies[i/64]&(1<<(i%64)) == 0 {
+	if bytes == 0 || c.smallReplies&keyBit(key) == 0 {
 		return bytes
 	}
 	if !f.misjudged.Load() {
@@ -114,8 +115,7 @@ func (c *Conn) expectedReply(key int16) int {
 
 // noteReplySize corrects the forecast by a call's finished reply.
 func (c *Call) noteReplySize() {
-	i := forecastIndex(c.key)
-	f, small, bit := &c.conn.pool.forecasts[i], &c.conn.smallReplies[i/64], uint64(1)<<(i%64)
+	f, small, bit := &c.conn.pool.forecasts[forecastIndex(c.key)], &c.conn.smallReplies, keyBit(c.key)
 	bytes := c.reply.Len() + c.reply.Regions()*requestchannel.RegionCostBytes
 	announced := !c.reservation.guessed && c.reservation.bytes >= bytes/2
 	if budget.IsLarge(bytes) && !announced {

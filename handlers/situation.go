@@ -3,7 +3,6 @@ package handlers
 import (
 	"fmt"
 
-	"github.com/sluice/sluice/internal/budget"
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/protocol"
 	"github.com/sluice/sluice/requestchannel"
@@ -62,7 +61,7 @@ func (c *Conn) describeCall(i int, draining bool) pendingCall {
 	case call.reservation.bytes > 0 || call.job() != nil:
 		p.paid = true // a job's result exists, and is counted only once its finish has run
 	case i == 0 && c.pending.Len() > 1 && c.pending.At(1).state == answered:
-		p.claim, p.replyBytes = budget.Unblocking, c.expectedReply(call.key)
+		p.claim, p.replyBytes = requestchannel.Unblocking, c.expectedReply(call.key)
 	default:
 		p.claim, p.replyBytes = call.route.claim(0), c.expectedReply(call.key) // its request is paid for
 	}
@@ -102,10 +101,10 @@ func (w *worker) describeRequest(c *Conn, frame []byte) error {
 }
 
 // claim returns the case that a request of the given size has for running while the budget is short.
-func (r *route) claim(frameBytes int) budget.Claim {
+func (r *route) claim(frameBytes int) requestchannel.Claim {
 	const modestRequest, modestReply = 1 << 10, 16 << 10
 	if frameBytes <= modestRequest && r.replyHint.Load() <= modestReply {
-		return budget.Modest
+		return requestchannel.Modest
 	}
-	return budget.Ordinary
+	return requestchannel.Ordinary
 }

@@ -40,8 +40,8 @@ type Conn struct {
 
 	ch      *Channel
 	owners  atomic.Int32 // of the processor and the workers, how many are not yet done
-	account budget.Account[*Conn]
 	entry   queueEntry
+	account budget.Account[*Conn]
 	listing listing
 	in      input  // the processor's
 	current *batch // the worker's: the batch that it is partway through

@@ -42,7 +42,7 @@ type StandIn interface {
 // input is the processor's side of a connection.
 type input struct {
 	framer     protocol.Framer
-	charged    int // for the incomplete frame
+	charged    uint32 // for the incomplete frame
 	chargedAs  budget.Kind
 	screened   bool // the incomplete frame has passed the screen
 	inDialogue bool
@@ -173,10 +173,10 @@ func (c *Conn) chargePartial() {
 		_, declared := c.in.framer.Partial()
 		kind = kind.Sized(declared)
 	}
-	if held != c.in.charged || kind != c.in.chargedAs {
+	if uint32(held) != c.in.charged || kind != c.in.chargedAs {
 		c.charge(kind, held)
-		c.charge(c.in.chargedAs, -c.in.charged)
-		c.in.charged, c.in.chargedAs = held, kind
+		c.charge(c.in.chargedAs, -int(c.in.charged))
+		c.in.charged, c.in.chargedAs = uint32(held), kind
 	}
 }
 

@@ -109,7 +109,7 @@ type lifecycle struct {
 	activeAt   clock.Instant // the last read, run or write
 	readAt     clock.Instant // the last progress on the incomplete frame; Never if the client is not awaited
 	wroteAt    clock.Instant // the last progress on a write that has blocked; else 0
-	sinceWrote int           // bytes written since then
+	sinceWrote int32         // bytes written since then
 	retried    struct{ forDeadline, forEviction bool }
 }
 
@@ -147,7 +147,7 @@ func (l *lifecycle) read(now clock.Instant, progressed, midFrame bool) {
 // wrote keeps the clock of a write that is, or was, blocked.
 func (l *lifecycle) wrote(now clock.Instant, bytes int, finished bool) {
 	l.activeAt = now
-	l.sinceWrote += bytes
+	l.sinceWrote += int32(min(bytes, progressBytes))
 	if l.sinceWrote >= progressBytes || l.wroteAt == 0 {
 		l.wroteAt, l.sinceWrote = now, 0
 		l.retried.forDeadline, l.retried.forEviction = false, false

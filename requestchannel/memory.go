@@ -26,8 +26,24 @@ func (c *Conn) charge(kind budget.Kind, delta int) {
 // Charge adds to the bytes that the connection's calls or its transport hold, or takes from them.
 func (c *Conn) Charge(delta int) { c.charge(budget.Results, delta) }
 
+// Claim is a call's case for running while the budget is short.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
+type Claim uint8
+
+// The claims.
+//
+// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
+const (
+	Ordinary   = Claim(budget.Ordinary)
+	Modest     = Claim(budget.Modest)
+	Unblocking = Claim(budget.Unblocking)
+)
+
 // MayRun reports whether the budget allows a handler to start. If not, a worker is woken when it does.
-func (c *Conn) MayRun(claim Claim) bool { return c.ch.granted(c.ch.budget.MayRun(&c.account, claim)) }
+func (c *Conn) MayRun(claim Claim) bool {
+	return c.ch.granted(c.ch.budget.MayRun(&c.account, budget.Claim(claim)))
+}
 
 // Reserve reports whether the connection has room for a reply, which it keeps until Unreserve. If
 // not, a worker is woken when it has.

@@ -6,20 +6,6 @@ import (
 	"github.com/sluice/sluice/internal/waiting"
 )
 
-// Claim is a call's case for running while the budget is short.
-//
-// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
-type Claim = budget.Claim
-
-// The claims.
-//
-// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
-const (
-	Ordinary   = budget.Ordinary
-	Modest     = budget.Modest
-	Unblocking = budget.Unblocking
-)
-
 // ResponseQueue is the earlier name of Agenda.
 //
 // Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.

@@ -33,16 +33,31 @@ type Budget[T any] struct {
 type Account[T any] struct {
 	Owner T
 
-	held    counters
+	held   counters
+	wallet atomic.Pointer[wallet] // nil until it first needs a ticket, which keeps idle connections small
+}
+
+type wallet struct {
 	tickets [needCount]ticket // guarded by Budget.mu
 	asked   [needCount]bool   // the asker's: it may have a ticket
+}
+
+// ticket needs Budget.mu.
+func (a *Account[T]) ticket(need Need) *ticket {
+	if a.wallet.Load() == nil {
+		a.wallet.Store(new(wallet))
+	}
+	return &a.wallet.Load().tickets[need]
 }
 
 // Held returns all the bytes that the account holds.
 func (a *Account[T]) Held() int64 { return a.held.total() }
 
 // Asked reports whether the account has asked for a need since it last left it.
-func (a *Account[T]) Asked(need Need) bool { return a.asked[need] }
+func (a *Account[T]) Asked(need Need) bool {
+	w := a.wallet.Load()
+	return w != nil && w.asked[need]
+}
 
 // Need is something that an account can wait for.
 type Need uint8
@@ -168,10 +183,10 @@ func (b *Budget[T]) MayDecode(a *Account[T], cost int) bool { return b.acquire(a
 
 // Leave gives up a's place in the line for a need, or what it was granted. Serve if it returns true.
 func (b *Budget[T]) Leave(a *Account[T], need Need) bool {
-	if !a.asked[need] {
+	if !a.Asked(need) {
 		return false
 	}
-	a.asked[need] = false
+	a.wallet.Load().asked[need] = false
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.cancel(a, need)

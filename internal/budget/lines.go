@@ -62,7 +62,7 @@ func (b *Budget[T]) serveRunners(wakes []Wake[T]) []Wake[T] {
 	for b.lines[run].Len() > 0 && !u.overdrawn(0) {
 		a := b.lines[run].PopBack()
 		b.waiters.Add(-1)
-		a.tickets[Run] = ticket{}
+		*a.ticket(Run) = ticket{}
 		wakes = append(wakes, Wake[T]{a.Owner, Run})
 	}
 	return wakes
@@ -72,9 +72,9 @@ func (b *Budget[T]) serveRunners(wakes []Wake[T]) []Wake[T] {
 func (b *Budget[T]) serveReaders(wakes []Wake[T], l line) []Wake[T] {
 	u, waiting := b.usage(), &b.lines[l]
 	room := u.roomToRead(l)
-	for waiting.Len() > 0 && waiting.At(0).tickets[Read].cost <= room {
+	for waiting.Len() > 0 && waiting.At(0).ticket(Read).cost <= room {
 		a := waiting.At(0)
-		room -= a.tickets[Read].cost
+		room -= a.ticket(Read).cost
 		b.cancel(a, Read)
 		wakes = append(wakes, Wake[T]{a.Owner, Read})
 	}
@@ -96,7 +96,7 @@ func (b *Budget[T]) serveReaders(wakes []Wake[T], l line) []Wake[T] {
 func smallestFrame[T any](waiting *fifo.Queue[*Account[T]]) *Account[T] {
 	best := waiting.At(0)
 	for i := range waiting.Len() {
-		if a := waiting.At(i); a.tickets[Read].frameBytes < best.tickets[Read].frameBytes {
+		if a := waiting.At(i); a.ticket(Read).frameBytes < best.ticket(Read).frameBytes {
 			best = a
 		}
 	}
@@ -107,7 +107,7 @@ func smallestFrame[T any](waiting *fifo.Queue[*Account[T]]) *Account[T] {
 func (b *Budget[T]) acquire(a *Account[T], l line, cost int) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	t := &a.tickets[needOf[l]]
+	t := a.ticket(needOf[l])
 	if t.granted && t.line == l {
 		b.hold(a, t, -1)
 		t.cost = int64(cost)
@@ -124,7 +124,7 @@ func (b *Budget[T]) acquire(a *Account[T], l line, cost int) bool {
 // grantFirst grants the ticket at the front of a line, if it fits.
 func (b *Budget[T]) grantFirst(l line) bool {
 	u, a := b.usage(), b.lines[l].At(0)
-	t := &a.tickets[needOf[l]]
+	t := a.ticket(needOf[l])
 	if l == decode {
 		t.granted = b.decoding == 0 || b.decoding+t.cost <= u.eighths(2)
 	} else {
@@ -148,13 +148,13 @@ func (b *Budget[T]) hold(a *Account[T], t *ticket, sign int64) {
 // join puts an account in the ticket's line. One that is there already keeps its place.
 func (b *Budget[T]) join(a *Account[T], t ticket) {
 	need := needOf[t.line]
-	if a.tickets[need].line != t.line {
+	if a.ticket(need).line != t.line {
 		b.cancel(a, need)
 		b.lines[t.line].Push(a)
 		b.waiters.Add(1)
 	}
-	a.tickets[need] = t
-	a.asked[need] = true
+	*a.ticket(need) = t
+	a.wallet.Load().asked[need] = true
 }
 
 func (b *Budget[T]) pop(l line) *Account[T] {
@@ -164,7 +164,7 @@ func (b *Budget[T]) pop(l line) *Account[T] {
 
 // cancel undoes an account's ticket, if it has one.
 func (b *Budget[T]) cancel(a *Account[T], need Need) {
-	t := &a.tickets[need]
+	t := a.ticket(need)
 	if t.granted {
 		b.hold(a, t, -1)
 	} else if t.line != noLine {
