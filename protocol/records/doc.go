@@ -10,7 +10,7 @@
 // [Batch.Records] reads a batch, [Batch.Rewrite] edits its records and [Batch.Filter] removes some.
 //
 // No input can make them decompress more than [MaxInflatedBytes], and a [Budget] bounds the total for a
-// request. Every error is an [*Error], which has the code to answer with and names the records at fault.
+// request. A bad batch gives an [*Error], which has the code to answer with and names the records at fault.
 //
 // Only message format 2 is supported, as in Kafka 4. Times are in Unix milliseconds.
 package records

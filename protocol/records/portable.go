@@ -6,14 +6,16 @@ import (
 	"io"
 )
 
-// Our decoders read forms that some consumers cannot, and such a batch would stop them for good. This file refuses
-// those forms when they are produced.
+// Our decoders read forms that some consumers cannot, and such a batch would stop them for good. Produce refuses
+// those forms.
 
 var (
+	errAttributes    = errors.New("the Python clients cannot read a record whose attributes have the high bit set")
+	errNullLength    = errors.New("several clients take only -1 as the length of null")
 	errGzipMembers   = errors.New("librdkafka reads only the first gzip member")
 	errXerialVersion = errors.New("aiokafka reads only version 1 of the Xerial format")
 	errLZ4Frame      = errors.New("clients read only a single, whole lz4 frame of the standard kind")
-	errLZ4Options    = errors.New("the Java client reads only independent lz4 blocks, with no dictionary or reserved bit")
+	errLZ4Options    = errors.New("Kafka reads only independent lz4 blocks, with no dictionary or reserved bit")
 	errLZ4Block      = errors.New("an lz4 block is empty, or has a match too near its end")
 )
 

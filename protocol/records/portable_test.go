@@ -65,7 +65,8 @@ func TestStoredFormsCanBeReadSearchedAndCompacted(t *testing.T) {
 
 func TestALargeZstdWindowCostsNoMemory(t *testing.T) {
 	all := forms.All()
-	b := all[slices.IndexFunc(all, func(f forms.Form) bool { return f.String() == "zstd window of 128 MiB" })].Batch(t, now)
+	i := slices.IndexFunc(all, func(f forms.Form) bool { return f.String() == "zstd window of 128 MiB" })
+	b := all[i].Batch(t, now)
 	runtime.GC()
 	runtime.GC() // which empties the pool of decoders
 	var before, after runtime.MemStats

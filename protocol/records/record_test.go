@@ -89,7 +89,10 @@ func TestReadingAnUncompressedBatchAllocatesNothing(t *testing.T) {
 	assert.Zero(t, testing.AllocsPerRun(100, func() {
 		bytes = 0
 		for b := range records.Batches(run) {
-			for r := range b.Records() {
+			for r, err := range b.Records() {
+				if err != nil {
+					return
+				}
 				header, _ := r.Headers.Get("h")
 				bytes += len(r.Key) + len(r.Value) + len(header)
 			}
@@ -161,7 +164,8 @@ func FuzzRecords(f *testing.F) {
 		f.Add(uint8(codec), int32(2), batchtest.New(f, codec, batchtest.Records(0, "a", "b")).Records)
 	}
 	f.Fuzz(func(t *testing.T, attributes uint8, count int32, body []byte) {
-		b := batchtest.Encode(kmsg.RecordBatch{Magic: 2, Attributes: int16(attributes), NumRecords: count, Records: body})
+		sent := kmsg.RecordBatch{Magic: 2, Attributes: int16(attributes), NumRecords: count, Records: body}
+		b := batchtest.Encode(sent)
 		out, err := b.Rewrite(nil, func(*records.Record) error { return nil })
 		require.Equal(t, readError(b), err)
 		if err == nil {

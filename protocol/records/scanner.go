@@ -31,6 +31,7 @@ type scanner struct {
 	passed   int64     // bytes in earlier windows
 	inflater *inflater // nil for a plain batch
 	err      error
+	quirk    error // something that we can read but some consumer cannot
 }
 
 // scan starts at b's first record. The caller must close the scanner.
@@ -74,6 +75,9 @@ func (s *scanner) outline() outline {
 	length := s.varint()
 	end := s.position() + int64(length)
 	s.skip(1) // attributes, of which none is defined
+	if s.at > 0 && s.window[s.at-1] >= 0x80 {
+		s.quirk = errAttributes
+	}
 	var r outline
 	r.timestampDelta = s.varlong()
 	r.offsetDelta = s.varint()
@@ -117,6 +121,9 @@ func (s *scanner) expectEnd() {
 	if s.at < len(s.window) || s.refill() {
 		s.fail(errTrailing)
 	}
+	if s.quirk != nil {
+		s.fail(s.quirk)
+	}
 	if s.err == nil && s.inflater != nil {
 		s.err = s.inflater.checkEnd()
 	}
@@ -127,6 +134,9 @@ func (s *scanner) position() int64 { return s.passed + int64(s.at) }
 // skipNullable skips a length-prefixed field and reports whether it was present.
 func (s *scanner) skipNullable() bool {
 	length := s.varint()
+	if length < -1 {
+		s.quirk = errNullLength
+	}
 	if length < 0 {
 		return false
 	}

@@ -1,14 +1,12 @@
 package interop
 
 import (
-	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -34,24 +32,27 @@ func (s *session) roundTrip(codecs ...string) {
 	require.Empty(s.t, consumer.stop())
 }
 
+// requireEveryCodec is needed because a client that thinks a server too old for a codec silently sends plain batches.
+func (s *session) requireEveryCodec(stored func(partition int32) []byte) {
+	found := map[string]bool{}
+	for partition := range int32(partitions) {
+		for b := range records.Batches(stored(partition)) {
+			asked := string(batchtest.Decode(s.t, b)[0].Headers[0].Value)
+			found[asked] = found[asked] || asked == b.Codec().String()
+		}
+	}
+	for _, codec := range s.codecs {
+		require.True(s.t, found[codec], "nothing is stored as %s", codec)
+	}
+}
+
 func TestProduceConsumeAndResume(t *testing.T) {
 	eachClient(t, false, func(t *testing.T, c client) {
 		node := startCluster(t, oneNode).Node(1)
 		s := c.at(t, node.Advertised)
 		s.create()
 		s.roundTrip(c.codecs...)
-
-		// A client that thinks the broker too old for a codec silently sends plain batches.
-		stored := map[string]bool{}
-		for partition := range int32(partitions) {
-			for b := records.Batch(node.Stored(s.topic, partition)); len(b) > 0; b = b[b.Size():] {
-				asked := string(batchtest.Decode(t, b[:b.Size()])[0].Headers[0].Value)
-				stored[asked] = stored[asked] || asked == allCodecs[b.Codec()]
-			}
-		}
-		for _, codec := range c.codecs {
-			assert.True(t, stored[codec], "nothing is stored as %s", codec)
-		}
+		s.requireEveryCodec(func(partition int32) []byte { return node.Stored(s.topic, partition) })
 
 		clustertest.Kill(node)
 		node.Start()
@@ -62,53 +63,56 @@ func TestProduceConsumeAndResume(t *testing.T) {
 
 func TestTwoMembersRebalance(t *testing.T) {
 	eachClient(t, false, func(t *testing.T, c client) {
-		cluster := startCluster(t, oneNode)
-		s, observer := c.at(t, cluster.Node(1).Advertised), admin(t, cluster.Node(1).Advertised)
-		awaitShares := func(shares ...int) {
-			cluster.Await(func() error {
-				groups, err := observer.DescribeGroups(t.Context(), s.name)
-				var got []int
-				for _, m := range groups[s.name].Members {
-					if assigned, ok := m.Assigned.AsConsumer(); ok && len(assigned.Topics) == 1 {
-						got = append(got, len(assigned.Topics[0].Partitions))
-					}
-				}
-				if !slices.Equal(got, shares) {
-					return errors.Join(err, fmt.Errorf("the group is %s, and its members have %v partitions", groups[s.name].State, got))
-				}
-				return nil
-			})
-		}
+		s := c.at(t, startCluster(t, oneNode).Node(1).Advertised)
 		s.create()
-		first := s.start("consume", s.name)
-		awaitShares(partitions)
-		second := s.start("consume", s.name)
-		awaitShares(partitions/2, partitions/2)
-
-		sent, got := s.produce("none"), []string(nil)
-		readers := map[string]*process{}
-		for range sent {
-			var line string
-			var reader *process
-			select {
-			case line = <-first.lines:
-				reader = first
-			case line = <-second.lines:
-				reader = second
-			}
-			require.NotEmpty(t, line, "a consumer ended early")
-			partition, record, _ := strings.Cut(line, " ")
-			require.True(t, readers[partition] == nil || readers[partition] == reader, "both members read partition %s", partition)
-			readers[partition], got = reader, append(got, record)
-		}
-		require.ElementsMatch(t, sent, got)
-		require.Len(t, readers, partitions)
-
-		require.Empty(t, first.stop())
-		awaitShares(partitions)
-		second.expect(s.produce("none"))
-		require.Empty(t, second.stop())
+		s.rebalance()
 	})
+}
+
+// rebalance has a second member join and the first leave. They must see no record that the group has read before.
+func (s *session) rebalance() {
+	t, observer := s.t, admin(s.t, s.addr)
+	awaitShares := func(shares ...int) {
+		require.EventuallyWithT(t, func(c *assert.CollectT) {
+			groups, err := observer.DescribeGroups(t.Context(), s.name)
+			var got []int
+			for _, m := range groups[s.name].Members {
+				if assigned, ok := m.Assigned.AsConsumer(); ok && len(assigned.Topics) == 1 {
+					got = append(got, len(assigned.Topics[0].Partitions))
+				}
+			}
+			require.NoError(c, err)
+			assert.Equal(c, shares, got, "the members' partitions, in a group that is %s", groups[s.name].State)
+		}, 2*time.Minute, 20*time.Millisecond)
+	}
+	first := s.start("consume", s.name)
+	awaitShares(partitions)
+	second := s.start("consume", s.name)
+	awaitShares(partitions/2, partitions/2)
+
+	sent, got := s.produce("none"), []string(nil)
+	readers := map[string]*process{}
+	for range sent {
+		var line string
+		var reader *process
+		select {
+		case line = <-first.lines:
+			reader = first
+		case line = <-second.lines:
+			reader = second
+		}
+		require.NotEmpty(t, line, "a consumer ended early")
+		partition, record, _ := strings.Cut(line, " ")
+		require.True(t, readers[partition] == nil || readers[partition] == reader, "both members read partition %s", partition)
+		readers[partition], got = reader, append(got, record)
+	}
+	require.ElementsMatch(t, sent, got)
+	require.Len(t, readers, partitions)
+
+	require.Empty(t, first.stop())
+	awaitShares(partitions)
+	second.expect(s.produce("none"))
+	require.Empty(t, second.stop())
 }
 
 func TestLogInOverTLS(t *testing.T) {

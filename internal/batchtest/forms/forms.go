@@ -49,7 +49,8 @@ type table []struct {
 // All returns every form.
 func All() (all []Form) {
 	for codec, rows := range []table{
-		records.Gzip: gzipForms, records.Snappy: snappyForms, records.LZ4: lz4Forms, records.Zstd: zstdForms,
+		records.None: noneForms, records.Gzip: gzipForms, records.Snappy: snappyForms,
+		records.LZ4: lz4Forms, records.Zstd: zstdForms,
 	} {
 		for _, row := range rows {
 			all = append(all, Form{records.Codec(codec), row.name, row.refuser, row.count, row.compress})
@@ -69,6 +70,9 @@ func (f Form) Records() []kmsg.Record {
 			Value:   []byte(strings.Repeat(fmt.Sprintf("value%05d", i), 100)),
 			Headers: []kmsg.Header{{Key: "codec", Value: []byte(ending)}},
 		}
+	}
+	if f.Codec == records.None {
+		all[0].Value = nil
 	}
 	return all
 }

@@ -22,7 +22,7 @@ var snappyForms = table{
 	{"raw with a length of six bytes", Kafka, few, paddedSnappy(6)},
 	{"raw twice", Kafka, few, halves(rawSnappy)},
 	{"raw with trailing bytes", Kafka, few, between("", rawSnappy, "\x00\x00")},
-	{"s2", Kafka, many, func(plain []byte) []byte { return s2.Encode(nil, plain) }},
+	{"s2", Kafka, many, func(plain []byte) []byte { return s2.Encode(nil, plain) }}, //nolint:staticcheck // on purpose
 	{"framing format", Kafka, few, func(plain []byte) []byte {
 		var out bytes.Buffer
 		w := snappy.NewBufferedWriter(&out)

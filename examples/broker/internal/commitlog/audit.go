@@ -136,7 +136,7 @@ func (v *view) auditInterval(r *bufio.Reader, first offsetEntry, stop int64) (go
 	var buffer [records.HeaderSize]byte
 	header, end := records.Batch(buffer[:]), v.base
 	for good = first.position; good < stop; good, end = good+header.Size(), header.LastOffset()+1 {
-		intact, err := records.Check(r, stop-good, &buffer)
+		intact, err := records.Skim(r, stop-good, &buffer)
 		inOrder := header.BaseOffset() == end
 		if good == first.position && first.lastOffset >= 0 {
 			inOrder = header.LastOffset() == v.base+int64(first.lastOffset)

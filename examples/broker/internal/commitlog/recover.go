@@ -147,7 +147,7 @@ func (s *segment) scan(fileSize, gapsBelow int64) (epochFell bool, _ error) {
 	var buffer [records.HeaderSize]byte
 	// An epoch that falls is what a power cut can leave of batches that had been truncated.
 	for header, epoch := records.Batch(buffer[:]), int32(0); ; epoch = header.LeaderEpoch() {
-		intact, err := records.Check(r, fileSize-c.size, &buffer)
+		intact, err := records.Skim(r, fileSize-c.size, &buffer)
 		if !intact || !follows(header, c.base, c.end, gapsBelow) {
 			return false, err
 		}

@@ -49,13 +49,15 @@ async function show({ partition, message: { key, value, headers } }) {
 // kafkajs reads only in a group, so each partition gets one whose assigner hands out nothing else.
 async function read() {
   for (const partition of argument.split(',').map(Number)) {
-    const memberAssignment = AssignerProtocol.MemberAssignment.encode({ version: 0, assignment: { [topic]: [partition] } })
+    const { MemberAssignment, MemberMetadata } = AssignerProtocol
+    const memberAssignment = MemberAssignment.encode({ version: 0, assignment: { [topic]: [partition] } })
     const assigner = () => ({
       name: 'one',
-      protocol: ({ topics }) => ({ name: 'one', metadata: AssignerProtocol.MemberMetadata.encode({ version: 0, topics }) }),
+      protocol: ({ topics }) => ({ name: 'one', metadata: MemberMetadata.encode({ version: 0, topics }) }),
       assign: async ({ members }) => members.map(({ memberId }) => ({ memberId, memberAssignment })),
     })
-    const consumer = kafka.consumer({ groupId: `${process.pid}-${partition}`, partitionAssigners: [assigner], maxWaitTimeInMs: 10 })
+    const groupId = `${process.pid}-${partition}`
+    const consumer = kafka.consumer({ groupId, partitionAssigners: [assigner], maxWaitTimeInMs: 10 })
     await consumer.connect()
     await consumer.subscribe({ topic, fromBeginning: true })
     await new Promise((resolve, reject) => {

@@ -7,9 +7,9 @@ import (
 	"io"
 )
 
-// Check reads the next batch from r, which has room bytes left, and reports whether it is intact.
-// It keeps only the header, so a damaged length costs no memory. An error is r's own.
-func Check(r *bufio.Reader, room int64, header *[HeaderSize]byte) (intact bool, err error) {
+// Skim is for checking a file. It reads the next batch from r, which has room bytes left, and reports
+// whether it is intact. It keeps only the header, so a damaged length costs no memory. An error is r's own.
+func Skim(r *bufio.Reader, room int64, header *[HeaderSize]byte) (intact bool, err error) {
 	if room < HeaderSize {
 		return false, nil
 	}
