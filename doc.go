@@ -1,10 +1,14 @@
 // Package sluice is the server side of the Kafka protocol, as net/http is of HTTP. It has no code of
 // its own; this page says where to start.
 //
-// A server is a set of routes from package handlers, given to package planes:
+// A server is a set of routes, given to package planes. Package logs has all of Kafka's, over any store:
 //
+//	kafka, err := logs.Open(ctx, new(logs.Memory), logs.Options{})
+//	if err != nil {
+//		return err
+//	}
 //	srv, err := planes.Listen(planes.Config{Data: planes.Plane{
-//		Mux:       handlers.NewMux(handlers.Typed(0, 12, metadata)),
+//		Mux:       handlers.NewMux(kafka.Routes()...),
 //		Listeners: []planes.Listener{{Addr: "127.0.0.1:9092"}},
 //	}})
 //	if err != nil {
@@ -12,10 +16,11 @@
 //	}
 //	return srv.Serve()
 //
-// The program in examples/hello is a whole one, and docs/guide.md grows it into a broker.
+// The guide, docs/guide.md, goes on to a store of your own, a sink, a proxy and handlers of your own.
 //
 // # The packages that programs use
 //
+//   - [github.com/sluice/sluice/handlers/logs] makes a Kafka endpoint of a store, or of one function.
 //   - [github.com/sluice/sluice/planes] configures, starts and stops a server. Its sub-packages
 //     read Kafka's settings files, export metrics, forward to another server and start servers in tests.
 //   - [github.com/sluice/sluice/handlers] has routes, middleware, logins and replies that wait.

@@ -71,27 +71,58 @@ func TestGoBlocksCompile(t *testing.T) {
 	}
 }
 
-func TestTheGuidesServerTakesRecords(t *testing.T) {
-	programs, _ := goBlocks(t, "guide.md")
-	sink := exec.CommandContext(t.Context(), build(t, programs[0]), "--listen", "127.0.0.1:0")
-	output, err := sink.StdoutPipe()
+// run starts a page's first program on a free port, and returns its address and the rest of its output.
+func run(t *testing.T, page string) (addr string, lines *bufio.Scanner) {
+	programs, _ := goBlocks(t, page)
+	server := exec.CommandContext(t.Context(), build(t, strings.ReplaceAll(programs[0], "127.0.0.1:9092", "127.0.0.1:0")))
+	output, err := server.StdoutPipe()
 	require.NoError(t, err)
-	sink.Stderr = sink.Stdout
-	require.NoError(t, sink.Start())
-	lines := bufio.NewScanner(output)
+	server.Stderr = server.Stdout
+	require.NoError(t, server.Start())
+	t.Cleanup(func() { _ = server.Wait() }) // the context's end has killed it
+	lines = bufio.NewScanner(output)
 	require.True(t, lines.Scan())
-	_, addr, _ := strings.Cut(lines.Text(), "listening on ")
+	_, addr, found := strings.Cut(lines.Text(), "listening on ")
+	require.True(t, found, lines.Text())
+	return addr, lines
+}
 
-	client, err := kgo.NewClient(kgo.SeedBrokers(addr), kgo.DefaultProduceTopic("numbers"))
+func connect(t *testing.T, addr string, options ...kgo.Opt) *kgo.Client {
+	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(addr), kgo.DefaultProduceTopic("numbers"))...)
 	require.NoError(t, err)
-	require.NoError(t, client.ProduceSync(t.Context(), kgo.StringRecord("one"), kgo.StringRecord("two")).FirstErr())
-	client.Close()
-	for _, wanted := range []string{"numbers: one", "numbers: two"} {
+	t.Cleanup(client.Close)
+	return client
+}
+
+func TestTheReadmesServerServesAGroup(t *testing.T) {
+	t.Parallel()
+	addr, _ := run(t, "../README.md")
+	for _, value := range []string{"one", "two"} { // the second member resumes where the first committed
+		member := connect(t, addr, kgo.AllowAutoTopicCreation(), kgo.ConsumerGroup("readers"), kgo.ConsumeTopics("numbers"))
+		require.NoError(t, member.ProduceSync(t.Context(), kgo.StringRecord(value)).FirstErr())
+		fetches := member.PollFetches(t.Context())
+		require.NoError(t, fetches.Err())
+		require.Len(t, fetches.Records(), 1)
+		assert.Equal(t, value, string(fetches.Records()[0].Value))
+		require.NoError(t, member.CommitUncommittedOffsets(t.Context()))
+		member.Close()
+	}
+}
+
+func TestTheGuidesSinkTakesRecords(t *testing.T) {
+	t.Parallel()
+	addr, lines := run(t, "guide.md")
+	require.NoError(t, connect(t, addr).ProduceSync(t.Context(), kgo.StringRecord("one"), kgo.StringRecord("two")).FirstErr())
+	for _, wanted := range []string{`numbers: "one"`, `numbers: "two"`} {
 		require.True(t, lines.Scan())
 		assert.Equal(t, wanted, lines.Text())
 	}
-	require.NoError(t, sink.Process.Signal(os.Interrupt))
-	require.NoError(t, sink.Wait())
+}
+
+func TestTheShortExamplesStayShort(t *testing.T) {
+	for _, path := range []string{"../examples/jsongate/main.go", "../examples/mask/main.go"} {
+		assert.LessOrEqual(t, strings.Count(read(t, path), "\n"), 40, path)
+	}
 }
 
 func TestLinksLeadSomewhereAndTheReadmeListsEveryPage(t *testing.T) {

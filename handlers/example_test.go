@@ -126,6 +126,17 @@ func ExampleGo_afterAwait() {
 	// Output: one record
 }
 
+func ExampleCall_Reserve() {
+	report := []byte("a large reply")
+	ask(func(ctx context.Context, c *handlers.Call) error {
+		return c.Reserve(ctx, len(report), func(context.Context) error {
+			c.Append(bytes.ToUpper(report))
+			return nil
+		})
+	}, "")
+	// Output: A LARGE REPLY
+}
+
 func ExampleWaitlist() {
 	var (
 		appended handlers.Waitlist[string]
