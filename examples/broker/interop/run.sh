@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the pinned clients and runs them against the broker. Arguments go to `go test`.
-# Needs Go, kcat, Python 3 with venv, Node.js with npm, Maven and a JDK (17 or later).
+# Needs Go, kcat, PostgreSQL, Python 3 with venv, Node.js with npm, Maven and a JDK (17 or later).
 set -euo pipefail
 cd "$(dirname "$0")"
 
@@ -15,5 +15,6 @@ npm install --silent --prefix "$INTEROP_TOOLS" --no-package-lock --no-audit
 javac -XDignore.symbol.file -nowarn -cp '../../../bench/kafka/target/lib/*' -proc:none -d "$INTEROP_TOOLS" clients/java/Client.java
 go build -o "$INTEROP_TOOLS/" ./clients/golang
 (cd ../.. && go build -o "$INTEROP_TOOLS/" ./broker ./proxy)
+go -C ../../postgres build -o "$INTEROP_TOOLS/" .
 
 exec go test -count=1 -parallel 4 -timeout 15m "$@" .

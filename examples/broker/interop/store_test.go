@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/handlers/logs"
+	"github.com/sluice/sluice/internal/pgtest"
 	"github.com/sluice/sluice/planes/planestest"
 	"github.com/sluice/sluice/protocol/records"
 )
@@ -77,5 +78,19 @@ func TestASink(t *testing.T) {
 		for _, codec := range c.codecs {
 			assert.Contains(t, codecs, codec, "the client took the server to be too old for it")
 		}
+	})
+}
+
+func TestPostgreSQL(t *testing.T) {
+	t.Parallel()
+	db := pgtest.Start(t)
+	addr := serve(t, "postgres", "--listen", "127.0.0.1:0", "--database", db.URL)
+	inParallel(t, false, func(t *testing.T, c client) {
+		if c.name != "java" && c.name != "kcat" {
+			t.Skip("the store in memory has the same routes")
+		}
+		s := c.at(t, addr)
+		s.create()
+		s.roundTrip(c.codecs...)
 	})
 }

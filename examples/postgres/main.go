@@ -1,0 +1,74 @@
+// Postgres is a Kafka server that keeps everything in a PostgreSQL database. See docs/postgres.md.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/logs"
+	"github.com/sluice/sluice/planes"
+)
+
+const (
+	startTimeout = time.Minute
+	drainTimeout = 15 * time.Second
+)
+
+func main() {
+	listen := flag.String("listen", "127.0.0.1:9092", "address to listen on")
+	database := flag.String("database", "", "PostgreSQL's URL, such as postgres://sluice@127.0.0.1/kafka (required)")
+	flag.Parse()
+	if *database == "" || flag.NArg() > 0 {
+		flag.Usage()
+		os.Exit(2)
+	}
+	logger := slog.New(slog.NewTextHandler(os.Stderr, nil))
+	if err := serve(*listen, *database, logger); err != nil {
+		logger.Error("stopped", "error", err)
+		os.Exit(1)
+	}
+}
+
+// serve runs until it is told to stop, or another copy takes the database.
+func serve(listen, database string, logger *slog.Logger) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	starting, started := context.WithTimeout(ctx, startTimeout)
+	defer started()
+	db, err := openStore(starting, database)
+	if err != nil {
+		return err
+	}
+	defer db.pool.Close()
+	kafka, err := logs.Open(starting, db, logs.Options{Logger: logger})
+	if err != nil {
+		return err
+	}
+	srv, err := planes.Listen(planes.Config{Logger: logger, Data: planes.Plane{
+		Mux:       handlers.NewMux(kafka.Routes()...),
+		Listeners: []planes.Listener{{Addr: listen}},
+	}})
+	if err != nil {
+		return errors.Join(err, kafka.Close(starting))
+	}
+	logger.Info("listening", "addr", srv.Addr("data"))
+	served := make(chan error, 1)
+	go func() { served <- srv.Serve() }()
+
+	select {
+	case <-ctx.Done():
+	case <-kafka.Done():
+		err = kafka.Err()
+	case err = <-served:
+	}
+	draining, drained := context.WithTimeout(context.Background(), drainTimeout)
+	defer drained()
+	return errors.Join(err, srv.Shutdown(draining), kafka.Close(draining))
+}
