@@ -6,6 +6,7 @@ import (
 	"errors"
 	"flag"
 	"log/slog"
+	"net"
 	"os"
 	"os/signal"
 	"syscall"
@@ -42,6 +43,12 @@ func serve(listen, database string, logger *slog.Logger) error {
 	defer stop()
 	starting, started := context.WithTimeout(ctx, startTimeout)
 	defer started()
+	// The port comes first, so that a copy which cannot serve does not take the database from one that can.
+	socket, err := net.Listen("tcp", listen)
+	if err != nil {
+		return err
+	}
+	defer socket.Close()
 	db, err := openStore(starting, database)
 	if err != nil {
 		return err
@@ -53,7 +60,7 @@ func serve(listen, database string, logger *slog.Logger) error {
 	}
 	srv, err := planes.Listen(planes.Config{Logger: logger, Data: planes.Plane{
 		Mux:       handlers.NewMux(kafka.Routes()...),
-		Listeners: []planes.Listener{{Addr: listen}},
+		Listeners: []planes.Listener{{Socket: socket}},
 	}})
 	if err != nil {
 		return errors.Join(err, kafka.Close(starting))

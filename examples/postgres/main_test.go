@@ -187,6 +187,8 @@ func TestASecondCopyTakesOverAndTheFirstStops(t *testing.T) {
 	first := start(t, db, "127.0.0.1:0")
 	late := connect(t, first.addr)
 	require.NoError(t, late.ProduceSync(ctx, kgo.StringRecord("through the first")).FirstErr())
+	require.Error(t, command(t, "--listen", first.addr, "--database", db.URL).Run(), "the port is taken")
+	require.NoError(t, late.ProduceSync(ctx, kgo.StringRecord("still the first")).FirstErr())
 	second := start(t, db, "127.0.0.1:0")
 	require.NoError(t, connect(t, second.addr).ProduceSync(ctx, kgo.StringRecord("through the second")).FirstErr())
 
@@ -199,7 +201,7 @@ func TestASecondCopyTakesOverAndTheFirstStops(t *testing.T) {
 	require.Error(t, <-refused)
 
 	second.kill()
-	assert.Equal(t, []string{"through the first", "through the second"}, read(t, start(t, db, "127.0.0.1:0").addr))
+	assert.Equal(t, []string{"through the first", "still the first", "through the second"}, read(t, start(t, db, "127.0.0.1:0").addr))
 }
 
 func TestItConforms(t *testing.T) {
