@@ -8,12 +8,17 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/sluice/sluice/internal/proxytest"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 func read(t *testing.T, path string) string {
@@ -109,10 +114,24 @@ func TestTheReadmesServerServesAGroup(t *testing.T) {
 	}
 }
 
-func TestTheGuidesSinkTakesRecords(t *testing.T) {
+func TestTheGuidesSinkTakesRecordsAndRefusesWhatItCannot(t *testing.T) {
 	t.Parallel()
 	addr, lines := run(t, "guide.md")
-	require.NoError(t, connect(t, addr).ProduceSync(t.Context(), kgo.StringRecord("one"), kgo.StringRecord("two")).FirstErr())
+	client := connect(t, addr)
+	batch, err := records.Build(records.Gzip, records.Record{Value: []byte("one of two batches")})
+	require.NoError(t, err)
+	req := proxytest.Write(-1, "numbers", 0, 1)
+	req.Topics[0].Partitions[0].Records = slices.Concat(batch, batch)
+	resp, err := req.RequestWith(t.Context(), client.SeedBrokers()[0])
+	require.NoError(t, err)
+	require.ErrorIs(t, kerr.ErrorForCode(resp.Topics[0].Partitions[0].ErrorCode), kerr.InvalidRecord)
+
+	packer := connect(t, addr, kgo.ProducerBatchMaxBytes(2*records.MaxInflatedBytes),
+		kgo.ProducerBatchCompression(kgo.ZstdCompression()))
+	zeros := kgo.SliceRecord(make([]byte, records.MaxInflatedBytes+1))
+	require.ErrorIs(t, packer.ProduceSync(t.Context(), zeros).FirstErr(), kerr.MessageTooLarge)
+
+	require.NoError(t, client.ProduceSync(t.Context(), kgo.StringRecord("one"), kgo.StringRecord("two")).FirstErr())
 	for _, wanted := range []string{`numbers: "one"`, `numbers: "two"`} {
 		require.True(t, lines.Scan())
 		assert.Equal(t, wanted, lines.Text())
