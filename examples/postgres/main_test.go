@@ -204,6 +204,25 @@ func TestASecondCopyTakesOverAndTheFirstStops(t *testing.T) {
 	assert.Equal(t, []string{"through the first", "still the first", "through the second"}, read(t, start(t, db, "127.0.0.1:0").addr))
 }
 
+// PostgreSQL hears nothing more from an owner that freezes, or whose machine is lost, in the middle of a write.
+func TestAnOwnerThatFallsSilentDoesNotBlockTheNext(t *testing.T) {
+	t.Parallel()
+	db, ctx := pgtest.Start(t), patience(t)
+	silent, err := openStore(ctx, db.URL)
+	require.NoError(t, err)
+	defer silent.pool.Close()
+	_, err = silent.Own(ctx)
+	require.NoError(t, err)
+	write, err := silent.pool.Begin(ctx)
+	require.NoError(t, err)
+	defer func() { _ = write.Rollback(ctx) }()
+	_, err = write.Exec(ctx, `SELECT epoch FROM sluice_owner FOR SHARE`)
+	require.NoError(t, err)
+
+	start(t, db, "127.0.0.1:0")
+	require.Error(t, write.Commit(ctx))
+}
+
 func TestItConforms(t *testing.T) {
 	t.Parallel()
 	server := start(t, pgtest.Start(t), "127.0.0.1:0")

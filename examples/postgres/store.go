@@ -35,6 +35,9 @@ func openStore(ctx context.Context, url string) (*store, error) {
 		return nil, errors.New("--database must be a URL such as postgres://user:password@host:5432/database")
 	}
 	config.ConnConfig.RuntimeParams["synchronous_commit"] = "on" // whatever the database's default
+
+	// An owner that falls silent in the middle of a write would otherwise keep its lock, and block the next.
+	config.ConnConfig.RuntimeParams["idle_in_transaction_session_timeout"] = "10s"
 	pool, err := pgxpool.NewWithConfig(ctx, config)
 	if err != nil {
 		return nil, err
