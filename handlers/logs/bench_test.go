@@ -10,7 +10,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/handlers/logs"
@@ -104,54 +103,5 @@ func BenchmarkSlowStore(b *testing.B) {
 			}
 			b.ReportMetric(rates/float64(b.N)*delay.Seconds()/float64(l.connections*l.inFlight), "of-ideal")
 		})
-	}
-}
-
-// BenchmarkBesideKfake reports the memory store's rate as a multiple of kfake's, in alternating rounds.
-// The clients share the process, so their cost brings each ratio nearer to 1.
-func BenchmarkBesideKfake(b *testing.B) {
-	for _, w := range []struct {
-		name    string
-		records int
-		load
-	}{
-		{"unbatched/connections=1", 1, load{1, 1, 10_000}},
-		{"unbatched/connections=16", 1, load{16, 5, 5000}},
-		{"batched/connections=4", 500, load{4, 5, 500}},
-	} {
-		b.Run(w.name, func(b *testing.B) {
-			values := make([]string, w.records)
-			for i := range values {
-				values[i] = strings.Repeat("x", 100)
-			}
-			batch := plain(b, values...)
-			var produced, fetched [2]float64
-			for b.Loop() {
-				fake, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, orders))
-				require.NoError(b, err)
-				ours := serveOrders(b, new(logs.Memory), logs.Options{}, nil)
-				for i, addr := range []string{ours.Bootstrap(), fake.ListenAddrs()[0]} {
-					produced[i] += w.run(b, addr, func(int) (func() kmsg.Request, func(kmsg.Response) error) {
-						req := produceRequest(0, batch, patience)
-						return func() kmsg.Request { return req }, inOrder()
-					})
-					fetched[i] += load{w.connections, 1, 400 / w.connections}.run(b, addr, fetchAMegabyte)
-				}
-				fake.Close()
-			}
-			b.ReportMetric(produced[0]/produced[1], "produce-ratio")
-			b.ReportMetric(fetched[0]/fetched[1], "fetch-ratio")
-		})
-	}
-}
-
-func fetchAMegabyte(int) (func() kmsg.Request, func(kmsg.Response) error) {
-	req := fetchRequest(0)
-	return func() kmsg.Request { return req }, func(resp kmsg.Response) error {
-		got := resp.(*kmsg.FetchResponse).Topics[0].Partitions[0].RecordBatches
-		if len(got) < 900<<10 {
-			return fmt.Errorf("the fetch has only %d bytes", len(got))
-		}
-		return nil
 	}
 }
