@@ -30,6 +30,7 @@ func TestClusterElectsAWholeCopy(t *testing.T) {
 		"an old copy with a clean marker":    oldCopy,
 		"a machine that restarted":           restartedMachine,
 		"damage in a sealed segment":         sealedDamage,
+		"damage in a follower":               sealedDamageInAFollower,
 		"a full disk under the leader":       func(s *scenario) { badDiskUnderLeader(s, s.Node(0).FillDisk) },
 		"failing syncs under the leader":     func(s *scenario) { badDiskUnderLeader(s, s.Node(0).FailSyncs) },
 	}
@@ -219,9 +220,19 @@ func restartedMachine(s *scenario) {
 	s.requireNothingLost()
 }
 
-// A start trusts the seal, so it is a consumer's read that finds the damage.
+// Nobody reads a follower's log, and a start trusts the seal.
+func sealedDamageInAFollower(s *scenario) {
+	s.Node(1).Stop()
+	s.Node(1).FlipBit(s.segment(1), 8*200)
+	s.restart(1)
+	s.awaitLog(1, "repairing a log from its leader")
+	s.requireNothingLost()
+}
+
+// With no scrub, it is a consumer's read that finds the damage.
 func sealedDamage(s *scenario) {
 	s.Node(0).Stop()
+	s.Node(0).Flags = append(s.Node(0).Flags, "--override", "log.scrub.bytes.per.second=0")
 	s.Node(0).FlipBit(s.segment(0), 8*200)
 	s.restart(0)
 	s.AwaitInSync(ledger, 3)

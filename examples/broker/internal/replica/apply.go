@@ -99,6 +99,9 @@ func (m *Manager) apply(image *metadata.Image, successors map[*Partition]*Partit
 	if first {
 		m.removeOrphans(image)
 	}
+	if m.opts.ScrubRate > 0 && (first || successors != nil) {
+		m.background.Go(func() { m.scrub(added) })
+	}
 	return nil
 }
 

@@ -77,6 +77,7 @@ type Options struct {
 	RetentionCheck time.Duration // log.retention.check.interval.ms
 	CleanerBackoff time.Duration // log.cleaner.backoff.ms
 	OpenSegments   int           // log.max.open.segments
+	ScrubRate      int           // log.scrub.bytes.per.second; 0 for no scrub
 
 	Aside       aside.Limits // log.aside.retention.bytes and log.aside.retention.hours
 	AcceptOlder bool         // metadata.accept.older
