@@ -18,9 +18,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/clustertest"
-	"github.com/sluice/sluice/examples/broker/internal/survey"
-	"github.com/sluice/sluice/examples/broker/internal/throttle"
+	"github.com/sluice/sluice/examples/broker/internal/balance/survey"
+	"github.com/sluice/sluice/examples/broker/internal/replica/throttle"
+	"github.com/sluice/sluice/examples/broker/internal/testkit/clustertest"
 	"github.com/sluice/sluice/internal/testcert"
 )
 

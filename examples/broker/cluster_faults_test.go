@@ -10,8 +10,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice/sluice/examples/broker/internal/clustertest"
-	"github.com/sluice/sluice/examples/broker/internal/history"
+	"github.com/sluice/sluice/examples/broker/internal/testkit/clustertest"
+	"github.com/sluice/sluice/examples/broker/internal/testkit/history"
 )
 
 var (

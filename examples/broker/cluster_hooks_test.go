@@ -14,10 +14,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/clustertest"
-	"github.com/sluice/sluice/examples/broker/internal/datadir"
-	"github.com/sluice/sluice/examples/broker/internal/durable"
-	"github.com/sluice/sluice/examples/broker/internal/faultydisk"
+	"github.com/sluice/sluice/examples/broker/internal/node"
+	"github.com/sluice/sluice/examples/broker/internal/storage/datadir"
+	"github.com/sluice/sluice/examples/broker/internal/storage/durable"
+	"github.com/sluice/sluice/examples/broker/internal/testkit/clustertest"
+	"github.com/sluice/sluice/examples/broker/internal/testkit/faultydisk"
 	"github.com/sluice/sluice/handlers"
 )
 
@@ -64,7 +65,7 @@ func init() {
 	}
 	released, _ := signal.NotifyContext(context.Background(), syscall.SIGUSR1)
 	ballast := sync.OnceValue(func() []byte { return make([]byte, 2<<20) })
-	dataMiddleware = append(dataMiddleware, func(next handlers.Handler) handlers.Handler {
+	node.DataMiddleware = append(node.DataMiddleware, func(next handlers.Handler) handlers.Handler {
 		return func(ctx context.Context, c *handlers.Call) error {
 			switch c.ClientID() {
 			case stallingClient:

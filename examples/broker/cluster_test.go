@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice/sluice/examples/broker/internal/clustertest"
+	"github.com/sluice/sluice/examples/broker/internal/testkit/clustertest"
 )
 
 func TestClusterFormsInAnyOrderAndOutlivesItsProcesses(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/clustertest"
+	"github.com/sluice/sluice/examples/broker/internal/testkit/clustertest"
 	"github.com/sluice/sluice/internal/batchtest"
 	"github.com/sluice/sluice/reactor/client"
 )

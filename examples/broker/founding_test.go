@@ -63,3 +63,9 @@ func TestALoneVoterCanBeForbiddenToFound(t *testing.T) {
 	t.Parallel()
 	requireRefusal(t, "founding a new cluster is forbidden", t.TempDir(), "--override", foundingName+"=false")
 }
+
+const (
+	bootstrapName = "controller.quorum.bootstrap.servers"
+	zooKeeperName = "zookeeper.connect"
+	foundingName  = "controller.quorum.founding.enable"
+)

@@ -14,8 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/clustertest"
-	"github.com/sluice/sluice/examples/broker/internal/survey"
+	"github.com/sluice/sluice/examples/broker/internal/balance/survey"
+	"github.com/sluice/sluice/examples/broker/internal/testkit/clustertest"
 )
 
 func TestKafkaReassignmentToolRunsAPlan(t *testing.T) {

@@ -96,7 +96,7 @@ func TestStartupErrorsNameTheirCause(t *testing.T) {
 		"missing port":             {"--listen", "127.0.0.1"},
 		"need a host:port":         {"--metrics-listen", ""},
 		"--node-id":                {"--node-id=-1"},
-		"--rack":                   {"--rack", strings.Repeat("r", maxRackBytes+1)},
+		"--rack":                   {"--rack", strings.Repeat("r", 256)},
 		"unknown flag --colour":    {"--colour"},
 	} {
 		output, err := brokerCommand(t, t.TempDir(), flags...).CombinedOutput()

@@ -19,10 +19,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
 
-	"github.com/sluice/sluice/examples/broker/internal/clustertest"
-	"github.com/sluice/sluice/examples/broker/internal/controller"
-	"github.com/sluice/sluice/examples/broker/internal/rpc"
+	"github.com/sluice/sluice/examples/broker/internal/cluster/controller"
+	"github.com/sluice/sluice/examples/broker/internal/cluster/rpc"
+	"github.com/sluice/sluice/examples/broker/internal/testkit/clustertest"
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
 	"github.com/sluice/sluice/internal/testcert"
 	"github.com/sluice/sluice/planes/planestest"
@@ -113,7 +114,7 @@ func TestOnlyANodesPrincipalMayActAsOne(t *testing.T) {
 	ca := testcert.NewCA(t)
 	overTLS := []string{"ssl.keystore.location=" + ca.Node(t, "node").Keystore, "ssl.truststore.location=" + ca.CertFile}
 	withPassword := func(user string) client.Dialer {
-		return client.Dialer{TLS: ca.ClientConfig(), SASL: func() sasl.Mechanism { return logIn("SCRAM-SHA-256", user, password) }}
+		return client.Dialer{TLS: ca.ClientConfig(), SASL: scram.Auth{User: user, Pass: password}.AsSha256Mechanism}
 	}
 	for name, tc := range map[string]struct {
 		settings     []string

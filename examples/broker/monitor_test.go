@@ -2,9 +2,7 @@ package main
 
 import (
 	"io"
-	"log/slog"
 	"net/http"
-	"net/http/httptest"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -40,12 +38,4 @@ func TestEndpoints(t *testing.T) {
 
 	status, _ := start(t, t.TempDir(), "--pprof").get(t, "/debug/pprof/heap")
 	assert.Equal(t, http.StatusOK, status)
-}
-
-func TestABrokerThatIsNotServingIsAliveButNotReady(t *testing.T) {
-	for path, want := range map[string]int{"/healthz": http.StatusOK, "/readyz": http.StatusServiceUnavailable} {
-		recorder := httptest.NewRecorder()
-		newMonitor(false, slog.Default()).Handler.ServeHTTP(recorder, httptest.NewRequest(http.MethodGet, path, nil))
-		assert.Equal(t, want, recorder.Code, path)
-	}
 }

@@ -190,7 +190,9 @@ func TestOpenControlListenerIsRefused(t *testing.T) {
 		{"[::1]:0", nil, false},
 		{"localhost:0", nil, false},
 	} {
-		loaded := loadSettings(t, &options{ControlListen: &c.addr, Override: c.settings})
-		assert.Equal(t, c.refused, checkControlListeners(loaded) != nil, "%s %v", c.addr, c.settings)
+		cmd := brokerCommand(t, t.TempDir(), "--print-config", "--control-listen", c.addr, "--config", writeFile(t, c.settings...))
+		output, err := cmd.CombinedOutput()
+		require.NoError(t, err, "%s", output)
+		assert.Equal(t, c.refused, strings.Contains(string(output), "would accept anyone"), "%s %v", c.addr, c.settings)
 	}
 }

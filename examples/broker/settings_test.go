@@ -2,7 +2,6 @@ package main
 
 import (
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -11,17 +10,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/handlers/logs/topicconfig"
 	"github.com/sluice/sluice/internal/batchtest"
 	"github.com/sluice/sluice/planes/planestest"
-	"github.com/sluice/sluice/planes/settings"
 )
-
-func loadSettings(t *testing.T, opts *options) *settings.Settings {
-	loaded, err := settings.Load(opts.settings())
-	require.NoError(t, err)
-	return loaded
-}
 
 // metadataFor asks for the topic "t", allowing it to be created.
 func metadataFor(t *testing.T, addr string) *kmsg.MetadataResponse {
@@ -68,19 +59,6 @@ func TestBrokerSettingsReachClients(t *testing.T) {
 	assert.Equal(t, kerr.UnknownTopicOrPartition.Code, metadataFor(t, broker.data).Topics[0].ErrorCode)
 }
 
-func TestTheFinestUnitOfAPeriodWins(t *testing.T) {
-	for overrides, want := range map[string]topicconfig.Defaults{
-		"log.retention.hours=168":                                  {},
-		"log.retention.hours=-1 log.roll.hours=1":                  {"retention.ms": "-1", "segment.ms": "3600000"},
-		"log.retention.hours=1 log.retention.minutes=2":            {"retention.ms": "120000"},
-		"log.retention.minutes=2 log.retention.ms=3 log.roll.ms=4": {"retention.ms": "3", "segment.ms": "4"},
-	} {
-		loaded, err := settings.Load(settings.Options{Overrides: strings.Fields(overrides), Own: ownSettings(), Listen: settings.Address{Default: ":0"}})
-		require.NoError(t, err)
-		assert.Equal(t, want, topicDefaults(loaded), overrides)
-	}
-}
-
 func TestSIGHUPAppliesWhatCanChange(t *testing.T) {
 	file := writeFile(t)
 	broker := start(t, t.TempDir(), "--config", file, "--override", "num.network.threads=2")
@@ -95,22 +73,4 @@ func TestSIGHUPAppliesWhatCanChange(t *testing.T) {
 	rewrite(t, file, "num.io.threads=6", "queued.max.requests=lots")
 	assert.Regexp(t, "old settings stay in force.*queued.max.requests", broker.reload(t))
 	assert.Subset(t, strings.Split(broker.scrape(t), "\n"), []string{`sluice_workers{plane="data"} 5`, `sluice_processors{plane="data"} 2`})
-}
-
-func TestDocsListTheBrokersSettings(t *testing.T) {
-	pages, err := filepath.Glob("../../docs/*.md")
-	require.NoError(t, err)
-	var docs []byte
-	for _, page := range pages {
-		text, err := os.ReadFile(page)
-		require.NoError(t, err)
-		docs = append(docs, text...)
-	}
-	var missing []string
-	for _, own := range ownSettings() {
-		if !strings.Contains(string(docs), "`"+own.Name+"`") {
-			missing = append(missing, own.Name)
-		}
-	}
-	assert.Empty(t, missing)
 }

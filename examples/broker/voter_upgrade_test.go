@@ -7,12 +7,12 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice/sluice/examples/broker/internal/clustertest"
+	"github.com/sluice/sluice/examples/broker/internal/testkit/clustertest"
 )
 
 func TestUpgradeFromTheFirstReleaseWithAnEmptiedVoter(t *testing.T) {
 	old := buildRelease(t, firstRelease)
-	c := clustertest.New(t, threeNodes(t, foundingWaitName+"=600000"))
+	c := clustertest.New(t, threeNodes(t, "controller.quorum.founding.wait.ms=600000"))
 	keeper, loser, behind := c.Node(1), c.Node(2), c.Node(3)
 	keeper.Command, behind.Command = old, old
 	startNodes(c.Nodes...)

@@ -9,9 +9,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/sluice/sluice/examples/broker/internal/member"
-	"github.com/sluice/sluice/examples/broker/internal/metadata"
-	"github.com/sluice/sluice/examples/broker/internal/quorum"
+	"github.com/sluice/sluice/examples/broker/internal/cluster/member"
+	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
+	"github.com/sluice/sluice/examples/broker/internal/cluster/quorum"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/handlers/logs/topicapi"

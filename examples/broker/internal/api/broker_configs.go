@@ -8,9 +8,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/metadata"
+	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
-	"github.com/sluice/sluice/examples/broker/internal/throttle"
+	"github.com/sluice/sluice/examples/broker/internal/replica/throttle"
 )
 
 // dynamicSettings are the brokers' settings that are kept in the metadata. Kafka's reassignment tool

@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/throttle"
+	"github.com/sluice/sluice/examples/broker/internal/replica/throttle"
 )
 
 type (

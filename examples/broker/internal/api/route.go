@@ -8,7 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/member"
+	"github.com/sluice/sluice/examples/broker/internal/cluster/member"
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/protocol"
 )

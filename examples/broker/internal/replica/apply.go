@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/sluice/sluice/examples/broker/internal/datadir"
-	"github.com/sluice/sluice/examples/broker/internal/metadata"
+	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
+	"github.com/sluice/sluice/examples/broker/internal/storage/datadir"
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
 

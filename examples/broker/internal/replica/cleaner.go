@@ -5,7 +5,7 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/sluice/sluice/examples/broker/internal/commitlog"
+	"github.com/sluice/sluice/examples/broker/internal/storage/commitlog"
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
 

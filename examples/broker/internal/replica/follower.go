@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/commitlog"
+	"github.com/sluice/sluice/examples/broker/internal/storage/commitlog"
 )
 
 var errOvertaken = errors.New("the partition has changed since the fetch was sent")

@@ -5,8 +5,8 @@ import (
 	"maps"
 	"time"
 
-	"github.com/sluice/sluice/examples/broker/internal/aside"
-	"github.com/sluice/sluice/examples/broker/internal/datadir"
+	"github.com/sluice/sluice/examples/broker/internal/storage/aside"
+	"github.com/sluice/sluice/examples/broker/internal/storage/datadir"
 )
 
 const (

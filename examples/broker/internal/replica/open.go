@@ -7,10 +7,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sluice/sluice/examples/broker/internal/commitlog"
-	"github.com/sluice/sluice/examples/broker/internal/datadir"
-	"github.com/sluice/sluice/examples/broker/internal/durable"
-	"github.com/sluice/sluice/examples/broker/internal/metadata"
+	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
+	"github.com/sluice/sluice/examples/broker/internal/storage/commitlog"
+	"github.com/sluice/sluice/examples/broker/internal/storage/datadir"
+	"github.com/sluice/sluice/examples/broker/internal/storage/durable"
 )
 
 // open loads logs. One that fails costs only its own partition, and is tried again.

@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sluice/sluice/examples/broker/internal/commitlog"
-	"github.com/sluice/sluice/examples/broker/internal/datadir"
-	"github.com/sluice/sluice/examples/broker/internal/metadata"
+	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
+	"github.com/sluice/sluice/examples/broker/internal/storage/commitlog"
+	"github.com/sluice/sluice/examples/broker/internal/storage/datadir"
 	"github.com/sluice/sluice/handlers/logs/recordapi"
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sluice/sluice/examples/broker/internal/commitlog"
-	"github.com/sluice/sluice/examples/broker/internal/metadata"
+	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
+	"github.com/sluice/sluice/examples/broker/internal/storage/commitlog"
 )
 
 const (

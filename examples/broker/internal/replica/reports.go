@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluice/sluice/examples/broker/internal/datadir"
-	"github.com/sluice/sluice/examples/broker/internal/metadata"
+	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
+	"github.com/sluice/sluice/examples/broker/internal/storage/datadir"
 )
 
 // maxReportsPerCall keeps a command well within the limit on an entry of the controller's log.

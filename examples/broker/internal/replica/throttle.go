@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/sluice/sluice/examples/broker/internal/throttle"
+	"github.com/sluice/sluice/examples/broker/internal/replica/throttle"
 )
 
 // rate returns one of this broker's throttles, or 0 if it has none.

@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/sluice/sluice/examples/broker/internal/datadir"
-	"github.com/sluice/sluice/examples/broker/internal/loadtag"
+	"github.com/sluice/sluice/examples/broker/internal/balance/loadtag"
+	"github.com/sluice/sluice/examples/broker/internal/storage/datadir"
 )
 
 // Volume describes the disk that holds the logs.

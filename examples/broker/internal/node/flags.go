@@ -1,0 +1,82 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/sluice/sluice/planes/settings"
+)
+
+// The listeners' addresses when nothing names them.
+const (
+	DefaultListen        = "127.0.0.1:9092"
+	DefaultControlListen = "127.0.0.1:9093"
+)
+
+// Flags is the command line, for kong. A flag that beats a setting is a pointer, so that its absence shows.
+type Flags struct {
+	Listen        *string  `placeholder:"ADDR" help:"Address for producers and consumers (default: ${listen})."`
+	ControlListen *string  `placeholder:"ADDR" help:"Address for elections, heartbeats and administration, which must not wait behind data (default: ${control})."`
+	MetricsListen string   `default:"127.0.0.1:9404" help:"Address for HTTP. Serves /metrics, /healthz and /readyz."`
+	Pprof         bool     `help:"Also serve /debug/pprof/ there."`
+	DataDir       *string  `placeholder:"DIR" help:"Where topics are stored. Created if missing (default: ./data)."`
+	NodeID        *int32   `placeholder:"N" help:"This node's id (default: 1)."`
+	Rack          *string  `placeholder:"NAME" help:"The broker's rack. A partition's replicas are spread over racks."`
+	Voters        *string  `placeholder:"ID@HOST:PORT,..." help:"The control listeners of the nodes that elect the controller (default: a cluster of one)."`
+	Config        *string  `placeholder:"FILE" help:"A server.properties file. SIGHUP reloads it, and the flags above beat it."`
+	Override      []string `placeholder:"NAME=VALUE" sep:"none" help:"A setting that beats the file. May be repeated."`
+	PrintConfig   bool     `help:"Print the settings in force, with secrets hidden, and exit."`
+}
+
+// Validate is called by kong.
+func (f *Flags) Validate() error {
+	switch {
+	case isEmpty(f.Listen) || isEmpty(f.ControlListen) || f.MetricsListen == "": // which would mean every interface
+		return errors.New("--listen, --control-listen and --metrics-listen each need a host:port")
+	case isEmpty(f.Config): // which would mean no security settings
+		return errors.New("--config must not be empty")
+	case isEmpty(f.DataDir):
+		return errors.New("--data-dir must not be empty")
+	case isEmpty(f.Voters): // which would mean a cluster of one
+		return errors.New("--voters must not be empty")
+	case orZero(f.NodeID) < 0:
+		return fmt.Errorf("--node-id must not be negative, and is %d", *f.NodeID)
+	}
+	if err := checkRack(orZero(f.Rack)); err != nil {
+		return fmt.Errorf("--rack %w", err)
+	}
+	if err := checkVoters(orZero(f.Voters)); err != nil {
+		return fmt.Errorf("--voters %w", err)
+	}
+	return nil
+}
+
+func isEmpty(flag *string) bool { return flag != nil && *flag == "" }
+
+func orZero[T any](flag *T) (value T) {
+	if flag != nil {
+		value = *flag
+	}
+	return value
+}
+
+func (f *Flags) settings() settings.Options {
+	overrides := f.Override
+	if f.DataDir != nil {
+		overrides = append(overrides, logDirsName+"="+*f.DataDir)
+	}
+	if f.NodeID != nil {
+		overrides = append(overrides, fmt.Sprint(nodeIDName, "=", *f.NodeID))
+	}
+	if f.Rack != nil {
+		overrides = append(overrides, rackName+"="+*f.Rack)
+	}
+	if f.Voters != nil {
+		overrides = append(overrides, votersName+"="+*f.Voters)
+	}
+	return settings.Options{
+		File: orZero(f.Config), Overrides: overrides, Own: ownSettings(),
+		Listen:        settings.Address{Default: DefaultListen, Flag: orZero(f.Listen)},
+		ControlListen: settings.Address{Default: DefaultControlListen, Flag: orZero(f.ControlListen)},
+	}
+}

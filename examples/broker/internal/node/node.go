@@ -1,0 +1,148 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/sluice/sluice/examples/broker/internal/cluster/controller"
+	"github.com/sluice/sluice/examples/broker/internal/cluster/member"
+	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
+	"github.com/sluice/sluice/examples/broker/internal/cluster/rpc"
+	"github.com/sluice/sluice/examples/broker/internal/replica"
+	"github.com/sluice/sluice/examples/broker/internal/storage/datadir"
+	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/groups"
+	"github.com/sluice/sluice/planes"
+	"github.com/sluice/sluice/planes/metrics"
+	"github.com/sluice/sluice/planes/settings"
+	"github.com/sluice/sluice/reactor/client"
+)
+
+// handOverTimeout covers a change of controller, and is all that is lost when there is none to hand over to.
+const handOverTimeout = 3 * time.Second
+
+// A node is one process of a cluster: a broker, a voter or both.
+type node struct {
+	id       int32
+	logger   *slog.Logger
+	settings atomic.Pointer[settings.Settings]
+	peers    atomic.Pointer[peers]
+
+	dir      *datadir.Dir
+	voter    *controller.Controller // nil on a node that is only a broker
+	member   *member.Member
+	replicas *replica.Manager    // nil on a node that is only a controller
+	groups   *groups.Coordinator // likewise
+
+	data, control *handlers.Mux
+	server        *planes.Server
+}
+
+// openNode opens the data directory and binds the listeners.
+func openNode(s *settings.Settings, logger *slog.Logger) (_ *node, err error) {
+	n := &node{id: number(s, nodeIDName), logger: logger}
+	n.adopt(s)
+	if n.dir, err = datadir.Open(s.Get(logDirsName), n.id); err != nil {
+		return nil, err
+	}
+	if err := n.assemble(s); err != nil {
+		return nil, errors.Join(err, n.close())
+	}
+	return n, nil
+}
+
+func (n *node) adopt(s *settings.Settings) {
+	n.peers.Store(newPeers(s))
+	n.settings.Store(s)
+}
+
+func (n *node) assemble(s *settings.Settings) (err error) {
+	n.warnOfOtherClusterID(s)
+	network := &rpc.Network{
+		ClusterID: n.clusterID,
+		Level:     n.dir,
+		IsNode:    func(c *handlers.Conn) bool { return n.peers.Load().control.admits(c) },
+		Dial: func(ctx context.Context, addr string) (*client.Conn, error) {
+			return n.peers.Load().control.Dial(ctx, addr)
+		},
+	}
+	if isVoter(s) {
+		if n.voter, err = controller.Start(n.voterOptions(s, network)); err != nil {
+			return err
+		}
+	}
+	n.member = member.New(member.Options{
+		NodeID: n.id, Voters: voters(s), Network: network, Logger: n.logger, Local: n.voter, Join: n.dir.SetClusterID,
+		MaxLevel: func() int { return int(number(n.settings.Load(), maxLevelName)) }, MinISR: int(number(s, minISRName)),
+		HeartbeatInterval: millis(s, heartbeatName), SessionTimeout: millis(s, sessionName),
+	})
+	if isBroker(s) {
+		n.replicas = n.newReplicas(s)
+		n.groups, err = n.newGroups(s)
+		if err != nil {
+			return err
+		}
+	}
+	return n.listen(s)
+}
+
+// join starts to look for the controller. Clients' requests are held until that has succeeded.
+func (n *node) join() {
+	if n.replicas == nil {
+		n.member.Start(nil)
+		return
+	}
+	last := n.dir.LastRun()
+	n.member.Start(&member.Broker{
+		Describe: n.describe, Apply: n.replicas.Apply, AcceptsOlder: enabled(n.settings.Load(), acceptOlderName),
+		Past: metadata.Past{BrokerEpoch: last.BrokerEpoch, Changes: last.Changes, Stop: last.Stop},
+	})
+}
+
+// handOver gives the node's leaderships, and then the controller's role, to others while it can still serve.
+func (n *node) handOver() {
+	if !enabled(n.settings.Load(), controlledShutdownName) {
+		return
+	}
+	if n.replicas != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), handOverTimeout)
+		defer cancel()
+		if err := n.member.Leave(ctx); err != nil {
+			n.logger.Warn("stopping without handing over leaderships", "error", err)
+		}
+	}
+	if n.voter != nil {
+		n.voter.Resign()
+	}
+}
+
+// close follows the server's shutdown.
+func (n *node) close() (err error) {
+	if n.member != nil {
+		n.member.Close()
+	}
+	if n.groups != nil {
+		n.groups.Close()
+	}
+	if n.replicas != nil {
+		err = n.replicas.Close()
+	}
+	if errors.Is(err, syscall.ENOSPC) { // only what can be rebuilt needs room
+		n.logger.Warn("the disk is full, so the next start will check the logs as after a crash", "error", err)
+		err = nil
+	}
+	if n.voter != nil {
+		err = errors.Join(err, n.voter.Close())
+	}
+	return errors.Join(err, n.dir.Close())
+}
+
+func (n *node) collectors() []prometheus.Collector {
+	return []prometheus.Collector{metrics.NewCollector(n.server), clusterCollector{n}}
+}

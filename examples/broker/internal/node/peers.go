@@ -1,0 +1,122 @@
+package node
+
+import (
+	"cmp"
+	"crypto/tls"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/sasl"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
+
+	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/planes"
+	"github.com/sluice/sluice/planes/settings"
+	"github.com/sluice/sluice/reactor/client"
+)
+
+const (
+	usernameName   = "node.sasl.username"
+	passwordName   = "node.sasl.password"
+	mechanismName  = "node.sasl.mechanism"
+	principalsName = "node.principals"
+)
+
+func credentialSettings() []settings.Setting {
+	return []settings.Setting{
+		{Name: usernameName, Live: true},
+		{Name: passwordName, Live: true, Secret: true},
+		{Name: mechanismName, Live: true, Check: oneOf("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")},
+		{Name: principalsName, Live: true},
+	}
+}
+
+// peers is how nodes connect to each other, on each plane.
+type peers struct{ control, replication link }
+
+// A link is a listener that nodes use. A node dials the others with the security that it demands of them.
+type link struct {
+	client.Dialer
+	listener      string
+	authenticates bool
+	principals    []string
+}
+
+func newPeers(s *settings.Settings) *peers {
+	control, replication := peerListeners(s)
+	return &peers{control: newLink(s, control), replication: newLink(s, replication)}
+}
+
+func peerListeners(s *settings.Settings) (control, replication planes.Listener) {
+	cfg := s.Config(nil, nil, nil)
+	name := cmp.Or(s.Get("inter.broker.listener.name"), s.Get("security.inter.broker.protocol"))
+	named := slices.IndexFunc(cfg.Data.Listeners, func(l planes.Listener) bool { return strings.EqualFold(l.Name, name) })
+	return cfg.Control.Listeners[0], cfg.Data.Listeners[max(named, 0)]
+}
+
+func newLink(s *settings.Settings, l planes.Listener) link {
+	k := link{listener: l.Name, Dialer: client.Dialer{ClientID: "sluice-node-" + s.Get(nodeIDName)}}
+	var self string
+	if l.TLS != nil {
+		k.TLS = &tls.Config{Certificates: l.TLS.Certificates, RootCAs: l.TLS.ClientCAs, MinVersion: l.TLS.MinVersion, MaxVersion: l.TLS.MaxVersion}
+		k.authenticates = l.TLS.ClientAuth != tls.NoClientCert
+		if leaf := l.TLS.Certificates[0].Leaf; leaf != nil {
+			self = handlers.SubjectName(leaf)
+		}
+	}
+	if l.SASL != nil {
+		k.authenticates, self = true, s.Get(usernameName)
+		k.SASL = func() sasl.Mechanism { return logIn(mechanismFor(s, l), self, s.Get(passwordName)) }
+	}
+	if k.principals = listed(s.Get(principalsName), ";"); k.principals == nil && self != "" {
+		k.principals = []string{self}
+	}
+	return k
+}
+
+func mechanismFor(s *settings.Settings, l planes.Listener) string {
+	return cmp.Or(s.Get(mechanismName), l.SASL.Mechanisms[0].Name())
+}
+
+func logIn(mechanism, user, password string) sasl.Mechanism {
+	switch mechanism {
+	case "SCRAM-SHA-256":
+		return scram.Auth{User: user, Pass: password}.AsSha256Mechanism()
+	case "SCRAM-SHA-512":
+		return scram.Auth{User: user, Pass: password}.AsSha512Mechanism()
+	}
+	return plain.Auth{User: user, Pass: password}.AsMechanism()
+}
+
+// admits reports whether a connection may act as a node. Other listeners never may, so an open one
+// for clients is no way round a secured one for nodes.
+func (k *link) admits(c *handlers.Conn) bool {
+	if c.Listener() != k.listener {
+		return false
+	}
+	isNode := func(name string) bool { return slices.Contains(k.principals, name) }
+	return !k.authenticates || (c.Principal().Mechanism != "" && isNode(c.ListedName(isNode)))
+}
+
+// checkCredentials refuses a member of a cluster that could never log in to the others.
+func checkCredentials(s *settings.Settings) error {
+	control, replication := peerListeners(s)
+	var dialled []planes.Listener
+	if len(voters(s)) > 1 || !isVoter(s) {
+		if dialled = append(dialled, control); isBroker(s) {
+			dialled = append(dialled, replication)
+		}
+	}
+	for _, l := range dialled {
+		switch {
+		case l.SASL == nil:
+		case s.Get(usernameName) == "" || s.Get(passwordName) == "":
+			return fmt.Errorf("nodes reach each other on the listener %s, which uses SASL, so %s and %s must be set", l.Name, usernameName, passwordName)
+		case !slices.ContainsFunc(l.SASL.Mechanisms, func(m handlers.Mechanism) bool { return m.Name() == mechanismFor(s, l) }):
+			return fmt.Errorf("%s is %s, which the listener %s does not offer", mechanismName, s.Get(mechanismName), l.Name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,27 @@
+package node
+
+import (
+	"context"
+
+	"github.com/sluice/sluice/examples/broker/internal/api/recordapi"
+	"github.com/sluice/sluice/examples/broker/internal/replica"
+	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/planes/settings"
+	"github.com/sluice/sluice/reactor/client"
+)
+
+func (n *node) newReplicas(s *settings.Settings) *replica.Manager {
+	return replica.NewManager(replica.Options{
+		NodeID: n.id, Dir: n.dir, Defaults: topicDefaults(s), Controller: n.member, Logger: n.logger,
+		Dial: func(ctx context.Context, addr string) (*client.Conn, error) {
+			return n.peers.Load().replication.Dial(ctx, addr)
+		},
+		MaxLag: millis(s, maxLagName), FetchWait: millis(s, fetchWaitName),
+		RetentionCheck: millis(s, retentionCheckName), CleanerBackoff: millis(s, cleanerBackoffName), OpenSegments: openSegments(s),
+		ScrubRate: int(number(s, scrubRateName)), Aside: asideLimits(s), AcceptOlder: enabled(s, acceptOlderName),
+	})
+}
+
+func (n *node) recordRoutes() []handlers.Route {
+	return recordapi.Routes(n.replicas, func(c *handlers.Conn) bool { return n.peers.Load().replication.admits(c) }, n.logger)
+}

@@ -1,0 +1,43 @@
+// Package node puts one process of a cluster together from its settings: a broker, a voter or both.
+package node
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/sluice/sluice/planes/procs"
+	"github.com/sluice/sluice/planes/settings"
+)
+
+// Run serves until the process is told to stop.
+func Run(flags *Flags, logger *slog.Logger) error {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP) // from the first, or one during recovery would end the process
+
+	loaded, err := settings.Load(flags.settings())
+	if err != nil {
+		return err
+	}
+	logWarnings(loaded, logger)
+	refusal := cmp.Or(checkTogether(loaded), checkMeantAlone(flags, loaded, logger))
+	if flags.PrintConfig {
+		if refusal != nil {
+			logger.Warn("the broker would not start", "error", refusal)
+		}
+		return loaded.Print(os.Stdout)
+	}
+	if refusal != nil {
+		return refusal
+	}
+
+	if _, err := procs.Set(); err != nil {
+		logger.Warn("cannot size GOMAXPROCS to the CPU quota", "error", err)
+	}
+	ctx, restoreSignals := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	context.AfterFunc(ctx, restoreSignals) // so that a second signal ends the process at once
+	return serve(ctx, flags, loaded, hangups, logger)
+}

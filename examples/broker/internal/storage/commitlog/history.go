@@ -1,0 +1,82 @@
+package commitlog
+
+import (
+	"errors"
+	"io/fs"
+	"slices"
+
+	"github.com/sluice/sluice/examples/broker/internal/storage/durable"
+	"github.com/sluice/sluice/handlers/logs/producers"
+	"github.com/sluice/sluice/protocol/records"
+)
+
+// A history is what the headers of all the batches below End add up to. Since it
+// is derived from the log alone, no crash can make the two disagree. One that is
+// rebuilt knows nothing of deleted segments.
+type history struct {
+	End       int64           `json:"end"`
+	Epochs    epochs          `json:"epochs"`
+	Producers producers.Table `json:"producers"`
+	Whole     bool            `json:"whole,omitempty"` // it began at offset 0, so it has seen every producer
+}
+
+func (h *history) add(header records.Batch) {
+	h.Whole = h.Whole || header.BaseOffset() == 0
+	h.End = header.LastOffset() + 1
+	if header.LeaderEpoch() > h.Epochs.last() {
+		h.Epochs = append(h.Epochs, epochStart{Epoch: header.LeaderEpoch(), Offset: header.BaseOffset()})
+	}
+	h.Producers.Add(producers.StampOf(header), header.BaseOffset())
+}
+
+func (h *history) encode() []byte { return durable.Encode(h) }
+
+// restoreHistory starts from the newest usable .history file and reads the headers after it.
+func restoreHistory(segments []*segment) (history, error) {
+	var h history
+	for _, s := range slices.Backward(segments) {
+		saved, ok, err := s.savedHistory()
+		if err != nil {
+			return h, err
+		}
+		if ok {
+			h = saved
+			break
+		}
+	}
+	for _, s := range segments {
+		if s.contents.size > 0 && s.contents.end > h.End {
+			if err := h.replay(s); err != nil {
+				return h, err
+			}
+		}
+	}
+	return h, nil
+}
+
+func (s *segment) savedHistory() (h history, ok bool, err error) {
+	h, err = durable.ReadJSON[history](s.path(historySuffix))
+	if errors.Is(err, fs.ErrNotExist) {
+		return h, false, nil
+	}
+	if err == nil && s.base <= h.End && h.End <= s.contents.end && h.Producers.WellFormed() {
+		return h, true, nil
+	}
+	// Left in place, it could be believed once the log has grown past it again.
+	return history{}, false, s.removeFiles(historySuffix)
+}
+
+func (h *history) replay(s *segment) error {
+	if err := s.pin(); err != nil {
+		return err
+	}
+	defer s.unpin()
+	v := view{s.contents, s}
+	_, err := v.findFrom(h.End, func(header records.Batch) bool {
+		if header.BaseOffset() >= h.End {
+			h.add(header)
+		}
+		return h.End >= v.end
+	})
+	return err
+}
