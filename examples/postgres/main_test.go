@@ -132,10 +132,11 @@ func TestKillsOfEitherProcessLoseDoubleAndReorderNothing(t *testing.T) {
 	t.Parallel()
 	db := pgtest.Start(t)
 	server := start(t, db, "127.0.0.1:0")
-	producer, ctx := connect(t, server.addr, kgo.MaxBufferedRecords(200), kgo.ProducerLinger(0)), patience(t)
+	const buffered = 200
+	producer, ctx := connect(t, server.addr, kgo.MaxBufferedRecords(buffered), kgo.ProducerLinger(0)), patience(t)
 
 	var finish atomic.Bool
-	acknowledged, sent := make(chan struct{}), make(chan []string, 1)
+	acknowledged, sent := make(chan struct{}, buffered/2), make(chan []string, 1)
 	go func() {
 		var values []string
 		for !finish.Load() && ctx.Err() == nil {
@@ -152,7 +153,7 @@ func TestKillsOfEitherProcessLoseDoubleAndReorderNothing(t *testing.T) {
 		sent <- values
 	}()
 	awaitProgress := func() {
-		for range 3 {
+		for range 2 * buffered { // more than could have been acknowledged before the last kill
 			select {
 			case <-acknowledged:
 			case <-ctx.Done():
