@@ -3,6 +3,7 @@ package logs
 import (
 	"cmp"
 	"context"
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -100,13 +101,28 @@ func (c *catalog) load(ctx context.Context, logs []string) (err error) {
 		return err
 	}
 	for name, ours := range unclaimed {
-		if ours {
-			c.e.sweeper.free(name, wholeLog)
+		if !ours {
+			continue
+		}
+		if err := c.discard(name); err != nil {
+			return err
 		}
 	}
 	c.cluster.Opens++
 	_, err = c.table.put([]journal.Record{{Key: []byte(clusterKey), Value: encode(c.cluster)}})
 	return err
+}
+
+// discard deletes a log that belongs to no partition. If its topic exists, the log landed without the
+// change that added its partition. That may be added again, under the same name, so it cannot wait.
+func (c *catalog) discard(log string) error {
+	digits, _, _ := strings.Cut(log, "-")
+	id, _ := hex.DecodeString(digits) // the name matches partitionLog
+	if c.byID[[16]byte(id)] != nil {
+		return c.e.writer.delete(log)
+	}
+	c.e.sweeper.free(log, wholeLog)
+	return nil
 }
 
 func (c *catalog) loadCluster(logs []string) error {

@@ -37,7 +37,7 @@ type Endpoint struct {
 }
 
 // Open takes ownership of a store, which may be empty, and loads what it holds. The context bounds
-// only that. Open fails at the store's first error in reading, and may then be called again.
+// only that. Open fails at the store's first error in reading or deleting, and may then be called again.
 func Open(ctx context.Context, store Store, opts Options) (*Endpoint, error) {
 	opts, err := opts.resolved()
 	if err != nil {

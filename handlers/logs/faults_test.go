@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -279,4 +280,39 @@ func TestOpenFailsOnAStoreThatItCannotTrust(t *testing.T) {
 		require.ErrorContains(t, err, cause)
 		assert.Positive(t, store.heldInPartitions(), "nothing may be deleted")
 	}
+}
+
+// A slowToDelete store needs a while for each Delete.
+type slowToDelete struct{ logs.Memory }
+
+func (s *slowToDelete) Delete(ctx context.Context, epoch int64, log string) error {
+	select {
+	case <-time.After(300 * time.Millisecond):
+		return s.Memory.Delete(ctx, epoch, log)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func TestAPartitionThatIsAddedAgainDoesNotInheritAnUnfinishedLog(t *testing.T) {
+	t.Parallel()
+	store := new(slowToDelete)
+	serveOrders(t, store, logs.Options{}, nil).mustProduce(plain(t, "a"))
+	names, _ := store.List(t.Context())
+	epoch, _ := store.Own(t.Context())
+	for _, name := range names {
+		if topic, found := strings.CutSuffix(name, "-0"); found { // as if the catalog's part of an append was lost
+			orphan := logs.Chunk{Log: topic + "-1", End: 1, Data: plain(t, "never acknowledged")}
+			require.NoError(t, store.Append(t.Context(), epoch, []logs.Chunk{orphan}))
+		}
+	}
+
+	s := serve(t, store, logs.Options{CacheBytes: 1})
+	added := ask[*kmsg.CreatePartitionsResponse](s, &kmsg.CreatePartitionsRequest{
+		TimeoutMillis: 60_000, Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: orders, Count: 2}},
+	})
+	require.Zero(t, added.Topics[0].ErrorCode)
+	_, err := s.kafka.Append(t.Context(), orders, 1, plain(t, "acknowledged"))
+	require.NoError(t, err)
+	assert.Equal(t, []string{"acknowledged"}, s.values(1))
 }
