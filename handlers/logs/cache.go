@@ -21,13 +21,22 @@ func (c *cache) add(logs []*log, chunks []Chunk) {
 	}
 	c.order = append(c.order, logs...)
 	for c.room < 0 {
-		oldest := c.order[0]
-		c.room += cap(oldest.tail[0].Data) + chunkOverhead
-		c.order, oldest.tail = c.order[1:], oldest.tail[1:]
-		if len(oldest.tail) == 0 {
-			oldest.tail = nil
-		}
+		c.room += c.order[0].evictOldest()
+		c.order = c.order[1:]
 	}
+}
+
+// evictOldest returns the room that it makes. Readers share the tail's array, so the chunk cannot be
+// cleared from it. The rest move to a new array once enough is held that way to be worth the copy.
+func (l *log) evictOldest() int {
+	size := cap(l.tail[0].Data) + chunkOverhead
+	l.tail = l.tail[1:]
+	l.evicted += size
+	if l.evicted > len(l.tail)*chunkOverhead {
+		l.tail = append([]Chunk(nil), l.tail...)
+		l.evicted = 0
+	}
+	return size
 }
 
 // read is like a store's, but returns nothing unless it has the chunk that holds offset.

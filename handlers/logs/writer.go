@@ -46,8 +46,11 @@ type log struct {
 	durable atomic.Int64 // the offsets below it are stored
 	changed func()       // is called when durable has risen; it must not block
 
-	slot int     // where its last chunk is in the queue, if it is; guarded by writer.mu
-	tail []Chunk // guarded by cache.mu
+	slot int // where its last chunk is in the queue, if it is; guarded by writer.mu
+
+	// Guarded by cache.mu.
+	tail    []Chunk
+	evicted int // bytes that have left tail, and that its array may still hold
 }
 
 // A writer groups the batches of all logs into appends. What it accepts is stored in the end, unless
