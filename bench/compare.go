@@ -19,7 +19,7 @@ type compareCommand struct {
 	Workload   []string      `short:"w" placeholder:"NAME" help:"Run only these rows, or those that match a pattern such as 'produce*': ${rows}."`
 	Server     []string      `short:"s" placeholder:"NAME" help:"Run only these servers: ${rivals}."`
 	Rounds     int           `short:"r" default:"5" help:"Turns that each server takes at a row. The slow rows stop at three."`
-	Duration   time.Duration `short:"d" default:"500ms" help:"Measured time of a turn. Some rows take two or four times this."`
+	Duration   time.Duration `short:"d" default:"500ms" help:"Measured time of a turn. Some rows take two, four or eight times this."`
 	WarmUp     time.Duration `default:"30s" help:"The longest that a JVM is warmed for a row, for each of its nodes."`
 	Crowd      int           `default:"10000" help:"Connections in the largest rows. Ten times as many replies are parked."`
 	Out        string        `short:"o" placeholder:"DIR" help:"After each row, save results.txt, results.json and a plot, ROW.svg, here."`

@@ -78,7 +78,9 @@ func TestEveryTargetGetsAVerdict(t *testing.T) {
 			}
 		}
 	}
-	require.Equal(t, map[string]int{"single": 1, "many": 1, "pipelined": 2, "metrics": 1, "tls": 1, "control": 3, "idle": 1, "raw": 1}, verdicts)
+	require.Equal(t, map[string]int{
+		"single": 2, "few": 2, "paced": 1, "many": 2, "pipelined": 2, "metrics": 1, "tls": 1, "large-64k": 2, "control": 3, "idle": 1, "raw": 1,
+	}, verdicts)
 }
 
 func TestCompareSavesItsRowsThoughOneFails(t *testing.T) {
@@ -178,7 +180,7 @@ func TestBadFlags(t *testing.T) {
 		"compare --crowd=1":                    "--crowd must be",
 		"serve --server=gnet":                  "missing flags: --listen",
 		"serve --server=gnet --listen=9092":    "--listen must be HOST:PORT",
-		"--workload=large":                     `unknown workload "large": choose from single, many`,
+		"--workload=large":                     `unknown workload "large": choose from single, few`,
 		"--workload=raw --server=kfake":        "none of the chosen servers",
 		"--rounds=0":                           "above zero",
 	} {

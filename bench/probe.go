@@ -21,7 +21,6 @@ type probeCommand struct {
 func (c *probeCommand) Run(ctx context.Context) error {
 	// With a second P, each reply would also wake a thread that has nothing to do.
 	runtime.GOMAXPROCS(1)
-	ctx = child.UntilReleased(ctx)
 
 	probe, err := load.NewProbe(ctx, c.Addr, load.Heartbeat(suite.HeartbeatVersion, 0))
 	if err != nil {
@@ -31,7 +30,7 @@ func (c *probeCommand) Run(ctx context.Context) error {
 	if err := child.Send(suite.ProbeReady{}); err != nil {
 		return err
 	}
-	latency, err := probe.Run(ctx, probePause, c.Duration)
+	latency, err := probe.Run(child.AwaitPrompt(ctx), probePause, c.Duration)
 	if err != nil {
 		return err
 	}

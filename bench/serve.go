@@ -23,7 +23,7 @@ type serveCommand struct {
 	NonBlocking   bool          `help:"Sluice only: answer Heartbeat on the processor that read it."`
 	Metrics       bool          `help:"Sluice only: keep per-API figures, and gather the Prometheus metrics ten times a second."`
 	TLS           bool          `help:"Sluice and goroutine only: use TLS on the data listener, with a self-signed certificate."`
-	Threads       int           `placeholder:"N" help:"Peers only: gnet's event loops, or the others' GOMAXPROCS (default: one per CPU)."`
+	Threads       int           `placeholder:"N" help:"Peers and --no-yield only: gnet's event loops, or the others' GOMAXPROCS (default: one per CPU)."`
 	CPUProfile    string        `placeholder:"FILE" help:"Write a CPU profile, complete once the server has stopped."`
 
 	// For the runner.
@@ -52,7 +52,7 @@ func (c *serveCommand) Validate() error {
 		return errors.New("--tls needs --server sluice or goroutine")
 	case c.Work > 0 && c.Server == servers.Memory:
 		return errors.New("--work is not for --server memory, whose Heartbeat is a real coordinator's")
-	case c.Threads > 0 && (c.Server == servers.Sluice || c.Server == servers.Memory):
+	case c.Threads > 0 && !c.NoYield && (c.Server == servers.Sluice || c.Server == servers.Memory):
 		return errors.New("--threads is for the peers: sluice runs with its default settings")
 	}
 	return nil

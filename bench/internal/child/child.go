@@ -67,10 +67,12 @@ func Receive[T any](p *Process) (T, error) {
 
 // Ask prompts a child that is running Answer, and waits for its value.
 func Ask[T any](p *Process) (T, error) {
-	// If the child has gone, Receive fails too and has the reason.
-	_, _ = io.WriteString(p.stdin, "\n")
+	Prompt(p)
 	return Receive[T](p)
 }
+
+// Prompt is the first half of Ask. If the child has gone, Receive fails and has the reason.
+func Prompt(p *Process) { _, _ = io.WriteString(p.stdin, "\n") }
 
 // Answer is the child's side of Ask. It returns nil when the parent calls Stop
 // or dies.
@@ -88,9 +90,10 @@ func Answer[T any](value func() (T, error)) error {
 	return prompts.Err()
 }
 
-// UntilReleased is for a child that answers no prompts. The context ends when
-// the parent calls Stop or dies.
-func UntilReleased(ctx context.Context) context.Context {
+// AwaitPrompt is for a child that does one job. The context that it returns ends when the parent
+// calls Stop or dies.
+func AwaitPrompt(ctx context.Context) context.Context {
+	_, _ = os.Stdin.Read(make([]byte, 1)) // at the end of the input, the copy ends too
 	ctx, cancel := context.WithCancel(ctx)
 	go func() {
 		defer cancel()

@@ -22,6 +22,8 @@ const (
 	ControlP50          Metric = "control_p50_us"
 	ControlP99          Metric = "control_p99_us"
 	ControlP999         Metric = "control_p99.9_us"
+	FloorP50            Metric = "floor_p50_us"
+	FloorP99            Metric = "floor_p99_us"
 	ServerCPU           Metric = "server_cpu_us_per_request"
 	GeneratorCPU        Metric = "generator_cpu_us_per_request"
 	Allocations         Metric = "allocations_per_request"
@@ -47,6 +49,8 @@ var columns = []column{
 	{ControlP50, "control p50", formatMicros},
 	{ControlP99, "control p99", formatMicros},
 	{ControlP999, "control p99.9", formatMicros},
+	{FloorP50, "floor p50", formatMicros},
+	{FloorP99, "floor p99", formatMicros},
 	{ServerCPU, "CPU/req", formatMicros},
 	{CPUPerMiB, "CPU/MiB", formatMicros},
 	{GeneratorCPU, "client CPU/req", formatMicros},

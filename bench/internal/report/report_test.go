@@ -56,6 +56,10 @@ func TestBounds(t *testing.T) {
 func TestAPeerIsComparedAtItsBest(t *testing.T) {
 	series := []Series{rates("a", 0, 50), rates("b", 1, 50), rates("b", 2, 200), rates("b", 4, 100)}
 	require.InDelta(t, 0.25, Judge([]Target{ratio(AtLeast, 1)}, series)[0].Measured.Median, 0)
+
+	lowest := ratio(AtMost, 1)
+	lowest.Over.Lowest = true
+	require.InDelta(t, 1, Judge([]Target{lowest}, series)[0].Measured.Median, 0)
 }
 
 func TestNoVerdictWithoutAMeasurement(t *testing.T) {

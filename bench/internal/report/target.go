@@ -5,6 +5,8 @@ type Figure struct {
 	Server string `json:"server"`
 	Metric Metric `json:"metric"`
 	Size   int    `json:"size,omitempty"`
+	// Lowest takes the configuration in which this figure is lowest, in place of the fastest.
+	Lowest bool `json:"lowest,omitempty"`
 }
 
 // Relation is the side of its bound that a figure must be on.
@@ -69,12 +71,11 @@ func (t Target) measure(series []Series) ([]float64, bool) {
 	return values, ok
 }
 
-// values takes the figure from the server's configuration with the highest
-// median rate, so that a peer is always compared at its best.
+// values takes the figure from the server's best configuration.
 func (f Figure) values(series []Series) ([]float64, bool) {
 	var best *Series
 	for i, s := range series {
-		if s.Server == f.Server && s.Size == f.Size && (best == nil || s.Summary[Rate].Median > best.Summary[Rate].Median) {
+		if s.Server == f.Server && s.Size == f.Size && (best == nil || f.prefers(s, *best)) {
 			best = &series[i]
 		}
 	}
@@ -83,4 +84,11 @@ func (f Figure) values(series []Series) ([]float64, bool) {
 	}
 	_, measured := best.Summary[f.Metric]
 	return best.values(f.Metric), measured
+}
+
+func (f Figure) prefers(a, b Series) bool {
+	if f.Lowest {
+		return a.Summary[f.Metric].Median < b.Summary[f.Metric].Median
+	}
+	return a.Summary[Rate].Median > b.Summary[Rate].Median
 }

@@ -12,8 +12,11 @@ import (
 func SetProcs(cfg Config) error {
 	switch cfg.Kind {
 	case Sluice, Memory:
-		_, err := procs.Set()
-		return err
+		if cfg.Threads == 0 {
+			_, err := procs.Set()
+			return err
+		}
+		runtime.GOMAXPROCS(cfg.Threads)
 	case Gnet:
 		// A loop waiting in the poller keeps its P. With none to spare, the
 		// runtime keeps taking them back.

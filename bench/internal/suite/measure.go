@@ -5,11 +5,9 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
-	"errors"
 	"math"
 	"time"
 
-	"github.com/sluice/sluice/bench/internal/child"
 	"github.com/sluice/sluice/bench/internal/load"
 	"github.com/sluice/sluice/bench/internal/report"
 	"github.com/sluice/sluice/bench/internal/servers"
@@ -94,46 +92,6 @@ func wakeUps(ctx context.Context, s *server, d time.Duration) (report.Sample, er
 	}
 	return sampleRun(ctx, s, parked.Run, d)
 }
-
-// controlLatency probes the control listener while the data listener is
-// saturated. The probe is a process of its own: as a goroutine it would wait in
-// the load generator's run queue, and that wait would be blamed on the server.
-func controlLatency(shape load.Shape) measureFunc {
-	return func(ctx context.Context, s *server, d time.Duration) (_ report.Sample, err error) {
-		// The round that Connect makes is long enough to serve as the warm-up.
-		fleet, err := load.Connect(ctx, s.addrs.Data, heartbeat(s.contender), shape)
-		if err != nil {
-			return nil, err
-		}
-		defer fleet.Close()
-
-		probe, err := child.Start(ctx, "probe", "--addr", s.addrs.Control, "--duration", d.String())
-		if err != nil {
-			return nil, err
-		}
-		defer func() { err = errors.Join(err, probe.Stop()) }()
-		if _, err := child.Receive[ProbeReady](probe); err != nil {
-			return nil, err
-		}
-
-		sample, err := sampleRun(ctx, s, fleet.Run, d)
-		if err != nil {
-			return nil, err
-		}
-		control, err := child.Receive[load.Latency](probe)
-		if err != nil {
-			return nil, err
-		}
-		sample[report.ControlP50] = micros(control.P50)
-		sample[report.ControlP99] = micros(control.P99)
-		sample[report.ControlP999] = micros(control.P999)
-		return sample, nil
-	}
-}
-
-// ProbeReady is what "bench probe" sends once it has connected. A load.Latency
-// follows when it has finished.
-type ProbeReady struct{}
 
 // idleMemory finds how much the server grows for each connection. No collection
 // is forced, so garbage counts, as it would for an operator.

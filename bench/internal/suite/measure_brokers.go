@@ -43,8 +43,10 @@ func driven(opts drive.Options, rate float64) measureFunc {
 		if err != nil {
 			return nil, err
 		}
-		sample[report.Records] = step.PerSecond(step.Records)
-		addBytes(sample, float64(step.Bytes)/float64(step.Requests))
+		if step.Records > 0 {
+			sample[report.Records] = step.PerSecond(step.Records)
+			addBytes(sample, float64(step.Bytes)/float64(step.Requests))
+		}
 		return sample, nil
 	}
 }

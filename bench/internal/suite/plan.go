@@ -26,40 +26,6 @@ type Plan struct {
 	workloads []workload
 }
 
-// Table is a list of workloads, in the order in which they run.
-type Table []workload
-
-// Without returns the table with one server left out.
-func (t Table) Without(server string) Table {
-	t = slices.Clone(t)
-	for i, w := range t {
-		t[i].contenders = slices.DeleteFunc(slices.Clone(w.contenders), func(c contender) bool { return c.name == server })
-	}
-	return t
-}
-
-// Names lists the workloads.
-func (t Table) Names() []string {
-	var names []string
-	for _, w := range t {
-		names = append(names, w.name)
-	}
-	return names
-}
-
-// Servers lists the servers that take part in any workload.
-func (t Table) Servers() []string {
-	var names []string
-	for _, w := range t {
-		for _, c := range w.contenders {
-			if !slices.Contains(names, c.name) {
-				names = append(names, c.name)
-			}
-		}
-	}
-	return names
-}
-
 // NewPlan checks opts and works out which turns they call for.
 func NewPlan(table Table, opts Options) (*Plan, error) {
 	switch {

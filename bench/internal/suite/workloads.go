@@ -7,10 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/sluice/sluice/bench/internal/load"
+	"github.com/sluice/sluice/bench/internal/brokers"
 	"github.com/sluice/sluice/bench/internal/report"
 	"github.com/sluice/sluice/bench/internal/servers"
 )
@@ -69,95 +66,29 @@ func (c contender) tunings() []contender {
 	return tuned
 }
 
-var (
-	sluice    = contender{name: "sluice", kind: servers.Sluice}
-	noYield   = contender{name: "sluice-no-yield", kind: servers.Sluice, flags: []string{"--no-yield"}}
-	metered   = contender{name: "sluice-metrics", kind: servers.Sluice, flags: []string{"--metrics"}}
-	gnet      = contender{name: "gnet", kind: servers.Gnet}
-	goroutine = contender{name: "goroutine", kind: servers.Goroutine}
-	kfake     = contender{name: "kfake", kind: servers.Kfake}
-)
-
-// Quick is the table that "bench" runs by default.
-func Quick(idleConnections int) Table {
-	// gnet follows Sluice, so that the turns compared most are closest in time.
-	everyone := slices.Concat([]contender{sluice}, gnet.tunings(), goroutine.tunings(), kfake.tunings())
-	return Table{{
-		name:        "single",
-		description: "small requests, 1 connection",
-		contenders:  everyone,
-		measure:     throughput(load.Shape{Connections: 1, Depth: 1}, heartbeat),
-		targets:     []report.Target{rateAgainst(gnet, 0.6)},
-	}, {
-		name:        "many",
-		description: "small requests, 64 connections",
-		contenders:  everyone,
-		measure:     throughput(load.Shape{Connections: 64, Depth: 1}, heartbeat),
-		targets:     []report.Target{rateAgainst(gnet, 0.85)},
-	}, {
-		name:        "pipelined",
-		description: "64 connections, 16 in flight each; latency is of a round of 16",
-		contenders:  everyone,
-		measure:     throughput(load.Shape{Connections: 64, Depth: 16}, heartbeat),
-		targets:     []report.Target{rateAgainst(gnet, 0.6), rateAgainst(kfake, 10)},
-	}, {
-		name:        "metrics",
-		description: "small requests, 64 connections, with and without metrics",
-		contenders:  []contender{sluice, metered},
-		measure:     throughput(load.Shape{Connections: 64, Depth: 1}, heartbeat),
-		targets: []report.Target{{
-			Name: "requests/s, with metrics / without",
-			Of:   metered.figure(report.Rate), Over: sluice.figure(report.Rate),
-			Relation: report.AtLeast, Bound: 0.95,
-		}},
-	}, {
-		name:        "tls",
-		description: "small requests over TLS 1.3, 64 connections",
-		contenders:  append([]contender{sluice}, goroutine.tunings()...),
-		measure:     throughput(load.Shape{Connections: 64, Depth: 1}, heartbeat),
-		tls:         true,
-		targets:     []report.Target{rateAgainst(goroutine, 0.9)},
-	}, {
-		name:        "control",
-		description: "256 connections, 16 in flight, 200µs of CPU each, beside a control probe",
-		contenders:  []contender{sluice, noYield},
-		measure:     controlLatency(load.Shape{Connections: 256, Depth: 16}),
-		work:        200 * time.Microsecond,
-		control:     true,
-		stretch:     8, // a single round of requests can outlast an ordinary turn
-		maxRounds:   3,
-		targets: []report.Target{{
-			Name: "round of 16 / control, p50",
-			Of:   sluice.figure(report.P50), Over: sluice.figure(report.ControlP50),
-			Relation: report.AtLeast, Bound: 200,
-		}, {
-			Name: "round of 16 / control, p99",
-			Of:   sluice.figure(report.P99), Over: sluice.figure(report.ControlP99),
-			Relation: report.AtLeast, Bound: 40,
-		}, rateAgainst(noYield, 0.85)},
-	}, {
-		name:        "idle",
-		description: fmt.Sprintf("%d idle connections that have made one request each", idleConnections),
-		contenders:  []contender{sluice, gnet, goroutine, kfake},
-		measure:     idleMemory(idleConnections),
-		maxRounds:   2,
-		targets: []report.Target{{
-			Name: "memory per connection", Of: sluice.figure(report.MemoryPerConnection),
-			Relation: report.AtMost, Bound: 2 << 10,
-		}},
-	}, {
-		name: "raw",
-		// Pipelining would spread any allocation made per run over many requests.
-		description: "a raw route that echoes 32 bytes, 64 connections",
-		contenders:  []contender{sluice},
-		measure:     throughput(load.Shape{Connections: 64, Depth: 1}, echo),
-		maxRounds:   3,
-		targets: []report.Target{{
-			Name: "allocations per request", Of: sluice.figure(report.Allocations),
-			Relation: report.AtMost, Bound: 1,
-		}},
-	}}
+// sized returns each contender at each size.
+func sized(contenders []contender, sizes ...int) (all []contender) {
+	for _, size := range sizes {
+		for _, c := range contenders {
+			c.size = size
+			all = append(all, c)
+		}
+	}
+	return all
 }
+
+var (
+	sluice      = contender{name: "sluice", kind: servers.Sluice}
+	nonBlocking = contender{name: "sluice-non-blocking", kind: servers.Sluice, flags: []string{"--non-blocking"}}
+	noYield     = contender{name: "sluice-no-yield", kind: servers.Sluice, flags: []string{"--no-yield"}}
+	metered     = contender{name: "sluice-metrics", kind: servers.Sluice, flags: []string{"--metrics"}}
+	memory      = contender{name: "memory", kind: servers.Memory}
+	gnet        = contender{name: "gnet", kind: servers.Gnet}
+	goroutine   = contender{name: "goroutine", kind: servers.Goroutine}
+	kfake       = contender{name: "kfake", kind: servers.Kfake}
+	broker      = contender{name: sluice.name, cluster: clusterKind{brokers.Sluice, 1}}
+	kafka       = contender{name: "kafka", cluster: clusterKind{brokers.Kafka, 1}}
+)
 
 func rateAgainst(peer contender, atLeast float64) report.Target {
 	return ratio(report.Rate, sluice, peer, report.AtLeast, atLeast)
@@ -169,21 +100,4 @@ func ratio(metric report.Metric, of, over contender, relation report.Relation, b
 		Of:   of.figure(metric), Over: over.figure(metric),
 		Relation: relation, Bound: bound,
 	}
-}
-
-func heartbeat(c contender) load.Exchange {
-	return load.Heartbeat(HeartbeatVersion, c.kind.HeartbeatErrorCode())
-}
-
-// groupless is the Heartbeat that costs Kafka least: it is refused before it reaches the coordinator.
-func groupless(c contender) load.Exchange {
-	resp := &kmsg.HeartbeatResponse{Version: HeartbeatVersion}
-	if c.isBroker() {
-		resp.ErrorCode = kerr.InvalidGroupID.Code
-	}
-	return load.Typed(&kmsg.HeartbeatRequest{Version: HeartbeatVersion, Generation: 1, MemberID: "bench-member"}, resp)
-}
-
-func echo(contender) load.Exchange {
-	return load.Echo(servers.EchoKey, []byte("thirty-two bytes, there and back"))
 }
