@@ -10,12 +10,7 @@ import (
 	"github.com/sluice/sluice/handlers/logs/topicapi"
 )
 
-const (
-	preferredElection, uncleanElection = 0, 1
-
-	// electionsPerCommand keeps a command within its size limit, even if every partition is in a topic of its own.
-	electionsPerCommand = 5000
-)
+const preferredElection, uncleanElection = 0, 1
 
 // electLeaders holds preferred or unclean elections (KIP-460). With no topics named, it holds them
 // for every partition that needs one.
@@ -66,7 +61,7 @@ func electLeaders(ctx context.Context, c *call, req *kmsg.ElectLeadersRequest, r
 		if err == nil && len(partitions) > 0 {
 			pending = append(pending, metadata.Election{TopicID: t.ID, Partitions: wanted.Partitions, Unclean: unclean})
 		}
-		if len(answers) >= electionsPerCommand {
+		if len(answers) >= metadata.MaxElections {
 			flush()
 		}
 	}
@@ -75,7 +70,7 @@ func electLeaders(ctx context.Context, c *call, req *kmsg.ElectLeadersRequest, r
 }
 
 func needingElection(image *metadata.Image, unclean bool) (topics []kmsg.ElectLeadersRequestTopic) {
-	for _, t := range image.SortedTopics() {
+	for _, t := range metadata.SortByName(image.UnsettledTopics()) {
 		wanted := kmsg.ElectLeadersRequestTopic{Topic: t.Name}
 		for i, p := range t.Partitions {
 			if p.NeedsElection(unclean) {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
 	"github.com/sluice/sluice/handlers/logs/topicapi"
 )
 
@@ -24,7 +25,7 @@ func listReassignments(ctx context.Context, c *call, req *kmsg.ListPartitionReas
 			asked[t.Topic][index] = true
 		}
 	}
-	for _, t := range c.freshImage(ctx).SortedTopics() {
+	for _, t := range metadata.SortByName(c.freshImage(ctx).UnsettledTopics()) {
 		answer, wanted := kmsg.ListPartitionReassignmentsResponseTopic{Topic: t.Name}, asked[t.Name]
 		for i, p := range t.Partitions {
 			if p.Reassigning() && (req.Topics == nil || wanted[int32(i)]) {

@@ -44,13 +44,7 @@ func (v view) Topics() []topicapi.Topic {
 	return topics
 }
 
-func (v view) Size() (topics, partitions int) {
-	for t := range v.image.Topics() {
-		topics++
-		partitions += len(t.Partitions)
-	}
-	return topics, partitions
-}
+func (v view) Size() (topics, partitions int) { return v.image.Size() }
 
 func summary(t *metadata.Topic) (topicapi.Topic, bool) {
 	if t == nil {

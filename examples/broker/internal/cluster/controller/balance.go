@@ -10,6 +10,9 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
 )
 
+// maxMoves is how many partitions one of the balancer's commands may reassign.
+const maxMoves = 1000
+
 // Balancing is how the controller balances the cluster by itself.
 type Balancing struct {
 	// Interval is the pause between rounds, or 0 for no balancing.
@@ -18,6 +21,33 @@ type Balancing struct {
 	MaxCopies int
 	// Plan is given the cluster with no sizes or rates.
 	Plan func(context.Context, *metadata.Image, *balancer.Cluster) (*balancer.Plan, error)
+}
+
+// keepPreferredLeaders lasts for a term.
+func (c *Controller) keepPreferredLeaders(ctx context.Context) {
+	for checks := time.Tick(c.options.RebalanceInterval); ; {
+		select {
+		case <-checks:
+			c.rebalance(ctx)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// rebalance returns every partition that it can to its first replica, in as many commands as that takes.
+func (c *Controller) rebalance(ctx context.Context) {
+	for {
+		elections := c.log.image().PreferredElections(metadata.MaxElections)
+		if elections == nil {
+			return
+		}
+		result, err := c.commit(ctx, &metadata.Command{Elect: elections})
+		if err != nil { // the next check tries again
+			return
+		}
+		c.logger.Info("returned partitions to their preferred leaders", "partitions", len(result.Items))
+	}
 }
 
 // keepBalanced lasts for a term. The moves under way are in the metadata, so the next controller
@@ -51,7 +81,7 @@ func (c *Controller) balance(ctx context.Context) error {
 	for rest := plan.Changes; len(rest) > 0; {
 		var moves []metadata.Reassignment
 		now := c.log.image()
-		for copies := 0; len(rest) > 0 && len(moves) < maxRebalanced; rest = rest[1:] {
+		for copies := 0; len(rest) > 0 && len(moves) < maxMoves; rest = rest[1:] {
 			change, id := rest[0], image.Topic(rest[0].Topic).ID
 			if copies += len(change.Adding()); copies > o.MaxCopies && moves != nil {
 				break
@@ -92,7 +122,7 @@ func (c *Controller) move(ctx context.Context, moves []metadata.Reassignment) er
 
 // isSettled is false while any partition is moving or lacks a replica, as in a rolling restart.
 func isSettled(image *metadata.Image) bool {
-	for t := range image.Topics() {
+	for t := range image.UnsettledTopics() {
 		for _, p := range t.Partitions {
 			if p.Reassigning() || p.Leader == metadata.NoLeader || len(p.ISR) < len(p.Replicas) {
 				return false

@@ -19,12 +19,8 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/reject"
 )
 
-const (
-	// maxRebalanced is how many partitions one automatic preferred election may move.
-	maxRebalanced = 1000
-	// reminderInterval is how often the controller says again what it is waiting for.
-	reminderInterval = time.Minute
-)
+// reminderInterval is how often the controller says again what it is waiting for.
+const reminderInterval = time.Minute
 
 // Options describes one voter.
 type Options struct {
@@ -149,12 +145,13 @@ func (c *Controller) lead(ctx context.Context) {
 	c.logger.Info("became the controller", "cluster_id", c.log.image().ClusterID, "term", c.quorum.CurrentTerm())
 	defer c.logger.Info("no longer the controller")
 
-	var balancing sync.WaitGroup // planning takes too long to share a loop with fencing
+	var balancing sync.WaitGroup // these take too long to share a loop with fencing
+	balancing.Go(func() { c.keepPreferredLeaders(ctx) })
 	balancing.Go(func() { c.keepBalanced(ctx) })
 	defer balancing.Wait()
 	defer c.active.Store(nil) // before that wait, or nodes would go on taking this voter for the controller
 
-	rebalances, reminders := time.Tick(o.RebalanceInterval), time.Tick(reminderInterval)
+	reminders := time.Tick(reminderInterval)
 	waitChecks, waits := time.Tick(waitCheckInterval), new(waitLog)
 	for {
 		select {
@@ -164,8 +161,6 @@ func (c *Controller) lead(ctx context.Context) {
 			c.explainWaits(waits, now)
 		case <-reminders:
 			c.explainLevel(live)
-		case <-rebalances:
-			c.rebalance(ctx)
 		case <-ctx.Done():
 			return
 		}
@@ -182,14 +177,6 @@ func (c *Controller) fence(ctx context.Context, silent []metadata.BrokerRef) {
 			ids = append(ids, b.ID)
 		}
 		c.logger.Warn("fenced brokers", "ids", ids)
-	}
-}
-
-func (c *Controller) rebalance(ctx context.Context) {
-	if elections := c.log.image().PreferredElections(maxRebalanced); elections != nil {
-		if result, err := c.commit(ctx, &metadata.Command{Elect: elections}); err == nil {
-			c.logger.Info("returned partitions to their preferred leaders", "partitions", len(result.Items))
-		}
 	}
 }
 

@@ -151,7 +151,7 @@ func (m *Image) Apply(version int64, c *Command) (*Image, Result) {
 		d.changes++
 	}
 	result.Refused = RefusalOf(err)
-	return d.Image, result
+	return d.finish(), result
 }
 
 func each[T any](items []T, apply func(T) error) []Refusal {

@@ -140,7 +140,7 @@ type NamedWait struct {
 
 // Waits returns every partition that has no leader, in order of name.
 func (m *Image) Waits() (waits []NamedWait) {
-	for t := range m.Topics() {
+	for t := range m.UnsettledTopics() {
 		for i, p := range t.Partitions {
 			if wait := m.Waiting(p); wait != nil {
 				waits = append(waits, NamedWait{Topic: t.Name, Partition: int32(i), Wait: *wait})

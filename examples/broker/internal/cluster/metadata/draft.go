@@ -9,38 +9,43 @@ import (
 // one, and copies each part before the first write to it.
 type draft struct {
 	*Image
-	ownsNames, ownsIDs [shards]bool
-	ownsTopic          map[*Topic]bool
+	ownsTopic map[*Topic]bool
 }
 
 func newDraft(from *Image) *draft {
 	return &draft{Image: new(*from), ownsTopic: map[*Topic]bool{}}
 }
 
-func writable[K comparable](shard *map[K]*Topic, owned *bool) map[K]*Topic {
-	if !*owned {
-		copied := make(map[K]*Topic, len(*shard)+1)
-		maps.Copy(copied, *shard)
-		*shard, *owned = copied, true
+// finish returns the Image, after which the draft may not be used.
+func (d *draft) finish() *Image {
+	for t := range d.ownsTopic {
+		if t.isSettled() {
+			d.unsettled = d.unsettled.Without(t.ID)
+		} else {
+			d.unsettled = d.unsettled.With(t.ID, t.ID)
+		}
 	}
-	return *shard
+	return d.Image
 }
 
-func (d *draft) shardsOf(t *Topic) (map[string]*Topic, map[[16]byte]*Topic) {
-	n, i := nameShard(t.Name), idShard(t.ID)
-	return writable(&d.byName[n], &d.ownsNames[n]), writable(&d.byID[i], &d.ownsIDs[i])
+func (t *Topic) isSettled() bool {
+	for i := range t.Partitions {
+		if p := &t.Partitions[i]; p.Leader != p.Replicas[0] || len(p.ISR) < len(p.Replicas) || p.Reassigning() {
+			return false
+		}
+	}
+	return true
 }
 
 // put adds or replaces a topic that no other Image refers to.
 func (d *draft) put(t *Topic) {
-	names, ids := d.shardsOf(t)
-	names[t.Name], ids[t.ID], d.ownsTopic[t] = t, t, true
+	d.ids, d.topics = d.ids.With(t.Name, t.ID), d.topics.With(t.ID, t)
+	d.ownsTopic[t] = true
 }
 
 func (d *draft) remove(t *Topic) {
-	names, ids := d.shardsOf(t)
-	delete(names, t.Name)
-	delete(ids, t.ID)
+	d.ids, d.topics, d.unsettled = d.ids.Without(t.Name), d.topics.Without(t.ID), d.unsettled.Without(t.ID)
+	delete(d.ownsTopic, t)
 }
 
 // edit returns a topic whose fields and Partitions may be assigned to. What those refer to is still shared.

@@ -15,6 +15,9 @@ const (
 	minISRSetting  = "min.insync.replicas"
 )
 
+// MaxElections is how many partitions one command can elect within its size limit, even if each is in a topic of its own.
+const MaxElections = 5000
+
 // An Election asks for partitions to be led by their first replicas or, if Unclean, by any replica at all.
 type Election struct {
 	TopicID    [16]byte
@@ -141,7 +144,7 @@ func (m *Image) canPrefer(p Partition) bool {
 
 // PreferredElections returns elections that would succeed, for at most limit partitions.
 func (m *Image) PreferredElections(limit int) (elections []Election) {
-	for t := range m.Topics() {
+	for t := range m.UnsettledTopics() {
 		e := Election{TopicID: t.ID}
 		for i, p := range t.Partitions {
 			if limit > 0 && p.NeedsElection(false) && m.canPrefer(p) {

@@ -5,12 +5,13 @@ package metadata
 
 import (
 	"cmp"
-	"hash/crc32"
 	"iter"
 	"maps"
 	"net"
 	"slices"
 	"strconv"
+
+	"github.com/sluice/sluice/examples/broker/internal/cluster/trie"
 )
 
 // An Image is the cluster at one moment. Neither it nor anything reached from it ever changes.
@@ -29,15 +30,10 @@ type Image struct {
 	brokers          map[int32]Broker
 	brokerConfigs    map[int32]map[string]string
 
-	// Topics are sharded so that a change copies a small map, however many there are.
-	byName [shards]map[string]*Topic
-	byID   [shards]map[[16]byte]*Topic
+	ids       trie.Map[string, [16]byte] // by name
+	topics    trie.Map[[16]byte, *Topic]
+	unsettled trie.Map[[16]byte, [16]byte] // each id is its own value
 }
-
-const shards = 256
-
-func nameShard(name string) uint8 { return uint8(crc32.ChecksumIEEE([]byte(name))) }
-func idShard(id [16]byte) uint8   { return id[15] }
 
 // A Broker is one process's registration.
 type Broker struct {
@@ -96,27 +92,41 @@ func (m *Image) Brokers() []Broker {
 }
 
 // Topic returns nil if no topic has the name.
-func (m *Image) Topic(name string) *Topic { return m.byName[nameShard(name)][name] }
+func (m *Image) Topic(name string) *Topic { return m.topics.Get(m.ids.Get(name)) }
 
 // TopicByID returns nil if no topic has the id.
-func (m *Image) TopicByID(id [16]byte) *Topic { return m.byID[idShard(id)][id] }
+func (m *Image) TopicByID(id [16]byte) *Topic { return m.topics.Get(id) }
+
+// Size counts the topics, and all their partitions.
+func (m *Image) Size() (topics, partitions int) { return m.topics.Len(), m.partitionCount }
 
 // Topics yields every topic, in no particular order.
-func (m *Image) Topics() iter.Seq[*Topic] {
+func (m *Image) Topics() iter.Seq[*Topic] { return m.topics.Values() }
+
+// ChangedTopics yields the old and the new version of each topic that differs from an earlier Image's.
+// One of them is nil if the topic has been created or deleted.
+func (m *Image) ChangedTopics(since *Image) iter.Seq2[*Topic, *Topic] {
+	return m.topics.ChangesSince(since.topics)
+}
+
+// UnsettledTopics yields those with a partition that is being reassigned, has a replica out of sync
+// or is not led by its first replica. A healthy cluster has none.
+func (m *Image) UnsettledTopics() iter.Seq[*Topic] {
 	return func(yield func(*Topic) bool) {
-		for _, shard := range &m.byID {
-			for _, t := range shard {
-				if !yield(t) {
-					return
-				}
+		for id := range m.unsettled.Values() {
+			if !yield(m.TopicByID(id)) {
+				return
 			}
 		}
 	}
 }
 
 // SortedTopics returns every topic, in order of name.
-func (m *Image) SortedTopics() []*Topic {
-	return slices.SortedFunc(m.Topics(), func(a, b *Topic) int { return cmp.Compare(a.Name, b.Name) })
+func (m *Image) SortedTopics() []*Topic { return SortByName(m.Topics()) }
+
+// SortByName collects topics in order of name.
+func SortByName(topics iter.Seq[*Topic]) []*Topic {
+	return slices.SortedFunc(topics, func(a, b *Topic) int { return cmp.Compare(a.Name, b.Name) })
 }
 
 func (m *Image) active(id int32) bool {

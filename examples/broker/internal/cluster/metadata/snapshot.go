@@ -75,7 +75,7 @@ func (s *snapshot) image() (*Image, error) {
 			return nil, fmt.Errorf("it has more than %d partitions", topicconfig.MaxPartitions)
 		}
 	}
-	return d.Image, nil
+	return d.finish(), nil
 }
 
 func (m *Image) checkPartitions(partitions []Partition) error {
