@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -55,27 +56,16 @@ func (m *Manager) Apply(image *metadata.Image) error {
 	return nil
 }
 
+// A topicChange is two versions of a topic. One is nil if it is new or has been deleted.
+type topicChange struct{ before, after *hostedTopic }
+
 // apply also opens a successor for each replica that has been retired for repair. It needs applyMu.
 func (m *Manager) apply(image *metadata.Image, successors map[*Partition]*Partition) error {
 	first := m.image.Swap(image) == nil
-	repairing := map[[16]byte]bool{}
-	for p := range successors {
-		repairing[p.topicID] = true
-	}
-	before, after := *m.topics.Load(), map[[16]byte]*hostedTopic{}
-	var changed []*hostedTopic
-	var added []*Partition
-	for t := range image.Topics() {
-		next := before[t.ID]
-		if next == nil || next.Topic != t || repairing[t.ID] {
-			next, added = m.host(t, next, successors, added)
-			changed = append(changed, next)
-		}
-		after[t.ID] = next
-	}
+	held, changes, added := m.plan(image, successors)
 	m.open(added, first)
 	if first {
-		if err := m.checkAge(changed); err != nil {
+		if err := m.checkAge(held.topics); err != nil {
 			return err
 		}
 	}
@@ -83,14 +73,12 @@ func (m *Manager) apply(image *metadata.Image, successors map[*Partition]*Partit
 		m.grown.raise()
 	}
 	var elected []*Partition
-	for _, t := range changed {
-		elected = m.update(t, elected)
+	for _, change := range changes {
+		elected = m.update(change, elected)
 	}
-	m.topics.Store(&after)
-	for id, t := range before {
-		if after[id] != t {
-			m.removeDropped(t, after[id])
-		}
+	m.publish(held, added)
+	for _, change := range changes {
+		m.removeDropped(change)
 	}
 	for _, p := range elected { // last, since a deleted topic may have had the same name
 		m.announce(p)
@@ -105,31 +93,69 @@ func (m *Manager) apply(image *metadata.Image, successors map[*Partition]*Partit
 	return nil
 }
 
+// publish is one step to a checkpoint, which would otherwise leave out the high watermarks of some added replicas.
+func (m *Manager) publish(held *holdings, added []*Partition) {
+	m.publishMu.Lock()
+	defer m.publishMu.Unlock()
+	m.held.Store(held)
+	for _, p := range added {
+		m.unsaved.add(p)
+	}
+}
+
+// plan works out what the broker should hold, from only the topics that have changed or are being
+// repaired. The replicas that it adds are not open yet.
+func (m *Manager) plan(
+	image *metadata.Image, successors map[*Partition]*Partition,
+) (held *holdings, changes []topicChange, added []*Partition) {
+	held = new(*m.held.Load())
+	ids := map[[16]byte]bool{}
+	for before, after := range image.ChangedTopics(cmp.Or(held.image, new(metadata.Image))) {
+		ids[cmp.Or(before, after).ID] = true
+	}
+	for p := range successors {
+		ids[p.topicID] = true
+	}
+	held.image = image
+	for id := range ids {
+		change := topicChange{before: held.topics.Get(id)}
+		if t := image.TopicByID(id); t != nil {
+			change.after, added = m.host(t, change.before, successors, added)
+		}
+		held.put(id, change.after)
+		changes = append(changes, change)
+	}
+	return held, changes, added
+}
+
 // host finds this broker's share of t. It keeps the replicas of the version before, which may be
 // nil, and appends new ones to added.
 func (m *Manager) host(
 	t *metadata.Topic, before *hostedTopic, successors map[*Partition]*Partition, added []*Partition,
 ) (*hostedTopic, []*Partition) {
-	next := &hostedTopic{Topic: t, hosted: map[int32]*Partition{}}
-	for i, state := range t.Partitions {
-		index := int32(i)
-		switch {
-		case !slices.Contains(state.Replicas, m.opts.NodeID):
-		case before != nil && successors[before.hosted[index]] != nil:
-			next.hosted[index] = successors[before.hosted[index]]
-			added = append(added, next.hosted[index])
-		case before != nil && before.hosted[index] != nil:
-			next.hosted[index] = before.hosted[index]
-		default:
-			next.hosted[index] = newPartition(m, t, index)
-			added = append(added, next.hosted[index])
+	next, hostsAny := &hostedTopic{Topic: t, hosted: make([]*Partition, len(t.Partitions))}, false
+	for index := range int32(len(t.Partitions)) {
+		if !slices.Contains(t.Partitions[index].Replicas, m.opts.NodeID) {
+			continue
 		}
+		p := before.replica(index)
+		switch {
+		case p == nil:
+			p = newPartition(m, t, index)
+			added = append(added, p)
+		case successors[p] != nil:
+			p = successors[p]
+			added = append(added, p)
+		}
+		next.hosted[index], hostsAny = p, true
 	}
-	switch {
-	case len(next.hosted) == 0:
-	case before != nil && len(before.hosted) > 0 && maps.Equal(before.Configs, t.Configs):
+	if !hostsAny {
+		return next, added
+	}
+	if before != nil && maps.Equal(before.Configs, t.Configs) {
 		next.config, next.configErr = before.config, before.configErr
-	default:
+	}
+	if next.config == nil && next.configErr == nil {
 		next.config, next.configErr = m.parseConfig(t)
 	}
 	return next, added
@@ -146,14 +172,18 @@ func (m *Manager) parseConfig(t *metadata.Topic) (*topicconfig.Config, error) {
 }
 
 // update appends to elected the partitions that have a new leader epoch.
-func (m *Manager) update(t *hostedTopic, elected []*Partition) []*Partition {
-	for index, p := range t.hosted {
-		state, isNew := t.Partitions[index], !p.updated
-		p.updated = true
+func (m *Manager) update(change topicChange, elected []*Partition) []*Partition {
+	before, t := change.before, change.after
+	for index := range t.indexes() {
+		p, state := t.hosted[index], &t.Partitions[index]
+		isNew := before.replica(index) != p
+		if !isNew && !change.touches(index) {
+			continue
+		}
 		if p.broken != nil {
-			p.observe(state)
-		} else if p.update(state, t.config, t.configErr) {
-			m.follow(p, state)
+			p.observe(*state)
+		} else if p.update(*state, t.config, t.configErr) {
+			m.follow(p, *state)
 			elected = append(elected, p)
 		}
 		if isNew || state.Leader == noLeader || !p.health.isWell() {
@@ -163,11 +193,18 @@ func (m *Manager) update(t *hostedTopic, elected []*Partition) []*Partition {
 	return elected
 }
 
-// removeDropped deletes the replicas that the topic's next version, which may be nil, lacks.
-func (m *Manager) removeDropped(t, next *hostedTopic) {
+// touches needs a partition that both versions have. An error in the settings always counts.
+func (c topicChange) touches(index int32) bool {
+	before, after := &c.before.Partitions[index], &c.after.Partitions[index]
+	return before.PartitionEpoch != after.PartitionEpoch || before.LeaderEpoch != after.LeaderEpoch ||
+		before.Leader != after.Leader || c.before.config != c.after.config || c.after.configErr != nil
+}
+
+// removeDropped deletes the replicas that the topic's next version lacks.
+func (m *Manager) removeDropped(change topicChange) {
 	var dropped []*Partition
-	for index, p := range t.hosted {
-		if next == nil || next.hosted[index] == nil {
+	for index := range change.before.indexes() {
+		if p := change.before.hosted[index]; change.after.replica(index) == nil {
 			m.unfollow(p)
 			p.resign() // all of them first, so that no client waits for the disk
 			dropped = append(dropped, p)
@@ -179,9 +216,10 @@ func (m *Manager) removeDropped(t, next *hostedTopic) {
 			p.log.Abandon()
 		}
 		m.discard(p.name)
+		m.unsaved.add(p)
 	}
-	if next == nil {
-		m.opts.Dir.RemoveTopic(t.ID)
+	if change.after == nil {
+		m.opts.Dir.RemoveTopic(change.before.ID)
 	}
 }
 

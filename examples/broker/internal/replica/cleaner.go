@@ -27,7 +27,7 @@ func (p *Partition) cleanable() (config *topicconfig.Config, committed int64, ok
 // expireLogs has a goroutine to itself, so that a long compaction cannot let the disk fill.
 func (m *Manager) expireLogs() {
 	for pause(m.ctx, m.opts.RetentionCheck, nil) {
-		for p := range m.partitions() {
+		for p := range replicasOf(m.held.Load().topics) {
 			p.expire()
 		}
 	}
@@ -52,7 +52,7 @@ func (p *Partition) expire() {
 // compactLogs takes one log at a time, which bounds the memory for keys and the disk for copies.
 func (m *Manager) compactLogs() {
 	for round := 0; pause(m.ctx, m.opts.CleanerBackoff, nil); round++ {
-		for p := range m.partitions() {
+		for p := range replicasOf(m.held.Load().compacted) {
 			if round >= p.compactionRound && p.compact() != nil {
 				p.compactionRound = round + compactionRetry
 			}

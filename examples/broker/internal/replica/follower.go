@@ -54,7 +54,7 @@ func (p *Partition) absorb(asked *kmsg.FetchRequestTopicPartition, answer *kmsg.
 		err = p.log.Replicate(answer.RecordBatches, asked.CurrentLeaderEpoch, answer.HighWatermark)
 	}
 	p.mu.Lock()
-	p.highWatermark = min(max(p.highWatermark, answer.HighWatermark), p.log.Bounds().End)
+	p.setHighWatermark(min(max(p.highWatermark, answer.HighWatermark), p.log.Bounds().End))
 	start := min(answer.LogStartOffset, p.highWatermark)
 	p.mu.Unlock()
 	return cmp.Or(err, p.log.DeleteBefore(start))
@@ -68,7 +68,7 @@ func (p *Partition) restartAt(start int64) error {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.highWatermark = start
+	p.setHighWatermark(start)
 	return nil
 }
 
@@ -96,7 +96,7 @@ func (p *Partition) cutBack(leaders commitlog.EpochEnd) (err error) {
 	after := p.log.Tip()
 	p.mu.Lock()
 	lost := max(p.highWatermark-after.End, 0)
-	p.highWatermark -= lost
+	p.setHighWatermark(p.highWatermark - lost)
 	p.mu.Unlock()
 	logger := p.m.opts.Logger.With("partition", p.String(), "from", before.End, "to", after.End, "aside", kept)
 	if lost > 0 { // as after an unclean election

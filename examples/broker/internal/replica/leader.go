@@ -131,6 +131,7 @@ func (p *Partition) belowMinISR() bool { return len(p.state.ISR) < p.minISR() }
 // advance raises the leader's high watermark as far as it may go. It needs mu, and reports
 // whether it has woken the waiters.
 func (p *Partition) advance(now time.Time) bool {
+	defer p.watchIfBehind()
 	if p.belowMinISR() {
 		return false
 	}
@@ -145,9 +146,24 @@ func (p *Partition) advance(now time.Time) bool {
 	if mark <= p.highWatermark {
 		return false
 	}
-	p.highWatermark = mark
+	p.setHighWatermark(mark)
 	p.notifyAll()
 	return true
+}
+
+// watchIfBehind has watchFollowers visit a leader unless all of its log is committed and on the whole ISR. It needs mu.
+func (p *Partition) watchIfBehind() {
+	if p.awaiting {
+		return
+	}
+	end := p.log.Bounds().End
+	p.awaiting = p.highWatermark < end
+	for _, f := range p.lead.followers {
+		p.awaiting = p.awaiting || f.inSync && f.end != end
+	}
+	if p.awaiting {
+		p.m.awaiting.add(p)
+	}
 }
 
 // watchFollowers finds the followers that have fallen behind.
@@ -156,7 +172,7 @@ func (m *Manager) watchFollowers() {
 	for last := time.Now(); pause(m.ctx, interval, nil); last = time.Now() {
 		// If this process has been paused, the silence is not the followers' fault.
 		if now := time.Now(); now.Sub(last) <= 2*interval {
-			for p := range m.partitions() {
+			for _, p := range m.awaiting.take() {
 				p.dropLaggards(now)
 			}
 		}
@@ -166,6 +182,7 @@ func (m *Manager) watchFollowers() {
 func (p *Partition) dropLaggards(now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.awaiting = false // until advance finds otherwise
 	if p.lead == nil {
 		return
 	}

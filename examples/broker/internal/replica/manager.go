@@ -10,7 +10,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"iter"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -90,10 +89,10 @@ type Manager struct {
 	Appended  handlers.Waitlist[*Partition]
 	Committed commitWaitlist
 
-	opts   Options
-	files  *commitlog.Files
-	image  atomic.Pointer[metadata.Image]
-	topics atomic.Pointer[map[[16]byte]*hostedTopic] // replaced, never changed
+	opts  Options
+	files *commitlog.Files
+	image atomic.Pointer[metadata.Image]
+	held  atomic.Pointer[holdings]
 
 	applyMu  sync.Mutex                  // held by Apply and Close
 	fetchers map[int32][]*fetcher        // by leader
@@ -103,9 +102,16 @@ type Manager struct {
 	reports, unfit partitionSet
 	arrived        atomic.Bool // the controller has heard how the logs were found
 
+	publishMu sync.Mutex // held to replace held, and to bring marks up to date
+	marks     watermarks
+
 	runMu sync.Mutex
 	run   datadir.Run // as last recorded
 	grown signal      // there are new partitions, which the record should show
+
+	// The periodic sweeps visit only these: the leaders that wait for a follower, and the replicas
+	// whose high watermarks the last checkpoint may not show.
+	awaiting, unsaved partitionSet
 
 	proposals   proposalQueue
 	producerIDs producerIDs
@@ -116,16 +122,6 @@ type Manager struct {
 	ctx        context.Context // ends at Close
 	cancel     context.CancelFunc
 	background sync.WaitGroup
-}
-
-// A hostedTopic is a version of a topic, and this broker's share of it. Its fields never change.
-type hostedTopic struct {
-	*metadata.Topic
-	hosted map[int32]*Partition
-
-	// One of these is set, unless nothing is hosted. Both pass to the next version if its settings are the same.
-	config    *topicconfig.Config
-	configErr error
 }
 
 // NewManager returns a Manager that holds nothing until the first Apply.
@@ -139,7 +135,8 @@ func NewManager(opts Options) *Manager {
 	m.watchers = map[string][]LeadershipFunc{}
 	m.files = commitlog.NewFiles(cmp.Or(opts.OpenSegments, defaultOpenSegments))
 	m.proposals.added, m.reports.added, m.grown = newSignal(), newSignal(), newSignal()
-	m.topics.Store(new(map[[16]byte]*hostedTopic))
+	m.held.Store(new(holdings))
+	m.marks = watermarks{byLog: map[datadir.LogName]datadir.Watermark{}, stored: true}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.background.Go(m.sendProposals)
 	m.background.Go(m.keepReporting)
@@ -178,7 +175,7 @@ func (m *Manager) Topic(name string) Topic {
 	if t == nil {
 		return Topic{err: errUnknownTopic}
 	}
-	if found := (*m.topics.Load())[t.ID]; found != nil {
+	if found := m.held.Load().topics.Get(t.ID); found != nil {
 		return Topic{found: found}
 	}
 	return Topic{err: errNotLeader} // its logs are still being opened, or it has just been deleted
@@ -186,7 +183,7 @@ func (m *Manager) Topic(name string) Topic {
 
 // TopicByID finds a topic by id.
 func (m *Manager) TopicByID(id [16]byte) Topic {
-	if t := (*m.topics.Load())[id]; t != nil {
+	if t := m.held.Load().topics.Get(id); t != nil {
 		return Topic{found: t}
 	}
 	if image := m.image.Load(); image == nil || image.TopicByID(id) != nil { // its logs are still being opened
@@ -208,7 +205,7 @@ func (t Topic) Partition(index int32) (*Partition, error) {
 	if t.err != nil {
 		return nil, t.err
 	}
-	p := t.found.hosted[index]
+	p := t.found.replica(index)
 	switch {
 	case index < 0 || int(index) >= len(t.found.Partitions):
 		return nil, errUnknownPartition
@@ -218,19 +215,6 @@ func (t Topic) Partition(index int32) (*Partition, error) {
 		return nil, p.broken
 	}
 	return p, nil
-}
-
-// partitions yields every replica, broken ones too.
-func (m *Manager) partitions() iter.Seq[*Partition] {
-	return func(yield func(*Partition) bool) {
-		for _, t := range *m.topics.Load() {
-			for _, p := range t.hosted {
-				if !yield(p) {
-					return
-				}
-			}
-		}
-	}
 }
 
 // complain logs a fault that may repeat for many partitions, many times a second.
@@ -257,7 +241,7 @@ func (m *Manager) Close() error {
 	}
 	var group errgroup.Group
 	group.SetLimit(parallelLogs)
-	for p := range m.partitions() {
+	for p := range replicasOf(m.held.Load().topics) {
 		group.Go(func() error {
 			if p.broken != nil {
 				return p.broken
@@ -266,10 +250,11 @@ func (m *Manager) Close() error {
 		})
 	}
 	err := group.Wait()
-	if *m.topics.Load() == nil { // the first image was refused
+	if m.held.Load().image == nil { // the first image was refused
 		return nil
 	}
-	m.saveHighWatermarks(m.highWatermarks())
+	m.marks.stored = false // the last process's file may still be there
+	m.checkpoint()
 	m.recordRun(0)
 	if err != nil {
 		return fmt.Errorf("flushing logs: %w", err)

@@ -88,15 +88,13 @@ func judge(log *commitlog.Log, saved datadir.Watermark) (_ metadata.Fault, commi
 }
 
 // checkAge finds metadata that has gone back in time, for a directory that has no record by which the controller could.
-func (m *Manager) checkAge(topics []*hostedTopic) error {
+func (m *Manager) checkAge(topics hostedTopics) error {
 	if !m.opts.Dir.LastRun().Unrecorded || m.opts.AcceptOlder {
 		return nil
 	}
-	for _, t := range topics {
-		for index, p := range t.hosted {
-			if p.broken == nil && p.log.Tip().Epoch > t.Partitions[index].LeaderEpoch {
-				return fmt.Errorf("%v has records of a later leader epoch: %w", p, metadata.ErrOlderThanLogs)
-			}
+	for p := range replicasOf(topics) {
+		if p.broken == nil && p.log.Tip().Epoch > topics.Get(p.topicID).Partitions[p.index].LeaderEpoch {
+			return fmt.Errorf("%v has records of a later leader epoch: %w", p, metadata.ErrOlderThanLogs)
 		}
 	}
 	return nil
@@ -110,7 +108,7 @@ func (m *Manager) removeOrphans(image *metadata.Image) {
 		m.opts.Logger.Error("cannot list the logs", "error", err)
 	}
 	wanted := map[datadir.LogName]bool{}
-	for p := range m.partitions() {
+	for p := range replicasOf(m.held.Load().topics) {
 		wanted[p.name] = true
 	}
 	for _, name := range stored {

@@ -42,22 +42,22 @@ type Partition struct {
 	// These are guarded by Manager.applyMu.
 	fetcher   *fetcher
 	repair    repair
-	updated   bool // Apply has given it a state
 	announced bool // the topic's watchers were last told that this broker leads
 
 	// writeMu is held to change the log and to change the leader epoch, so no write that was
 	// allowed in one epoch lands in the next. It is taken before mu.
 	writeMu sync.Mutex
 
-	mu            sync.Mutex // never held across IO
-	state         metadata.Partition
-	config        *topicconfig.Config // the last that was valid; replaced, never changed
-	configErr     error
-	highWatermark int64
-	lead          *leadership // nil unless this broker leads
-	objects       bool        // the leader has asked it to give up committed records
-	retired       bool
-	flush, trim   chore // sync the log; raise its start
+	mu                sync.Mutex // never held across IO
+	state             metadata.Partition
+	config            *topicconfig.Config // the last that was valid; replaced, never changed
+	configErr         error
+	highWatermark     int64
+	lead              *leadership // nil unless this broker leads
+	objects           bool        // the leader has asked it to give up committed records
+	retired           bool
+	awaiting, unsaved bool  // it is in the Manager's set of that name
+	flush, trim       chore // sync the log; raise its start
 }
 
 func newPartition(m *Manager, t *metadata.Topic, index int32) *Partition {

@@ -34,9 +34,9 @@ func (m *Manager) repair(unfit []*Partition, now time.Time) {
 	defer m.applyMu.Unlock()
 	successors := map[*Partition]*Partition{}
 	for _, p := range unfit {
-		t := (*m.topics.Load())[p.topicID]
+		t := m.held.Load().topics.Get(p.topicID)
 		switch {
-		case m.ctx.Err() != nil || t == nil || t.hosted[p.index] != p:
+		case m.ctx.Err() != nil || t.replica(p.index) != p:
 		case now.Before(p.repair.notBefore):
 			m.unfit.add(p)
 		case p.broken != nil || m.isRedundant(t.Partitions[p.index]):

@@ -1,7 +1,6 @@
 package replica
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/sluice/sluice/examples/broker/internal/balance/loadtag"
@@ -14,9 +13,9 @@ func (m *Manager) Volume() (datadir.Volume, error) { return m.opts.Dir.Volume() 
 // Hosted returns the indexes, in order, of this broker's replicas of each topic that it has any of.
 func (m *Manager) Hosted() map[string][]int32 {
 	hosted := map[string][]int32{}
-	for _, t := range *m.topics.Load() {
-		if len(t.hosted) > 0 {
-			hosted[t.Name] = slices.Sorted(maps.Keys(t.hosted))
+	for t := range m.held.Load().topics.Values() {
+		if indexes := slices.Collect(t.indexes()); indexes != nil {
+			hosted[t.Name] = indexes
 		}
 	}
 	return hosted
