@@ -33,8 +33,8 @@ func main() {
 		kong.Vars{
 			"workloads": strings.Join(suite.Quick(0).Names(), ", "),
 			"servers":   strings.Join(suite.Quick(0).Servers(), ", "),
-			"rows":      strings.Join(suite.Comparison(0).Names(), ", "),
-			"rivals":    strings.Join(suite.Comparison(0).Servers(), ", "),
+			"rows":      strings.Join(suite.Comparison(0, 0).Names(), ", "),
+			"rivals":    strings.Join(suite.Comparison(0, 0).Servers(), ", "),
 		},
 	)
 	command.FatalIfErrorf(command.Run())

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -106,6 +107,21 @@ func TestCompareSavesItsRowsThoughOneFails(t *testing.T) {
 	}
 }
 
+func TestScaleRowsOnSmallClusters(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("measuring a broker needs /proc")
+	}
+	var got report.Report
+	stdout := output(t, bench(t, "compare", "--json", "-r", "1", "-d", "10ms", "--partitions=200", "--data-dir", t.TempDir(),
+		"-s", "sluice", "-w", "wide,idle-partitions,one-of-many,create-topics"))
+	require.NoError(t, json.Unmarshal(stdout, &got))
+	require.Len(t, got.Workloads, 4)
+	for _, w := range got.Workloads {
+		require.Len(t, w.Verdicts, 1, w.Name)
+		require.Positive(t, w.Verdicts[0].Measured.Median, w.Name)
+	}
+}
+
 func TestLoadWritesItsReports(t *testing.T) {
 	server, err := servers.Start(servers.Config{Kind: servers.Sluice, NonBlocking: true, Listen: servers.Addrs{Data: "127.0.0.1:0"}})
 	require.NoError(t, err)
@@ -178,6 +194,7 @@ func TestBadFlags(t *testing.T) {
 		serve + "--server=gnet --work=-1ms":    "--work cannot be negative",
 		serve + "--server=gnet --non-blocking": "--non-blocking needs",
 		"compare --crowd=1":                    "--crowd must be",
+		"compare --partitions=199":             "--partitions must be",
 		"serve --server=gnet":                  "missing flags: --listen",
 		"serve --server=gnet --listen=9092":    "--listen must be HOST:PORT",
 		"--workload=large":                     `unknown workload "large": choose from single, few`,

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 
 	"github.com/sluice/sluice/bench/internal/usage"
 )
@@ -15,10 +16,20 @@ import (
 func (c *Cluster) Usage() (total usage.Snapshot, err error) {
 	stats, err := c.stats()
 	for _, stat := range stats {
-		total.CPU += cpu(stat)
+		total.CPU += exactCPU(stat)
 		total.ResidentBytes += int64(stat.ResidentMemory())
 	}
 	return total, err
+}
+
+// ProcessCPU returns the CPU time of each of the cluster's processes, by its id.
+func (c *Cluster) ProcessCPU() (map[int]time.Duration, error) {
+	stats, err := c.stats()
+	times := map[int]time.Duration{}
+	for _, stat := range stats {
+		times[stat.PID] = exactCPU(stat)
+	}
+	return times, err
 }
 
 // Compiling returns the CPU time that the JVMs have spent on just-in-time compilation, and in all.
@@ -55,4 +66,14 @@ func (c *Cluster) stats() (stats []procfs.ProcStat, err error) {
 
 func cpu(stat procfs.ProcStat) time.Duration {
 	return time.Duration(stat.CPUTime() * float64(time.Second))
+}
+
+// exactCPU reads a process's CPU clock, which counts nanoseconds where /proc counts ticks of 10 ms.
+func exactCPU(stat procfs.ProcStat) time.Duration {
+	const schedulerClock = 2 // the id is built as clock_getcpuclockid(3) builds it
+	var t unix.Timespec
+	if unix.ClockGettime(int32(^stat.PID<<3|schedulerClock), &t) != nil {
+		return cpu(stat) // it has just gone
+	}
+	return time.Duration(t.Nano())
 }

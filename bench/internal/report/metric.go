@@ -25,6 +25,7 @@ const (
 	FloorP50            Metric = "floor_p50_us"
 	FloorP99            Metric = "floor_p99_us"
 	ServerCPU           Metric = "server_cpu_us_per_request"
+	Cores               Metric = "cores_of_busiest_node"
 	GeneratorCPU        Metric = "generator_cpu_us_per_request"
 	Allocations         Metric = "allocations_per_request"
 	Memory              Metric = "resident_bytes"
@@ -53,6 +54,7 @@ var columns = []column{
 	{FloorP99, "floor p99", formatMicros},
 	{ServerCPU, "CPU/req", formatMicros},
 	{CPUPerMiB, "CPU/MiB", formatMicros},
+	{Cores, "cores", formatNumber},
 	{GeneratorCPU, "client CPU/req", formatMicros},
 	{Allocations, "allocs/req", formatNumber},
 	{Memory, "memory", FormatBytes},

@@ -18,10 +18,11 @@ const (
 	warmShare = 0.03
 )
 
-// clusterKind is a broker and its number of nodes.
+// clusterKind is a broker, its number of nodes and the topics that it starts with.
 type clusterKind struct {
 	broker brokers.Kind
 	nodes  int
+	stock  stock
 }
 
 // clusters keeps brokers running from turn to turn and from row to row, because a JVM is slow to
@@ -46,6 +47,9 @@ func (p *clusters) server(ctx context.Context, c contender) (_ *server, err erro
 			return nil, err
 		}
 		p.running[c.cluster] = cluster
+		if err := c.cluster.stock.create(ctx, cluster.Addr(), c.cluster.nodes); err != nil {
+			return nil, err
+		}
 	}
 	return &server{
 		contender: c, addrs: servers.Addrs{Data: cluster.Addr()}, cluster: cluster,
@@ -80,22 +84,33 @@ func (p *clusters) close() error {
 	return errors.Join(p.keepOnly(nil), p.launcher.Close())
 }
 
-// settle waits until the brokers have finished deleting, compiling and collecting after their last turns.
-func (p *clusters) settle(ctx context.Context) {
-	used := func() (total time.Duration) {
-		for _, cluster := range p.running {
-			snapshot, _ := cluster.Usage() // a dead broker fails its own turn
-			total += snapshot.CPU
-		}
-		return total
+// settle waits until the brokers have finished deleting, compiling and collecting after their last
+// turns, and reports whether they did.
+func (p *clusters) settle(ctx context.Context) bool {
+	if len(p.running) == 0 {
+		return true
 	}
-	for start := time.Now(); len(p.running) > 0 && ctx.Err() == nil && time.Since(start) < longestSettle; {
-		before := used()
+	nodes := 0
+	for kind := range p.running {
+		nodes += kind.nodes
+	}
+	resting := settleInterval * time.Duration(max(nodes, 3)) / 20 // a twentieth of a core for each
+	for start := time.Now(); ctx.Err() == nil && time.Since(start) < longestSettle; {
+		before := p.cpu()
 		time.Sleep(settleInterval)
-		if used()-before < settleInterval/6 { // one tick of the kernel's clock may be chance
-			return
+		if p.cpu()-before < resting {
+			return true
 		}
 	}
+	return false
+}
+
+func (p *clusters) cpu() (total time.Duration) {
+	for _, cluster := range p.running {
+		snapshot, _ := cluster.Usage() // a dead broker fails its own turn
+		total += snapshot.CPU
+	}
+	return total
 }
 
 // warm repeats unmeasured turns until the compilers are quiet, or for longest. A broker in Go has

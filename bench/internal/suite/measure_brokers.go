@@ -13,12 +13,9 @@ import (
 	"github.com/sluice/sluice/bench/internal/target"
 )
 
-// driven uses the load tester, on a new topic. A rate of 0 is closed-loop. A contender's size is
-// its number of partitions.
+// driven uses the load tester, on a new topic. A rate of 0 is closed-loop.
 func driven(opts drive.Options, rate float64) measureFunc {
 	return func(ctx context.Context, s *server, d time.Duration) (_ report.Sample, err error) {
-		opts := opts
-		opts.Partitions = cmp.Or(s.size, opts.Partitions)
 		test, err := drive.Open(ctx, target.Target{Addr: s.addrs.Data}, opts)
 		if err != nil {
 			return nil, err
@@ -48,6 +45,15 @@ func driven(opts drive.Options, rate float64) measureFunc {
 			addBytes(sample, float64(step.Bytes)/float64(step.Requests))
 		}
 		return sample, nil
+	}
+}
+
+// spread is driven over as many partitions as the contender's size.
+func spread(opts drive.Options) measureFunc {
+	return func(ctx context.Context, s *server, d time.Duration) (report.Sample, error) {
+		opts := opts
+		opts.Partitions = s.size
+		return driven(opts, 0)(ctx, s, d)
 	}
 }
 

@@ -37,8 +37,11 @@ func brokerRows() Table {
 		ratio(report.P99, broker, kafka, report.AtMost, 0.5))
 	latency.paced = func(top float64) measureFunc { return driven(typical, top/2) }
 
-	partitions := row("growth-partitions", "produce 1 × 1 KiB, by partitions", records(drive.Produce, 1024, 1), report.ServerCPU)
-	partitions.contenders, partitions.growth, partitions.maxRounds = sized(partitions.contenders, 10, 100, 1000), "partitions", 3
+	partitions := workload{
+		name: "growth-partitions", description: "produce 1 × 1 KiB, by partitions", growth: "partitions",
+		contenders: sized([]contender{broker, kafka}, 10, 100, 1000),
+		measure:    spread(records(drive.Produce, 1024, 1)), headline: report.ServerCPU, stretch: 2, maxRounds: 3,
+	}
 
 	copies := typical
 	copies.Connections, copies.Partitions, copies.ReplicationFactor = 1, 1, 3

@@ -61,6 +61,8 @@ type row struct {
 	samples [][]report.Sample // by contender
 	out     []bool            // which contenders have failed
 	result  report.Workload
+
+	unsettled int // turns that began while a broker was busy
 }
 
 func (r *row) run(ctx context.Context, rounds int) (err error) {
@@ -92,6 +94,9 @@ func (r *row) run(ctx context.Context, rounds int) (err error) {
 			series.Size = c.size
 			r.result.Series = append(r.result.Series, series)
 		}
+	}
+	if r.unsettled > 0 {
+		r.result.Notes = append(r.result.Notes, fmt.Sprintf("%d turns began beside brokers that had not come to rest", r.unsettled))
 	}
 	r.result.Verdicts = report.Judge(r.targets, r.result.Series)
 	return nil
@@ -143,7 +148,7 @@ func (r *row) warmBrokers(ctx context.Context) {
 		if first := slices.IndexFunc(r.contenders, func(o contender) bool { return o.cluster == c.cluster }); !c.isBroker() || first < i {
 			continue
 		}
-		r.watch.Pause(fmt.Sprintf("%s: warming %s", r.name, c.name))
+		r.watch.Pause(fmt.Sprintf("%s: preparing %s", r.name, c))
 		r.attempt(ctx, i, func() error {
 			s, err := r.pool.server(ctx, c)
 			if err != nil {
@@ -171,7 +176,9 @@ func (r *row) turn(ctx context.Context, c contender, flags []string) (_ report.S
 	if err != nil {
 		return nil, err
 	}
-	r.pool.settle(ctx)
+	if !r.pool.settle(ctx) {
+		r.unsettled++
+	}
 	sample, err := r.measure(ctx, s, r.opts.Duration*time.Duration(max(r.stretch, 1)))
 	return sample, errors.Join(err, s.endTurn())
 }

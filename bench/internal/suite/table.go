@@ -6,15 +6,18 @@ import "slices"
 type Table []workload
 
 // Comparison is every row. Those with one Kafka node are together, so that one warm JVM serves
-// them all. Crowd is the most connections that any row opens.
-func Comparison(crowd int) Table {
-	return slices.Concat(smallRequestRows(), brokerRows(), memoryRows(), lightRows(), featureRows(), crowdRows(crowd), growthRows(crowd))
+// them all. Crowd is the most connections that any row opens, and partitions the most in a cluster.
+func Comparison(crowd, partitions int) Table {
+	return slices.Concat(
+		smallRequestRows(), brokerRows(), scaleRows(partitions), memoryRows(),
+		lightRows(), featureRows(), crowdRows(crowd), growthRows(crowd),
+	)
 }
 
 // Quick is the rows that "bench" runs by default, without Kafka.
 func Quick(crowd int) Table {
 	var quick Table
-	all := Comparison(crowd).Without(kafka.name)
+	all := Comparison(crowd, 0).Without(kafka.name)
 	for _, name := range []string{"single", "few", "paced", "many", "pipelined", "metrics", "tls", "large-64k", "control", "idle", "raw"} {
 		quick = append(quick, all[slices.Index(all.Names(), name)])
 	}

@@ -86,8 +86,8 @@ var (
 	gnet        = contender{name: "gnet", kind: servers.Gnet}
 	goroutine   = contender{name: "goroutine", kind: servers.Goroutine}
 	kfake       = contender{name: "kfake", kind: servers.Kfake}
-	broker      = contender{name: sluice.name, cluster: clusterKind{brokers.Sluice, 1}}
-	kafka       = contender{name: "kafka", cluster: clusterKind{brokers.Kafka, 1}}
+	broker      = contender{name: sluice.name, cluster: clusterKind{broker: brokers.Sluice, nodes: 1}}
+	kafka       = contender{name: "kafka", cluster: clusterKind{broker: brokers.Kafka, nodes: 1}}
 )
 
 func rateAgainst(peer contender, atLeast float64) report.Target {
