@@ -1,13 +1,18 @@
 package handlers
 
-import "context"
+import (
+	"cmp"
+	"context"
+
+	"github.com/sluice/sluice/internal/clock"
+)
 
 // Offload runs work on a goroutine and frees the worker. Once work has returned, finish completes
 // the reply, on a worker. An error or a panic in work closes the connection.
 //
 // Work starts at once, whatever else its connection is doing. It must not use the Call or the
 // response, and must return soon after its context ends: when ctx does, the call is abandoned or
-// the server begins to stop.
+// the server begins to stop. Shutdown and the OnDone and OnClose hooks wait for it.
 //
 // Deprecated: Use [Go], which keeps a connection's order, lets work finish in a drain, and can
 // fail at the end.
@@ -27,6 +32,7 @@ func Offload[T any](ctx context.Context, c *Call, work func(context.Context) (T,
 		}
 		return err
 	})
+	j.deadline = cmp.Or(c.deadlineOf(ctx), clock.Never) // not the call's, which ctx may have shed
 	c.chargeWhileWaiting()
 	c.startJob(false)
 	switch {

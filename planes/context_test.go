@@ -149,6 +149,14 @@ func TestOffloadStillEndsWithItsOwnContext(t *testing.T) {
 	assert.Equal(t, cause, context.Cause(work.ctx))
 }
 
+func TestOffloadThatShedsItsContextShedsTheDeadlineToo(t *testing.T) {
+	offload := everyWait(time.Millisecond)["Offload"]
+	route := raw(testKey, func(ctx context.Context, c *handlers.Call) error {
+		return offload(context.WithoutCancel(ctx), c)
+	})
+	assert.Equal(t, "trace false <nil>", askThrough(t, route, traced(never)))
+}
+
 func TestContextFollowsACallThatMiddlewareHasHeldBack(t *testing.T) {
 	hold := func(next handlers.Handler) handlers.Handler {
 		return func(_ context.Context, c *handlers.Call) error {
