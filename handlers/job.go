@@ -180,11 +180,21 @@ func (c *Conn) tendWork(draining bool, now clock.Instant) {
 		case j.started():
 			j.tieToLink()
 			call.interruptJob(draining)
-		case inTurn || j.unordered:
+		case j.unordered || (inTurn && !c.hasOrderedJobRunning()):
 			call.startJob(draining)
 		}
 		inTurn = inTurn && j.unordered
 	}
+}
+
+// hasOrderedJobRunning matters to a call that works a second time, after a later one has begun.
+func (c *Conn) hasOrderedJobRunning() bool {
+	for i := range c.pending.Len() {
+		if j := c.pending.At(i).job(); j.running() && !j.unordered {
+			return true
+		}
+	}
+	return false
 }
 
 func (c *Conn) dropReturned(now clock.Instant) {

@@ -117,6 +117,31 @@ func TestWorkWaitsForAnEarlierCallOnlyUntilThatHasWorked(t *testing.T) {
 	w.expectReplies(1, 2)
 }
 
+func TestSecondWorkOfAnEarlierCallWaitsForWorkThatIsRunning(t *testing.T) {
+	started, wakes := make(chores, 3), make(chan func(), 1)
+	srv := serve(t, planes.Limits{Workers: 1}, started.route(t).Overlapping(),
+		raw(otherKey, func(ctx context.Context, c *handlers.Call) error {
+			return handlers.Go(ctx, c, started.work(t, c), func(context.Context, []byte, error) error {
+				wakes <- c.Delay(never, func(ctx context.Context, _ handlers.WakeReason) error {
+					wakes <- nil
+					return handlers.Go(ctx, c, started.work(t, c), appendResult(c))
+				})
+				return nil
+			})
+		}).Overlapping())
+	w := srv.dial()
+	w.send(request(otherKey, 1, ""), request(testKey, 2, ""))
+	receive(t, started).end()
+	later := receive(t, started)
+	receive(t, wakes)()
+	receive(t, wakes)
+	srv.dial().expectServed()
+	require.Empty(t, started)
+	later.end()
+	receive(t, started).end()
+	w.expectReplies(1, 2)
+}
+
 func TestGoFailsAtTheEndAndLaterWorkNeverStarts(t *testing.T) {
 	type work = func(context.Context) (int, error)
 	type finish = func(context.Context, int, error) error
