@@ -3,6 +3,7 @@ package handlers
 import (
 	"context"
 	"fmt"
+	"math"
 	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -29,6 +30,8 @@ const unreservedBytes = 64 << 10
 func (c *Call) Reserve(ctx context.Context, bytes int, build func(context.Context) error) error {
 	conn := c.conn
 	oldest := conn.pending.Len() == 0 || conn.pending.At(0) == c
+	bytes = min(bytes, math.MaxInt32) // no frame is larger
+	c.lowerForecast()
 	c.reservation = reservation{}
 	if oldest {
 		conn.pipe.Unreserve()
@@ -57,14 +60,22 @@ type reservation struct {
 	guessed bool // by a forecast, and not asked for with Reserve
 }
 
-// replySizeHint lets a Fetch that knows its size be encoded without growing its buffer. Other
-// reservations tend to be estimates.
+// replySizeHint lets a Fetch that has reserved be encoded without growing its buffer. It goes by the
+// response, since the reservation may be far more, and would then be held until the client had read.
 func (c *Call) replySizeHint() int {
-	hint := int(c.route.replyHint.Load())
-	if c.key == int16(kmsg.Fetch) && !c.reservation.guessed {
-		return max(hint, c.reservation.bytes)
+	const headerBytes = 128 // more than a response, a topic or a partition usually takes
+	fetched, isFetch := c.response.(*kmsg.FetchResponse)
+	if !isFetch || c.reservation.bytes == 0 {
+		return int(c.route.replyHint.Load())
 	}
-	return hint
+	bytes := headerBytes
+	for _, topic := range fetched.Topics {
+		bytes += headerBytes + len(topic.Topic)
+		for i := range topic.Partitions {
+			bytes += headerBytes + len(topic.Partitions[i].RecordBatches)
+		}
+	}
+	return bytes
 }
 
 func (c *Call) unreserve() {
@@ -127,11 +138,17 @@ func (c *Call) noteReplySize() {
 		return
 	}
 	*small |= bit
-	if c.reservation.guessed {
-		lower := c.reservation.bytes / 2
-		if !budget.IsLarge(lower) {
-			lower = 0
-		}
-		f.bytes.CompareAndSwap(int64(c.reservation.bytes), int64(lower))
+	c.lowerForecast()
+}
+
+// lowerForecast halves a guess that the call has had no need of.
+func (c *Call) lowerForecast() {
+	if !c.reservation.guessed {
+		return
 	}
+	lower := c.reservation.bytes / 2
+	if !budget.IsLarge(lower) {
+		lower = 0
+	}
+	c.conn.pool.forecasts[forecastIndex(c.key)].bytes.CompareAndSwap(int64(c.reservation.bytes), int64(lower))
 }

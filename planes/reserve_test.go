@@ -2,11 +2,13 @@ package planes_test
 
 import (
 	"context"
+	"math"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/planes"
@@ -93,4 +95,47 @@ func TestOverlappingCallsReserveInRequestOrder(t *testing.T) {
 	receive(t, wakes)
 	first()
 	w.expectReplies(1, 2)
+}
+
+func TestFetchHoldsWhatItSendsAndNotWhatItReserved(t *testing.T) {
+	const reserved, recordBytes = 4 * beyondSocketBuffers, beyondSocketBuffers
+	fetch := func(ctx context.Context, c *handlers.Call, _ *kmsg.FetchRequest, resp *kmsg.FetchResponse) error {
+		return c.Reserve(ctx, reserved, func(context.Context) error {
+			partitions := []kmsg.FetchResponseTopicPartition{{RecordBatches: make([]byte, recordBytes)}}
+			resp.Topics = []kmsg.FetchResponseTopic{{Topic: "orders", Partitions: partitions}}
+			return nil
+		})
+	}
+	srv := serve(t, planes.Limits{}, handlers.Typed(11, 11, fetch))
+	srv.dial().send(encoded(&kmsg.FetchRequest{Version: 11}, 1))
+	srv.awaitBlockedWrite()
+	assert.InDelta(t, recordBytes, srv.Snapshot().Data.BudgetUsedBytes, 64<<10)
+}
+
+func TestReservationIsAtMostTheLargestFrame(t *testing.T) {
+	g := newGate(t)
+	srv := serve(t, planes.Limits{}, raw(testKey, func(ctx context.Context, c *handlers.Call) error {
+		return c.Reserve(ctx, math.MaxInt, func(ctx context.Context) error { return g.block(ctx, c) })
+	}))
+	srv.dial().send(request(testKey, 1, ""))
+	receive(t, g.entered)
+	assert.InDelta(t, math.MaxInt32, srv.Snapshot().Data.BudgetUsedBytes, 64<<10)
+}
+
+func TestOneUnderestimateDoesNotPutNewcomersBehindLargeRepliesForGood(t *testing.T) {
+	g := newGate(t)
+	srv := serve(t, planes.Limits{BudgetBytes: fairBudget}, raw(otherKey, reserveAndBuild(g)),
+		raw(testKey, func(ctx context.Context, c *handlers.Call) error {
+			return c.Reserve(ctx, 100, func(ctx context.Context) error { return replyAsAsked(ctx, c) })
+		}))
+	askAsNewcomer := func(replyBytes int) {
+		w := srv.dial()
+		w.send(sized(testKey, 1, replyBytes))
+		require.Len(t, w.reply(1), replyBytes)
+	}
+	askAsNewcomer(2 << 20)
+	askAsNewcomer(100)
+	srv.dial().send(sized(otherKey, 1, fairBudget/2))
+	receive(t, g.entered)
+	askAsNewcomer(100)
 }
