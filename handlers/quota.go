@@ -159,13 +159,11 @@ func (c *Conn) throttled(clientID []byte, now clock.Instant) bool {
 
 var errResetWhileThrottled = errors.New("the client left requests that its quota would not have let run soon")
 
-// awaitQuota wakes a throttled connection when it may go on. After a reset it is not kept for long,
-// and running its requests early would be a way around the quota, so they are dropped.
+// awaitQuota sees that a throttled connection is not kept for long after a reset. Running its
+// requests early would be a way around the quota, so they are dropped.
 func (c *Conn) awaitQuota(now clock.Instant) {
 	if c.cutOff && c.resumeAt.Sub(now) > c.pool.channel.Limits().CloseGrace {
 		c.pipe.Refuse(requestchannel.ClientReset, errResetWhileThrottled)
-	} else {
-		c.alarm.Set(now, c.resumeAt, c.pipe)
 	}
 }
 
