@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -315,4 +316,33 @@ func TestAPartitionThatIsAddedAgainDoesNotInheritAnUnfinishedLog(t *testing.T) {
 	_, err := s.kafka.Append(t.Context(), orders, 1, plain(t, "acknowledged"))
 	require.NoError(t, err)
 	assert.Equal(t, []string{"acknowledged"}, s.values(1))
+}
+
+// A sorting store puts each append in the order of its logs, as one that writes an object with an index would.
+type sorting struct{ distant }
+
+func (s *sorting) Append(ctx context.Context, epoch int64, chunks []logs.Chunk) error {
+	slices.SortStableFunc(chunks, func(a, b logs.Chunk) int { return strings.Compare(a.Log, b.Log) })
+	return s.distant.Append(ctx, epoch, chunks)
+}
+
+func TestAStoreThatSortsItsChunksMixesUpNoPartitions(t *testing.T) {
+	store := new(sorting)
+	s := serve(t, store, logs.Options{})
+	require.NoError(t, s.kafka.CreateTopic(t.Context(), orders, 3, nil))
+	abandoned, cancel := context.WithCancel(t.Context())
+	cancel()
+	accept := func(partition int32, value string) {
+		_, err := s.kafka.Append(abandoned, orders, partition, plain(t, value))
+		require.ErrorIs(t, err, context.Canceled)
+	}
+	held, release := store.hold("Append")
+	accept(0, "zero")
+	<-held // so the next two share an append
+	accept(2, "two")
+	accept(1, "one")
+	release()
+	s.mustProduce(plain(t, "after them"))
+	assert.Equal(t, []string{"one"}, s.values(1))
+	assert.Equal(t, []string{"two"}, s.values(2))
 }

@@ -7,6 +7,7 @@ import (
 	"iter"
 	"log/slog"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -85,7 +86,11 @@ func (o *owner) own(ctx context.Context) (names []string, err error) {
 	return names, err
 }
 
+// append gives the store a slice of its own, since the writer finds each chunk's log by its place.
 func (o *owner) append(chunks []Chunk) error {
+	if !o.instant {
+		chunks = slices.Clone(chunks)
+	}
 	return o.call(o.life, "Append", func(ctx context.Context) error { return o.store.Append(ctx, o.epoch, chunks) })
 }
 
