@@ -13,10 +13,16 @@ import (
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
 
-var errSlowStore = reject.With(kerr.RequestTimedOut, "the store has not made the change durable in time")
+var (
+	errSlowStore    = reject.With(kerr.RequestTimedOut, "the store has not made the change durable in time")
+	errStalledStore = reject.With(kerr.RequestTimedOut, "the store takes no writes just now, so nothing was changed")
+)
 
 // commit is [topicapi.Cluster.Commit].
 func (c *catalog) commit(ctx context.Context, changes topicapi.Changes, validateOnly bool) []error {
+	if c.e.writer.admit() != nil {
+		return slices.Repeat([]error{errStalledStore}, changes.Len())
+	}
 	d := draft{c, validateOnly}
 	var errs []error
 	c.mu.Lock()

@@ -346,3 +346,18 @@ func TestAStoreThatSortsItsChunksMixesUpNoPartitions(t *testing.T) {
 	assert.Equal(t, []string{"one"}, s.values(1))
 	assert.Equal(t, []string{"two"}, s.values(2))
 }
+
+func TestChangesToTopicsDoNotPileUpBehindAStalledStore(t *testing.T) {
+	store := new(distant)
+	s := serveOrders(t, store, logs.Options{MaxPendingBytes: 1}, nil)
+	_, release := store.hold("Append")
+	_, err := s.produceWithin(time.Millisecond, plain(t, "filler"))
+	require.ErrorIs(t, err, kerr.RequestTimedOut)
+
+	brief, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	require.ErrorIs(t, s.kafka.CreateTopic(brief, "refused", 1, nil), kerr.RequestTimedOut)
+	release()
+	require.Eventually(t, func() bool { return s.offsetAt(latest) == 1 }, patience, time.Millisecond)
+	require.NoError(t, s.kafka.CreateTopic(t.Context(), "refused", 1, nil), "the first request must have been dropped")
+}
