@@ -1,6 +1,7 @@
 package logs
 
 import (
+	"bytes"
 	"context"
 
 	"github.com/sluice/sluice/handlers/logs/recordapi"
@@ -44,16 +45,16 @@ func (p *partition) Read(q recordapi.Query) (recordapi.Slice, error) {
 func (p *partition) mostBytesFrom(offset int64) int64 {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	var bytes int64
+	var size int64
 	for _, s := range p.history.Spans {
 		if s.End > offset {
-			bytes += s.Bytes
+			size += s.Bytes
 		}
 	}
 	if offset < p.history.Start { // its span has gone, though the records are still to be had
-		return maxSlowReadBytes + bytes
+		return maxSlowReadBytes + size
 	}
-	return bytes
+	return size
 }
 
 // atHand returns the chunks for a query if that needs no waiting.
@@ -72,6 +73,9 @@ func (p *partition) load(ctx context.Context, q recordapi.Query) ([]byte, error)
 		return nil, p.e.explain(err)
 	}
 	found, err := p.excerpt(chunks, q)
+	if err == nil && found.length < len(chunks[0].Data)/2 { // the budget has room for the excerpt, and not for its chunk
+		return bytes.Clone(found.bytes()), nil
+	}
 	return found.bytes(), err
 }
 
