@@ -137,15 +137,22 @@ func (s *sink) accept(ctx context.Context, topic string, partition int32, b reco
 			return original, err
 		}
 	}
+	offset := s.takeOffsets(int64(b.Count()))
 	if err := s.deliver(ctx, topic, b); err != nil {
 		return 0, err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	offset := s.end
-	s.end += int64(b.Count())
 	s.producers.Add(stamp, offset)
 	return offset, nil
+}
+
+// takeOffsets is for batches that fail too, since it is by offsets that the oldest producers are forgotten.
+func (s *sink) takeOffsets(count int64) (first int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.end += count
+	return s.end - count
 }
 
 // takeTurn makes a retry on a new connection wait for its original.

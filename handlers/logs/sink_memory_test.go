@@ -1,0 +1,25 @@
+package logs
+
+import (
+	"context"
+	"errors"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/handlers/logs/producers"
+	"github.com/sluice/sluice/internal/batchtest"
+	"github.com/sluice/sluice/protocol/records"
+)
+
+func TestAFailingSinkRemembersOnlySoManyProducers(t *testing.T) {
+	errDown := errors.New("the sink is down")
+	var s *sink
+	Sink(func(context.Context, string, []records.Record) error { return errDown }, func(made *sink) { s = made })
+	for id := range int64(producers.Limit + 10) {
+		_, err := s.accept(t.Context(), "orders", 0, batchtest.Sequenced(t, id, 0, 0, "a"))
+		require.ErrorIs(t, err, errDown)
+	}
+	assert.LessOrEqual(t, len(s.producers), producers.Limit)
+}
