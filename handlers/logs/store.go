@@ -39,12 +39,13 @@ type Store interface {
 	// second failure Read is used to learn what has landed.
 	//
 	// Chunks are sent until they are stored, and all later writes wait for them, so a store must not
-	// refuse one for good. It may keep their Data, which never changes, but not the slice of chunks.
+	// refuse one for good. It may keep or reorder the chunks, but must not change their Data.
 	Append(ctx context.Context, epoch int64, chunks []Chunk) error
 
 	// Read returns a log's chunks in order, from the first whose End is above offset. It returns
 	// none if there is no such chunk, and otherwise at least one, however large. It should stop once
-	// it has about maxBytes of Data, and may stop sooner. The caller changes nothing that it is given.
+	// it has about maxBytes of Data, and may stop sooner. The caller keeps the chunks, and does
+	// not change them, so Data must not be memory that the store will reuse or unmap.
 	Read(ctx context.Context, log string, offset int64, maxBytes int) ([]Chunk, error)
 
 	// Trim frees the chunks of a log whose End is at most offset, which may be all of them. They will
@@ -52,7 +53,8 @@ type Store interface {
 	// appends go on from where the log ended.
 	Trim(ctx context.Context, epoch int64, log string, offset int64) error
 
-	// Delete removes a log, if it exists, and all that is known of it.
+	// Delete removes a log, if it exists, and all that is known of it. Its name may be used again, from
+	// offset 0.
 	Delete(ctx context.Context, epoch int64, log string) error
 }
 

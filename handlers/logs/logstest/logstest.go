@@ -22,7 +22,8 @@ import (
 // TestStore checks a store, in a subtest for each part of the contract. It writes about 40 MiB.
 //
 // Each call of open must return a store over the same storage, as another process would have it.
-// That storage must be one that only tests use: the suite takes ownership, and deletes every log.
+// Earlier ones stay in use, so if the storage can be opened only once, return the same store each time.
+// The storage must be one that only tests use: the suite takes ownership, and deletes every log.
 func TestStore(t *testing.T, open func(*testing.T) logs.Store) {
 	t.Helper()
 	for _, c := range []struct {
@@ -101,9 +102,7 @@ func run(log string, first, count, size int) (chunks []logs.Chunk) {
 
 func (t *trial) append(chunks []logs.Chunk) {
 	t.Helper()
-	lent := slices.Clone(chunks)
-	require.NoError(t, t.store.Append(t.ctx, t.epoch, lent), "Append")
-	clear(lent)
+	require.NoError(t, t.store.Append(t.ctx, t.epoch, slices.Clone(chunks)), "Append")
 }
 
 func (t *trial) read(log string, offset int64, maxBytes int) []logs.Chunk {
@@ -241,6 +240,10 @@ func deleteRemovesOneLog(t *trial) {
 	name := newName()
 	other := run(name+"-1", 0, 2, 10)
 	t.append(slices.Concat(run(name, 0, 2, 10), other))
+	require.NoError(t, t.store.Delete(t.ctx, t.epoch, name), "Delete")
+	again := run(name, 0, 1, 20)
+	t.append(again)
+	t.requireChunks(again, t.readAll(name, 0), "a deleted log must start again from offset 0")
 	require.NoError(t, t.store.Delete(t.ctx, t.epoch, name), "Delete")
 	t.reopen()
 	assert.Empty(t, t.read(name, 0, 1<<20), "a deleted log must have no chunks")

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -17,7 +18,8 @@ import (
 // A flawed store fails the subtest that its flaw is named for.
 type flawed struct {
 	logs.Memory
-	flaw string
+	flaw    string
+	deleted sync.Map // of logs' names
 }
 
 func (f *flawed) Own(ctx context.Context) (int64, error) {
@@ -32,6 +34,9 @@ func (f *flawed) Append(ctx context.Context, epoch int64, chunks []logs.Chunk) e
 	if f.flaw == "NoWriteLandsAfterOwnReturns" && len(chunks) == 1 && chunks[0].Offset > 0 {
 		time.Sleep(20 * time.Millisecond) // between its check of the epoch and its write
 		epoch, _ = f.Memory.Own(ctx)
+	}
+	if _, ended := f.deleted.Load(chunks[0].Log); ended {
+		return nil // it still knows where the log ended, and takes the chunks for repeats
 	}
 	if held, _ := f.Read(ctx, chunks[0].Log, chunks[0].Offset, 1); len(held) > 0 {
 		return nil // it skips the whole append for one repeat
@@ -54,6 +59,11 @@ func (f *flawed) Trim(ctx context.Context, epoch int64, log string, offset int64
 	return f.Memory.Trim(ctx, epoch, log, offset+2) // it takes the chunk that holds the offset too
 }
 
+func (f *flawed) Delete(ctx context.Context, epoch int64, log string) error {
+	f.deleted.Store(log, true)
+	return f.Memory.Delete(ctx, epoch, log)
+}
+
 func TestTheSuiteFindsFlaws(t *testing.T) {
 	if flaw := os.Getenv("STORE_FLAW"); flaw != "" {
 		store := &flawed{flaw: flaw}
@@ -68,6 +78,7 @@ func TestTheSuiteFindsFlaws(t *testing.T) {
 		"ReadStartsAtTheChunkThatHoldsTheOffset": "a Read at offset 1 must start",
 		"ARepeatedAppendStoresNothingTwice":      "must store the rest",
 		"TrimKeepsWhatIsAboveTheOffset":          "must keep every chunk",
+		"DeleteRemovesOneLog":                    "must start again",
 	} {
 		child := exec.CommandContext(t.Context(), os.Args[0], "-test.run", t.Name()+"/"+flaw)
 		child.Env = append(os.Environ(), "STORE_FLAW="+flaw)
