@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -54,21 +55,23 @@ func compareWithRelays(b *testing.B, req kmsg.Request, resp kmsg.Response, inFli
 		l.round(b) // to warm up
 		loads = append(loads, l)
 	}
-	var proxied, ofCopying, ofSplicing []float64
+	var proxied, ofCopying, ofSplicing, byCPU []float64
 	for b.Loop() {
-		var rates [3]float64
+		var rates, yields [3]float64
 		for turn := range loads {
 			which := (turn + len(proxied)) % len(loads)
-			rates[which] = loads[which].round(b)
+			rates[which], yields[which] = loads[which].round(b)
 		}
 		proxied = append(proxied, rates[0]/1e6)
 		ofCopying, ofSplicing = append(ofCopying, rates[0]/rates[1]), append(ofSplicing, rates[0]/rates[2])
+		byCPU = append(byCPU, yields[0]/yields[1])
 	}
 	median := func(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(median(proxied), "proxy-MB/s")
 	b.ReportMetric(median(ofCopying), "of-copying-relay")
 	b.ReportMetric(median(ofSplicing), "of-splicing-relay")
+	b.ReportMetric(median(byCPU), "of-copying-relay-by-cpu")
 }
 
 func serveEach(b *testing.B, serve func(net.Conn)) (addr string) {
@@ -159,16 +162,24 @@ func newLoad(b *testing.B, addr string, request []byte, inFlight int) *load {
 	return l
 }
 
-// round returns the bytes a second of the requests that were answered, and of their replies.
-func (l *load) round(b *testing.B) float64 {
+// round counts the bytes of the requests that were answered, and of their replies. It returns them
+// for each second, and for each second of the process's CPU time, which other load disturbs less.
+func (l *load) round(b *testing.B) (rate, yield float64) {
 	var moved atomic.Int64
 	var clients sync.WaitGroup
-	start := time.Now()
+	start, usedBefore := time.Now(), cpuTime(b)
 	for conn, replies := range l.replies {
 		clients.Go(func() { assert.NoError(b, l.drive(conn, replies, start.Add(speedRound), &moved)) })
 	}
 	clients.Wait()
-	return float64(moved.Load()) / time.Since(start).Seconds()
+	bytes := float64(moved.Load())
+	return bytes / time.Since(start).Seconds(), bytes / (cpuTime(b) - usedBefore).Seconds()
+}
+
+func cpuTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	require.NoError(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 func (l *load) drive(conn net.Conn, replies *frameReader, until time.Time, moved *atomic.Int64) error {
