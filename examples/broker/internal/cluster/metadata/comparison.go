@@ -69,7 +69,7 @@ func (c comparison) clean() (winner Copy, isWhole bool, _ *Wait) {
 		return Copy{}, false, &Wait{Conflict: true}
 	}
 	// An unproven log's later epoch may be one that was abandoned, so it wins only by holding all of the other's.
-	winner = extended(sound[max(slices.IndexFunc(sound, standsAtLeast(doubtful)), 0)], sound)
+	winner = c.extended(sound[max(slices.IndexFunc(sound, standsAtLeast(doubtful)), 0)], sound)
 	rival := func(other Copy) bool { return compareFullness(other, winner) > 0 && !winner.holds(other.tip()) }
 	if !isWhole && slices.ContainsFunc(sound, rival) {
 		return Copy{}, false, &Wait{Conflict: true}
@@ -78,9 +78,11 @@ func (c comparison) clean() (winner Copy, isWhole bool, _ *Wait) {
 }
 
 // extended returns the fullest of the copies that continue base, or base itself.
-func extended(base Copy, copies []Copy) Copy {
+func (c comparison) extended(base Copy, copies []Copy) Copy {
 	for _, other := range copies {
-		if other.extends(base) {
+		// A log that retention has emptied has no epochs to show where it came from.
+		untraceable := len(other.Epochs) == 0 && c.partition.standing(other.Broker) == unproven
+		if other.extends(base) && !untraceable {
 			base = other
 		}
 	}
@@ -95,7 +97,7 @@ func (m *Image) compared(p Partition, unclean bool) Partition {
 		if !unclean || c.silent != nil || c.copies == nil {
 			return p
 		}
-		winner = extended(c.copies[0], c.copies)
+		winner = c.extended(c.copies[0], c.copies)
 	}
 	for _, other := range c.copies {
 		if c.refuted(other) {

@@ -163,3 +163,24 @@ func TestTheFirstLevelStoresNothingNew(t *testing.T) {
 	_, err := Decode(bytes.NewBufferString(`{"Level":99}`))
 	require.ErrorContains(t, err, "feature level 99")
 }
+
+// Retention has taken the old leader's log past the point where an unclean election left it behind.
+func TestAnAbandonedLogDoesNotWinByHavingDeletedMore(t *testing.T) {
+	for name, abandoned := range map[string]*Copy{
+		"with records": {Start: 1000, End: 2000, Epochs: []EpochStart{{Epoch: 0}}},
+		"emptied":      {Start: 2000, End: 2000},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := comparingCluster(t)
+			c.crash(1)
+			c.crash(0, 2)
+			c.comeBack(1, Clean, logOf(Mark{}, 0, 50))
+			require.NoError(t, c.elect(true))
+			since := Mark{Epoch: c.first().LeaderEpoch, End: 60}
+			c.crash(1)
+			c.comeBack(0, Clean, abandoned)
+			c.comeBack(1, Clean, logOf(since, 0, 50, int64(since.Epoch), since.End))
+			c.require(t, 1, 1)
+		})
+	}
+}

@@ -66,7 +66,11 @@ func (c Copy) holds(m Mark) bool {
 	return m.Epoch < c.Epochs[0].Epoch // too far back to tell, so only the impossible is ruled out
 }
 
-func (c Copy) extends(other Copy) bool { return c.End > other.End && c.holds(other.tip()) }
+// extends goes by the epochs too, since a log that was abandoned may have deleted offsets that another has used since.
+func (c Copy) extends(other Copy) bool {
+	isOlder := len(c.Epochs) > 0 && c.tip().Epoch < other.tip().Epoch
+	return c.End > other.End && c.holds(other.tip()) && !isOlder
+}
 
 // compareFullness orders by the latest leader epoch, and then by the end offset.
 func compareFullness(a, b Copy) int {
