@@ -96,13 +96,18 @@ func (c *Controller) register(ctx context.Context, live *sessions, a *metadata.A
 type Heartbeat struct {
 	// Broker has the registration's epoch, the present addresses, and whether it wants to shut down.
 	Broker metadata.Broker
-	// Applied is the version of the last image that the broker has acted on.
+	// Applied is the version of the last image that the broker has acted on, and Changes that image's count.
 	Applied int64
+	Changes int64 `json:",omitempty"`
 }
 
 func (c *Controller) heartbeat(ctx context.Context, live *sessions, h *Heartbeat) (none struct{}, err error) {
 	ref := metadata.BrokerRef{ID: h.Broker.ID, Epoch: h.Broker.Epoch}
-	b, err := c.log.image().Registration(ref)
+	image := c.log.image()
+	b, err := image.Registration(ref)
+	if h.Applied > image.Version || h.Changes > image.Changes() {
+		err = metadata.ErrOlderThanLogs
+	}
 	if err != nil {
 		// The broker stops on hearing this, so it must not come from a controller that has been replaced.
 		if _, deposed := c.latest(ctx, live, nil); deposed != nil {

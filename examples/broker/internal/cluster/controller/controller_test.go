@@ -48,3 +48,25 @@ func TestATermEndsWithoutWaitingForThePlanner(t *testing.T) {
 		assert.False(t, c.Active())
 	})
 }
+
+// Its registration is in the metadata that was put back, so nothing else would stop it.
+func TestARunningBrokerThatHasSeenNewerMetadataIsRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := startAlone(t, Balancing{})
+		self := metadata.Broker{ID: 2, Incarnation: "first", Directory: "disk"}
+		epoch, err := Register.Serve(t.Context(), c, &metadata.Arrival{Broker: self})
+		require.NoError(t, err)
+		self.Epoch = epoch
+		_, err = SendHeartbeat.Serve(t.Context(), c, &Heartbeat{Broker: self, Applied: epoch})
+		require.NoError(t, err)
+
+		image := c.log.image()
+		for _, ahead := range []Heartbeat{
+			{Broker: self, Applied: image.Version + 1},
+			{Broker: self, Applied: image.Version, Changes: image.Changes() + 1},
+		} {
+			_, err = SendHeartbeat.Serve(t.Context(), c, &ahead)
+			require.ErrorIs(t, err, metadata.ErrOlderThanLogs)
+		}
+	})
+}
