@@ -16,7 +16,9 @@ var errNeverRead = errors.New("acknowledged, but not read in time")
 type consumer struct {
 	reader
 	server  target.Target
-	link    *link // nil after a failure
+	topic   *topic
+	addr    string // of link
+	link    *link  // nil after a failure
 	at      ticket
 	carried outcome // by each batch
 	out     []byte
@@ -28,9 +30,18 @@ func (c *consumer) run(ctx, producing context.Context, notes *notebook, deadline
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	for ctx.Err() == nil && (producing.Err() == nil || c.at.offset < c.at.partition.end.Load()) {
-		if err := c.poll(ctx, notes); err != nil && ctx.Err() == nil {
+		err := c.poll(ctx, notes)
+		if err == nil || ctx.Err() != nil {
+			continue
+		}
+		if moved(err) {
+			notes.counts.Redirected++
+		} else {
 			notes.tally.addError(err, 1)
 			time.Sleep(redialPause)
+		}
+		if c.topic.relocate(ctx); c.leader() != c.addr {
+			c.close()
 		}
 	}
 	if unread := c.at.partition.end.Load() - c.at.offset; unread > 0 && !errors.Is(ctx.Err(), context.Canceled) {
@@ -38,8 +49,11 @@ func (c *consumer) run(ctx, producing context.Context, notes *notebook, deadline
 	}
 }
 
+func (c *consumer) leader() string { return c.topic.layout.Load().leaders[c.at.partition.index] }
+
 func (c *consumer) connect(ctx context.Context) (err error) {
-	c.link, err = dial(ctx, c.server, c.at.partition.leader)
+	c.addr = c.leader()
+	c.link, err = dial(ctx, c.server, c.addr)
 	return err
 }
 

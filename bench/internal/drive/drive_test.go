@@ -100,7 +100,7 @@ func TestEveryWorkloadOverTLSAndSASL(t *testing.T) {
 
 func TestCountsAreWhatTheServerHolds(t *testing.T) {
 	_, server := fake(t)
-	for _, workload := range []string{"produce", "end-to-end"} {
+	for _, workload := range []string{"produce", "end-to-end", "produce --acks=0 -r 2000", "end-to-end --acks=0 -r 2000"} {
 		test, err := Open(t.Context(), server, parse(t, "-c 3 --partitions=7 --in-flight=3 -w "+workload).Options)
 		require.NoError(t, err)
 		step, err := test.Run(t.Context(), 0, 50*time.Millisecond, nil)

@@ -67,29 +67,24 @@ func (r *reader) read(reply []byte, t ticket, each func(records.Batch)) error {
 	}
 }
 
-// fetcher reads its partitions in turn, from start to end and over again. All batches are alike,
+// fetcher reads each partition from start to end and over again. All batches are alike,
 // so it knows the next offset before the reply has come.
 type fetcher struct {
 	reader
 	recordBytes int64
 	stride      int64 // records in a full reply
-	partitions  []*partition
-	turn        int64
 }
 
-func (t *Test) newFetcher(partitions []*partition) *fetcher {
+func (t *Test) newFetcher() *fetcher {
 	batches := max(t.opts.FetchBytes/len(t.batch), 1)
 	return &fetcher{
-		reader: t.newReader(batches * len(t.batch)), partitions: partitions,
+		reader:      t.newReader(batches * len(t.batch)),
 		recordBytes: int64(t.opts.RecordBytes), stride: int64(batches * t.opts.BatchRecords),
 	}
 }
 
 func (f *fetcher) request(dst []byte, correlationID int32, t *ticket) []byte {
-	count := int64(len(f.partitions))
-	t.partition = f.partitions[f.turn%count]
-	t.offset = f.turn / count % max(t.partition.end.Load()/f.stride, 1) * f.stride
-	f.turn++
+	t.offset = t.lap % max(t.partition.end.Load()/f.stride, 1) * f.stride
 	return f.frame(dst, correlationID, *t)
 }
 
@@ -106,9 +101,9 @@ func (f *fetcher) check(reply []byte, t ticket) (outcome, error) {
 func (t *Test) fill(ctx context.Context) error {
 	batches := max(t.opts.FillMiB<<20/len(t.batch)/len(t.topic.partitions), 1)
 	return forEach(ctx, len(t.topic.partitions), func(ctx context.Context, i int) error {
-		p := t.newProducer(t.topic.partitions[i : i+1])
+		p := t.newProducer()
 		p.req.Acks = -1 // or the last batches might not be visible yet
-		l, err := dial(ctx, t.server, p.partitions[0].leader)
+		l, err := dial(ctx, t.server, t.topic.layout.Load().leaders[i])
 		if err != nil {
 			return err
 		}
@@ -116,7 +111,7 @@ func (t *Test) fill(ctx context.Context) error {
 		defer context.AfterFunc(ctx, func() { l.Close() })()
 		var frame []byte
 		for range batches {
-			var sent ticket
+			sent := ticket{partition: t.topic.partitions[i]}
 			frame = p.request(frame[:0], l.nextID(), &sent)
 			_ = l.SetDeadline(epoch.Add(now() + t.opts.Timeout)) // fails only once the link is closed
 			reply, err := l.roundTrip(frame)

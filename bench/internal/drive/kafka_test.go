@@ -20,7 +20,7 @@ func TestKafkaPassesEveryCheck(t *testing.T) {
 	defer func() { require.NoError(t, cluster.Stop()) }()
 
 	// A second is long enough for Kafka's metadata to move on.
-	for _, args := range []string{"idle --idle-connections=20 -d 1s", "small --request=heartbeat", "churn", "produce", "fetch", "end-to-end"} {
+	for _, args := range []string{"idle --idle-connections=20 -d 1s", "small --request=heartbeat", "churn", "produce", "fetch", "end-to-end", "produce --acks=0", "end-to-end --acks=0"} {
 		result := run(t, target.Target{Addr: cluster.Addr()}, "-w "+args)
 		require.Zero(t, result.Errors(), "%s: %v", args, result.findings())
 		require.Positive(t, result.Steps[0].Requests, args)

@@ -6,7 +6,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"net"
+	"os"
 	"slices"
+	"time"
 
 	"github.com/sluice/sluice/bench/internal/target"
 )
@@ -54,6 +56,18 @@ func (l *link) fill() error {
 	}
 	return err
 }
+
+// await is fill, for a read that another goroutine may end early by moving its deadline.
+func (l *link) await(deadline time.Time) error {
+	err := l.fill()
+	if errors.Is(err, os.ErrDeadlineExceeded) && time.Now().Before(deadline) {
+		return l.SetReadDeadline(deadline) // before the caller reads the clock, so that no nudge is lost
+	}
+	return err
+}
+
+// forgoReplies notes that the requests so far will not be answered.
+func (l *link) forgoReplies() { l.answered = l.sent }
 
 // next returns what follows the next reply's correlation id, if all of it has been read.
 func (l *link) next() (reply []byte, ok bool, err error) {

@@ -42,7 +42,7 @@ type Options struct {
 	Partitions        int               `group:"Records" default:"8" help:"Partitions of the topic that the test makes." json:"partitions"`
 	ReplicationFactor int               `group:"Records" default:"-1" help:"Its replicas; -1 is the server's default." json:"replication_factor"`
 	TopicConfig       map[string]string `group:"Records" mapsep:"none" placeholder:"NAME=VALUE" help:"One of its settings. May be repeated." json:"topic_config,omitempty"`
-	Acks              string            `group:"Records" default:"all" enum:"1,all" help:"1 or all." json:"acks"`
+	Acks              string            `group:"Records" default:"all" enum:"0,1,all" help:"0, 1 or all." json:"acks"`
 	RecordBytes       int               `group:"Records" default:"100" help:"Size of a record's value." json:"record_bytes"`
 	BatchRecords      int               `group:"Records" default:"100" help:"Records in each Produce." json:"batch_records"`
 	FetchBytes        int               `group:"Records" default:"1048576" help:"What each Fetch asks for." json:"fetch_bytes"`
@@ -95,6 +95,10 @@ func within[T int | float64 | time.Duration](flag string, value, lowest, highest
 		return nil
 	}
 	return fmt.Errorf("%s must be from %v to %v, not %v", flag, lowest, highest, value)
+}
+
+func (o Options) unacknowledged() bool {
+	return o.Acks == "0" && (o.Workload == Produce || o.Workload == EndToEnd)
 }
 
 func (o Options) idleConnections() int {

@@ -3,7 +3,6 @@ package drive
 import (
 	"context"
 	"errors"
-	"os"
 	"sync/atomic"
 	"time"
 
@@ -29,6 +28,7 @@ type lane interface {
 type ticket struct {
 	intended  time.Duration
 	partition *partition
+	lap       int64 // how often the lane has been through its partitions
 	offset    int64
 }
 
@@ -42,19 +42,24 @@ type script interface {
 // pipeline is a lane that keeps one connection, with a window of requests in flight.
 type pipeline struct {
 	server target.Target
-	addr   string
+	seat   seat
 	script script
 	window int
-	silent bool // right replies are not counted, because a consumer counts their records
+	silent bool   // right replies are not counted, because a consumer counts their records
+	fence  *small // set if the script's requests get no reply
 
 	link    atomic.Pointer[link] // nil after a failure
 	pending fifo.Queue[ticket]
 	draft   ticket // as a local it would be allocated for each request
 	out     []byte
+
+	retries fifo.Queue[time.Duration] // when each request that missed its leader was first due
+	refusal error                     // why the latest did
+	astray  bool                      // the leaders must be looked for before more is sent
 }
 
 func (p *pipeline) connect(ctx context.Context) error {
-	l, err := dial(ctx, p.server, p.addr)
+	l, err := dial(ctx, p.server, p.seat.leader)
 	p.link.Store(l)
 	return err
 }
@@ -75,23 +80,46 @@ func (p *pipeline) close() {
 func (p *pipeline) run(ctx context.Context, c *cursor, notes *notebook, deadline time.Time) {
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	for ctx.Err() == nil && !c.finished(now()) {
+	for ctx.Err() == nil && !p.finished(c, now()) {
+		p.follow(ctx)
 		var err error
 		if l := p.link.Load(); l == nil {
 			err = p.connect(ctx)
-		} else if err = p.converse(ctx, l, c, notes, deadline); err != nil {
+		} else if err = p.use(ctx, l, c, notes, deadline); err != nil {
 			p.close()
 		}
 		if err != nil && !errors.Is(ctx.Err(), context.Canceled) {
 			notes.tally.addError(err, max(int64(p.pending.Len()), 1))
-			p.pending, c.tried = fifo.Queue[ticket]{}, true
+			p.pending, c.tried, p.astray = fifo.Queue[ticket]{}, true, true
 			time.Sleep(redialPause)
 		}
 	}
+	if p.retries.Len() > 0 && !errors.Is(ctx.Err(), context.Canceled) {
+		notes.tally.addError(p.refusal, int64(p.retries.Len()))
+	}
+	p.retries = fifo.Queue[time.Duration]{}
 }
 
-// converse returns nil when the schedule is finished and every reply is in.
-func (p *pipeline) converse(ctx context.Context, l *link, c *cursor, notes *notebook, deadline time.Time) error {
+func (p *pipeline) finished(c *cursor, t time.Duration) bool {
+	return p.retries.Len() == 0 && c.finished(t)
+}
+
+// moving reports whether the lane should send no more until it has followed its leader.
+func (p *pipeline) moving() bool { return p.astray || p.seat.stale() }
+
+// follow hangs up if the lane's partitions are now elsewhere. Nothing may be in flight.
+func (p *pipeline) follow(ctx context.Context) {
+	if p.astray && p.seat.topic != nil {
+		p.seat.topic.relocate(ctx)
+	}
+	p.astray = false
+	if p.seat.retake() {
+		p.close()
+	}
+}
+
+// use returns nil when every reply is in, and the schedule is finished or a leader has moved.
+func (p *pipeline) use(ctx context.Context, l *link, c *cursor, notes *notebook, deadline time.Time) error {
 	defer context.AfterFunc(ctx, func() {
 		if errors.Is(ctx.Err(), context.Canceled) {
 			l.Close()
@@ -100,20 +128,25 @@ func (p *pipeline) converse(ctx context.Context, l *link, c *cursor, notes *note
 	if err := l.SetDeadline(deadline); err != nil {
 		return err
 	}
+	if p.fence != nil {
+		return p.stream(l, c, notes, deadline)
+	}
+	return p.converse(l, c, notes, deadline)
+}
+
+func (p *pipeline) converse(l *link, c *cursor, notes *notebook, deadline time.Time) error {
 	free := now() // since when nothing but the generator has held a request back
 	for t := free; ; {
-		if err := p.send(l, c, notes, t, free); err != nil {
-			return err
+		for !p.moving() && p.compose(l, c, notes, t, free) {
+			if _, err := l.Write(p.out); err != nil {
+				return err
+			}
 		}
-		if p.pending.Len() == 0 && c.finished(t) {
+		if p.pending.Len() == 0 && (p.moving() || p.finished(c, t)) {
 			return nil
 		}
 		wasFull := p.pending.Len() == p.window
-		err := l.fill()
-		if errors.Is(err, os.ErrDeadlineExceeded) && time.Now().Before(deadline) {
-			err = l.SetReadDeadline(deadline) // before the clock is read, so that no nudge is lost
-		}
-		if err != nil {
+		if err := l.await(deadline); err != nil {
 			return err
 		}
 		if t = now(); wasFull {
@@ -126,29 +159,30 @@ func (p *pipeline) converse(ctx context.Context, l *link, c *cursor, notes *note
 	}
 }
 
-// send writes what is due at t and fits in the window.
-func (p *pipeline) send(l *link, c *cursor, notes *notebook, t, free time.Duration) error {
-	for {
-		p.out = p.out[:0]
-		for p.pending.Len() < p.window && len(p.out) < maxWriteBytes {
-			intended, ok := c.take(t)
-			if !ok {
-				break
-			}
-			if c.paced() {
-				notes.addLag(t - max(intended, free))
-			}
-			p.draft = ticket{intended: intended}
-			p.out = p.script.request(p.out, l.nextID(), &p.draft)
-			p.pending.Push(p.draft)
+// compose encodes one write of what is due at t and fits in the window, and reports whether there was any.
+func (p *pipeline) compose(l *link, c *cursor, notes *notebook, t, free time.Duration) bool {
+	p.out = p.out[:0]
+	for p.pending.Len() < p.window && len(p.out) < maxWriteBytes {
+		if p.retries.Len() > 0 {
+			p.add(l, p.retries.Pop())
+			continue
 		}
-		if len(p.out) == 0 {
-			return nil
+		intended, ok := c.take(t)
+		if !ok {
+			break
 		}
-		if _, err := l.Write(p.out); err != nil {
-			return err
+		if c.paced() {
+			notes.addLag(t - max(intended, free))
 		}
+		p.add(l, intended)
 	}
+	return len(p.out) > 0
+}
+
+func (p *pipeline) add(l *link, intended time.Duration) {
+	p.draft = p.seat.nextTicket(intended)
+	p.out = p.script.request(p.out, l.nextID(), &p.draft)
+	p.pending.Push(p.draft)
 }
 
 func (p *pipeline) receive(l *link, notes *notebook, t time.Duration) error {
@@ -158,9 +192,14 @@ func (p *pipeline) receive(l *link, notes *notebook, t time.Duration) error {
 			return err
 		}
 		answered := p.pending.Pop()
-		if o, err := p.script.check(reply, answered); err != nil {
+		switch o, err := p.script.check(reply, answered); {
+		case err != nil && moved(err):
+			notes.counts.Redirected++
+			p.retries.Push(answered.intended)
+			p.refusal, p.astray = err, true
+		case err != nil:
 			notes.tally.addError(err, 1)
-		} else if !p.silent {
+		case !p.silent:
 			notes.addReply(t, answered.intended, o)
 		}
 	}

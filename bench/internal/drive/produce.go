@@ -35,21 +35,18 @@ func newBatch(o Options) records.Batch {
 // stampOf is followed only by the last record's count of headers.
 func stampOf(b records.Batch) []byte { return b[len(b)-1-stampBytes : len(b)-1] }
 
-// producer writes one batch to each of its partitions in turn.
+// producer writes the same batch over and over.
 type producer struct {
-	req        kmsg.ProduceRequest
-	resp       kmsg.ProduceResponse
-	batch      records.Batch
-	stamped    bool
-	carried    outcome
-	partitions []*partition
-	turn       int
+	req     kmsg.ProduceRequest
+	resp    kmsg.ProduceResponse
+	batch   records.Batch
+	stamped bool
+	carried outcome
 }
 
-func (t *Test) newProducer(partitions []*partition) *producer {
+func (t *Test) newProducer() *producer {
 	p := &producer{
-		batch: t.batch, stamped: t.opts.Workload == EndToEnd, partitions: partitions,
-		carried: t.batchOutcome(),
+		batch: t.batch, stamped: t.opts.Workload == EndToEnd, carried: t.batchOutcome(),
 	}
 	if p.stamped {
 		p.batch = slices.Clone(p.batch)
@@ -58,7 +55,10 @@ func (t *Test) newProducer(partitions []*partition) *producer {
 		Version: t.produceVersion, Acks: -1, TimeoutMillis: int32(t.opts.Timeout.Milliseconds()),
 		Topics: []kmsg.ProduceRequestTopic{{Topic: t.topic.name, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: p.batch}}}},
 	}
-	if t.opts.Acks == "1" {
+	switch t.opts.Acks {
+	case "0":
+		p.req.Acks = 0
+	case "1":
 		p.req.Acks = 1
 	}
 	p.resp.Version = t.produceVersion
@@ -66,9 +66,7 @@ func (t *Test) newProducer(partitions []*partition) *producer {
 }
 
 func (p *producer) request(dst []byte, correlationID int32, t *ticket) []byte {
-	t.partition = p.partitions[p.turn]
 	t.offset = t.partition.end.Load()
-	p.turn = (p.turn + 1) % len(p.partitions)
 	p.req.Topics[0].Partitions[0].Partition = t.partition.index
 	if p.stamped {
 		binary.BigEndian.PutUint64(stampOf(p.batch), uint64(t.intended))

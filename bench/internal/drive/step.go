@@ -15,12 +15,15 @@ import (
 
 // Counts is what became of a step's requests.
 type Counts struct {
-	Requests  int64 `json:"requests"` // answered rightly
+	Requests  int64 `json:"requests"` // answered rightly or, with acks=0, stored
 	Errors    int64 `json:"errors"`
 	Unsent    int64 `json:"unsent"` // due, but still held back at the end
 	Throttled int64 `json:"throttled"`
 	Records   int64 `json:"records"`
 	Bytes     int64 `json:"bytes"` // of the records' values
+
+	Redirected     int64 `json:"redirected,omitempty"`     // refusals after which a request went to look for its leader
+	Unacknowledged int64 `json:"unacknowledged,omitempty"` // sent with acks=0, whether stored or not
 }
 
 // Latency is some percentiles, in nanoseconds.
@@ -116,6 +119,9 @@ func (t *Test) play(ctx context.Context, plan schedule, tally *tally) {
 		others.Go(func() { plan.pace(producing, t.lanes) })
 	}
 	lanes.Wait()
+	if t.opts.unacknowledged() {
+		t.audit(ctx, tally)
+	}
 	finish()
 	others.Wait()
 }

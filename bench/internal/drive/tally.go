@@ -119,6 +119,8 @@ func (n *notebook) flush() {
 	t.counts.Records += n.counts.Records
 	t.counts.Bytes += n.counts.Bytes
 	t.counts.Throttled += n.counts.Throttled
+	t.counts.Redirected += n.counts.Redirected
+	t.counts.Unacknowledged += n.counts.Unacknowledged
 	t.lastReply = max(t.lastReply, n.latest)
 	n.latencies, n.lags, n.counts = n.latencies[:0], n.lags[:0], Counts{}
 }

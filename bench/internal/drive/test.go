@@ -96,27 +96,27 @@ func (t *Test) openIdle(ctx context.Context) error {
 }
 
 func (t *Test) openLanes(ctx context.Context) error {
-	var hands [][]*partition
-	if t.topic != nil {
-		hands = t.topic.deal(t.opts.Connections)
-	}
 	var connects []func(context.Context) error
 	for i := range t.opts.Connections {
-		p := &pipeline{server: t.server, addr: t.server.Addr, script: t.small, window: t.opts.InFlight}
+		p := &pipeline{server: t.server, seat: seat{hand: hand{leader: t.server.Addr}, topic: t.topic, index: i}, script: t.small, window: t.opts.InFlight}
+		p.seat.retake()
 		switch t.opts.Workload {
 		case Churn:
 			t.lanes = append(t.lanes, &churner{server: t.server, script: t.small, due: make(chan struct{}, 1)})
 			continue
 		case Produce, EndToEnd:
-			p.addr, p.script, p.silent = hands[i][0].leader, t.newProducer(hands[i]), t.opts.Workload == EndToEnd
+			p.script, p.silent = t.newProducer(), t.opts.Workload == EndToEnd
+			if t.opts.unacknowledged() {
+				p.fence = t.small
+			}
 		case Fetch:
-			p.addr, p.script = hands[i][0].leader, t.newFetcher(hands[i])
+			p.script = t.newFetcher()
 		}
 		t.lanes, connects = append(t.lanes, p), append(connects, p.connect)
 	}
 	if t.opts.Workload == EndToEnd {
 		for _, p := range t.topic.partitions {
-			c := &consumer{reader: t.newReader(t.opts.FetchBytes), server: t.server, at: ticket{partition: p}, carried: t.batchOutcome()}
+			c := &consumer{reader: t.newReader(t.opts.FetchBytes), server: t.server, topic: t.topic, at: ticket{partition: p}, carried: t.batchOutcome()}
 			t.consumers, connects = append(t.consumers, c), append(connects, c.connect)
 		}
 	}

@@ -33,6 +33,7 @@ func (r Result) table() [][]string {
 		cell    func(Step) string
 	}
 	records, paced := r.Options.Workload.usesTopic(), r.Pacing.Rate > 0 || r.Pacing.Sweep
+	redirected := slices.ContainsFunc(r.Steps, func(s Step) bool { return s.Redirected > 0 })
 	columns := []column{
 		{"target", true, func(s Step) string { return pace(s.TargetRate) }},
 		{"requests/s", true, func(s Step) string { return report.FormatCount(s.Rate) }},
@@ -44,6 +45,7 @@ func (r Result) table() [][]string {
 		{"p99.9", true, func(s Step) string { return report.FormatDuration(s.Latency.P999) }},
 		{"max", true, func(s Step) string { return report.FormatDuration(s.Latency.Max) }},
 		{"errors", true, func(s Step) string { return strconv.FormatInt(s.Errors, 10) }},
+		{"redirected", redirected, func(s Step) string { return strconv.FormatInt(s.Redirected, 10) }},
 		{"unsent", paced, func(s Step) string { return strconv.FormatInt(s.Unsent, 10) }},
 		{"send lag p99", paced, func(s Step) string { return report.FormatDuration(s.SendLag.P99) }},
 		{"client CPUs", true, func(s Step) string { return fmt.Sprintf("%.2f", s.GeneratorCPUs) }},
@@ -74,6 +76,10 @@ func (r Result) findings() (lines []string) {
 		lines = append(lines, "Interrupted: the last step is incomplete.")
 	}
 	for _, s := range r.Steps {
+		if s.Unacknowledged > 0 {
+			lines = append(lines, fmt.Sprintf("With acks=0 (%s): %d batches were sent, and the rates count the %d that were found in the topic.",
+				pace(s.TargetRate), s.Unacknowledged, s.Requests))
+		}
 		addErrors(pace(s.TargetRate), s.ErrorsByCause)
 		for _, warning := range s.Warnings {
 			lines = append(lines, fmt.Sprintf("Warning (%s): %s.", pace(s.TargetRate), warning))

@@ -5,9 +5,9 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"net"
-	"strconv"
+	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -24,12 +24,15 @@ type topic struct {
 	name       string
 	client     *kgo.Client
 	partitions []*partition
+	layout     atomic.Pointer[layout]
+
+	lookingUp sync.Mutex
+	lookedUp  time.Duration // when the leaders were last asked for
 }
 
 type partition struct {
-	index  int32
-	leader string       // its address
-	end    atomic.Int64 // the offset after the last acknowledged record
+	index int32
+	end   atomic.Int64 // the offset after the last acknowledged record
 }
 
 // acknowledged raises the partition's end, which several connections may do at once.
@@ -59,43 +62,42 @@ func (t *topic) create(ctx context.Context, o Options) error {
 	if err != nil {
 		return fmt.Errorf("create topic %s: %w %.200q", t.name, err, made.ErrMessage)
 	}
+	for i := range int32(o.Partitions) {
+		t.partitions = append(t.partitions, &partition{index: i})
+	}
 	for {
-		err := t.locate(ctx, o.Partitions)
+		err := t.locate(ctx, o.Connections)
 		if err == nil {
 			return nil
 		}
 		select {
 		case <-ctx.Done():
 			return fmt.Errorf("topic %s was not ready within --timeout: %w", t.name, err)
-		case <-time.After(20 * time.Millisecond):
+		case <-time.After(lookUpPause):
 		}
 	}
 }
 
-func (t *topic) locate(ctx context.Context, count int) error {
-	metadata, err := (&kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &t.name}}}).RequestWith(ctx, t.client)
+func (t *topic) locate(ctx context.Context, connections int) error {
+	leaders, err := t.leaders(ctx)
 	if err != nil {
 		return err
 	}
-	if len(metadata.Topics) != 1 || len(metadata.Topics[0].Partitions) != count {
-		return errors.New("its partitions are not in the metadata")
+	if i := slices.Index(leaders, ""); i >= 0 {
+		return fmt.Errorf("partition %d has no leader", i)
 	}
-	addrs := map[int32]string{}
-	for _, b := range metadata.Brokers {
-		addrs[b.NodeID] = net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port)))
-	}
-	t.partitions = nil
+	t.layout.Store(t.deal(leaders, connections))
+	return t.readEnds(ctx) // a leader can be in the metadata before it has opened its log
+}
+
+// readEnds asks the leaders where the partitions end.
+func (t *topic) readEnds(ctx context.Context) error {
 	ends := kmsg.ListOffsetsRequestTopic{Topic: t.name}
-	for _, p := range metadata.Topics[0].Partitions {
-		if addrs[p.Leader] == "" {
-			return fmt.Errorf("partition %d has no leader", p.Partition)
-		}
-		t.partitions = append(t.partitions, &partition{index: p.Partition, leader: addrs[p.Leader]})
+	for _, p := range t.partitions {
 		ends.Partitions = append(ends.Partitions, kmsg.ListOffsetsRequestTopicPartition{
-			Partition: p.Partition, CurrentLeaderEpoch: -1, Timestamp: -1, MaxNumOffsets: 1,
+			Partition: p.index, CurrentLeaderEpoch: -1, Timestamp: -1, MaxNumOffsets: 1,
 		})
 	}
-	// A leader can be in the metadata before it has opened its log.
 	req := kmsg.NewPtrListOffsetsRequest()
 	req.Topics = append(req.Topics, ends)
 	listed, err := req.RequestWith(ctx, t.client)
@@ -107,30 +109,21 @@ func (t *topic) locate(ctx context.Context, count int) error {
 			if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
 				return fmt.Errorf("partition %d: %w", p.Partition, err)
 			}
+			if p.Partition < 0 || int(p.Partition) >= len(t.partitions) {
+				return errWrongPartition
+			}
+			t.partitions[p.Partition].acknowledged(p.Offset)
 		}
 	}
 	return nil
 }
 
-// deal gives each of n connections some partitions that have one leader. Connections share
-// partitions only when a leader has more of the first than of the second.
-func (t *topic) deal(n int) [][]*partition {
-	led, connections := map[string][]*partition{}, map[string][]int{}
+// records is how many the topic is known to have been given.
+func (t *topic) records() (count int64) {
 	for _, p := range t.partitions {
-		led[p.leader] = append(led[p.leader], p)
+		count += p.end.Load()
 	}
-	for i := range n {
-		leader := t.partitions[i%len(t.partitions)].leader
-		connections[leader] = append(connections[leader], i)
-	}
-	hands := make([][]*partition, n)
-	for leader, indexes := range connections {
-		for i := range max(len(indexes), len(led[leader])) {
-			hand := &hands[indexes[i%len(indexes)]]
-			*hand = append(*hand, led[leader][i%len(led[leader])])
-		}
-	}
-	return hands
+	return count
 }
 
 func (t *topic) remove(ctx context.Context) error {
