@@ -25,6 +25,7 @@ func TestClusterElectsAWholeCopy(t *testing.T) {
 		"a flipped leader epoch":             flippedEpoch,
 		"an emptied segment":                 emptiedSegment,
 		"an emptied segment that goes first": emptiedSegmentGoesFirst,
+		"a lost first segment":               lostFirstSegment,
 		"a new disk":                         newDisk,
 		"a log that cannot be opened":        unreadableLog,
 		"an old copy with a clean marker":    oldCopy,
@@ -170,6 +171,22 @@ func emptiedSegmentGoesFirst(s *scenario) {
 	s.requireWaitingFor(2)
 	s.restart(2)
 	s.requireNothingLost()
+}
+
+// The log looks as if retention had shortened it, and followers delete what their leader has.
+func lostFirstSegment(s *scenario) {
+	require.NoError(s.t, s.Node(0).SetConfig(ledger, "segment.ms", "1"))
+	for len(s.Node(0).Segments(ledger, 0)) < 2 {
+		s.writeMany(0, 1)
+	}
+	s.stopInTurn(1, 2, 0)
+	whole := s.Node(0).Stored(ledger, 0)
+	require.NoError(s.t, os.Remove(s.segment(0)))
+	s.restart(0, 1, 2)
+	s.AwaitInSync(ledger, 3)
+	for _, n := range s.brokers() {
+		assert.Len(s.t, n.Stored(ledger, 0), len(whole), "node %d", n.ID)
+	}
 }
 
 func newDisk(s *scenario) {

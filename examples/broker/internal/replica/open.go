@@ -49,6 +49,7 @@ func (m *Manager) open(partitions []*Partition, atStart bool) {
 func (p *Partition) open(wasClean bool) error {
 	m := p.m
 	config := commitlog.Config{Files: m.files, Logger: m.opts.Logger, Aside: m.opts.Dir.AsidePath(), OnTrouble: p.troubled}
+	config.Replicated = m.image.Load().TopicByID(p.topicID).Partitions[p.index].ComparesCopies()
 	log, err := commitlog.Open(m.opts.Dir.LogPath(p.name), config, wasClean)
 	if err != nil {
 		return err

@@ -24,6 +24,8 @@ type Config struct {
 	Files         *Files
 	Logger        *slog.Logger
 
+	// Replicated has Open refuse a log that has lost its oldest segment, which would pass for retention's doing.
+	Replicated bool
 	// Aside is the directory for what is cut. The default is beside the log's own.
 	Aside string
 	// OnTrouble, if set, is called with the log's locks held. It must not block or use the log.

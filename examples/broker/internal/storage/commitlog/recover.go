@@ -85,16 +85,34 @@ func (l *Log) listSegments() (segments []*segment, err error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
+	var strays []string
 	for _, entry := range entries {
 		digits, isLog := strings.CutSuffix(entry.Name(), logSuffix)
 		if base, err := strconv.ParseUint(digits, 10, 63); isLog && len(digits) == 20 && err == nil {
 			segments = append(segments, l.newSegment(int64(base)))
 		}
+		if strings.HasSuffix(entry.Name(), sealSuffix) && segments == nil { // a .log sorts before its seal
+			strays = append(strays, filepath.Join(l.dir, entry.Name()))
+		}
 		if entry.Name() == compactingName || entry.Name() == truncatingName {
 			err = errors.Join(err, os.Remove(filepath.Join(l.dir, entry.Name())))
 		}
 	}
-	return segments, err
+	if err != nil {
+		return nil, err
+	}
+	return segments, l.dropStraySeals(strays, segments)
+}
+
+// dropStraySeals is given the seals that come before every segment. Each has lost its .log, since a deletion takes the seal first.
+func (l *Log) dropStraySeals(paths []string, segments []*segment) (err error) {
+	if len(paths) > 0 && l.config.Replicated && len(segments) > 0 && segments[0].base > l.checkpoint.Start {
+		return fmt.Errorf("%w: the .log beside %s is missing; if no replica has it, delete the .seal to open the rest", ErrDamaged, paths[0])
+	}
+	for _, path := range paths {
+		err = errors.Join(err, os.Remove(path))
+	}
+	return err
 }
 
 // load fills in s.contents and returns how many bytes follow the last good batch.

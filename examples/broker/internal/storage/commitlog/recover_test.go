@@ -132,3 +132,18 @@ func TestFailedSealIsReportedAndLosesNothing(t *testing.T) {
 	require.NoError(t, os.Remove(obstacle))
 	assert.Equal(t, values, readAll(t, mustOpen(t, dir, l.config, false)))
 }
+
+func TestALostFirstSegmentIsNotTakenForRetention(t *testing.T) {
+	l := newLog(t, rollingAt(perSegment*batchBytes))
+	fill(t, l, 30)
+	require.NoError(t, l.Close())
+	require.NoError(t, os.Remove(l.segments[0].path(logSuffix)))
+	replicated := l.config
+	replicated.Replicated = true
+
+	_, err := Open(l.dir, replicated, true)
+	require.ErrorIs(t, err, ErrDamaged)
+	for _, config := range []Config{l.config, replicated} { // a lone log serves the rest, and forgets the loss
+		assert.Equal(t, Bounds{Start: perSegment, End: 30}, mustOpen(t, l.dir, config, true).Bounds())
+	}
+}

@@ -87,6 +87,9 @@ func (l *Log) deleteOldest(v *view) (ok bool, err error) {
 	if ok, err := l.leave(v); !ok {
 		return false, err
 	}
+	if _, err := s.unlink(sealSuffix); err != nil { // or a power cut could leave it behind, as the sign of a lost segment
+		return false, err
+	}
 	// The next segment's name must be on the disk first, as it may be all that holds the log's end.
 	if err := durable.Sync(l.dir); err != nil {
 		return false, err
