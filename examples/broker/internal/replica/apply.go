@@ -186,6 +186,7 @@ func (m *Manager) update(change topicChange, elected []*Partition) []*Partition 
 			m.follow(p, *state)
 			elected = append(elected, p)
 		}
+		p.ownUpToRepair(state)
 		if isNew || state.Leader == noLeader || !p.health.isWell() {
 			m.reports.add(p)
 		}

@@ -19,6 +19,9 @@ type repair struct {
 	// attempts counts the replicas that this one has replaced, and so spaces out the next.
 	attempts  int
 	notBefore time.Time
+	// held is the high watermark before the cut, and leaderEpoch the partition's at the time.
+	held        int64
+	leaderEpoch int32
 }
 
 func (m *Manager) repairLogs() {
@@ -60,6 +63,7 @@ func (m *Manager) retire(p *Partition, t *hostedTopic, now time.Time) *Partition
 	next := newPartition(m, t.Topic, p.index)
 	next.saved = p.watermark()
 	next.health.notice(metadata.Short)
+	next.repair.held, next.repair.leaderEpoch = next.saved.Offset, t.Partitions[p.index].LeaderEpoch
 	next.repair.attempts = p.repair.attempts + 1
 	next.repair.notBefore = now.Add(min(time.Duration(next.repair.attempts)*repairInterval, maxRepairBackoff))
 	_, next.health.keepBelow = p.health.repairNeeded()
@@ -73,6 +77,20 @@ func (m *Manager) retire(p *Partition, t *hostedTopic, now time.Time) *Partition
 		next.saved.Offset = 0
 	}
 	return next
+}
+
+// ownUpToRepair reports a repaired log again if it has yet to regain what it held, since the leader may
+// have proposed it for the ISR before the cut. Only the first admission can be that one. It needs applyMu.
+func (p *Partition) ownUpToRepair(state *metadata.Partition) {
+	if p.repair.held == 0 || p.broken != nil || state.LeaderEpoch != p.repair.leaderEpoch {
+		return
+	}
+	if p.log.Bounds().End < p.repair.held {
+		p.health.notice(metadata.Short)
+	}
+	if slices.Contains(state.ISR, p.m.opts.NodeID) {
+		p.repair.held = 0
+	}
 }
 
 // finishRepair cuts from a log that has been opened again whatever was in question.
