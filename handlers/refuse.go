@@ -3,6 +3,7 @@ package handlers
 import (
 	"fmt"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/handlers/internal/refusal"
@@ -47,11 +48,18 @@ func (c *Call) refuse(req kmsg.Request, cause error) error {
 // Topics returns the topics that the request names, in its order, by name even where it gives ids. It
 // returns none for a request for all topics, and an error that [Call.Refuse] accepts if an id is unknown.
 // To keep clients from topics, use [Call.RefuseTopics], which deals with both.
+//
+// A Fetch within a session reads topics that it does not name, so it gets such an error too, and Topics
+// keeps any other Fetch on a typed route from opening a session.
 func (c *Call) Topics(names TopicNames) ([]string, error) {
 	req, err := c.decoded()
 	if err != nil {
 		return nil, err
 	}
+	if refusal.IsIncremental(req) {
+		return nil, kerr.FetchSessionIDNotFound
+	}
+	refusal.DeclineSession(req)
 	var topics []string
 	policy := refusal.Policy{Names: names, Topic: func(topic string) error {
 		topics = append(topics, topic)
@@ -67,6 +75,9 @@ func (c *Call) Topics(names TopicNames) ([]string, error) {
 // not asked for, as Metadata's does, decide is asked about those too, and the refused ones are left out.
 //
 // Rest reports whether anything remains to be served. If it is false, return err and do not call the handler.
+//
+// Decide is also asked about the reply to a Fetch within a session. A refusal there or in the request ends
+// the session, and the client hears of it in the full Fetch that follows. A raw route serves no such Fetch.
 //
 // One refused topic refuses the whole request if the API has no error code for each topic, or if the
 // route is raw. A raw route's reply is never changed, so it may list any topic.
@@ -91,6 +102,9 @@ func (c *Call) refuseParts(policy refusal.Policy) (rest bool, err error) {
 		rest, amend, err := policy.Split(req)
 		c.amendResponse(amend)
 		return rest, err
+	}
+	if refusal.IsIncremental(req) {
+		return false, c.refuse(req, kerr.FetchSessionIDNotFound)
 	}
 	if cause := policy.Judge(req); cause != nil {
 		return false, c.refuse(req, cause)

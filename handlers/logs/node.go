@@ -23,7 +23,9 @@ type node struct {
 const coordinatorNode = 0
 
 func (n node) routes() []handlers.Route {
-	routes := recordapi.Routes(recordapi.Config{Backend: n, Explain: n.e.explain, Remote: !n.e.writer.instant})
+	routes := recordapi.Routes(recordapi.Config{
+		Backend: n, Explain: n.e.explain, Remote: !n.e.writer.instant, FetchSessions: n.e.opts.FetchSessions,
+	})
 	for _, api := range topicapi.APIs() {
 		routes = append(routes, handlers.Decoded(api, n.answerAboutTopics))
 	}

@@ -26,6 +26,10 @@ type Options struct {
 	// Groups bounds the consumer groups.
 	Groups groups.Limits
 
+	// FetchSessions is how many consumers of a node may have a fetch session at once. The others name
+	// all their partitions in every fetch. The default is 1,000, and a negative number allows none.
+	FetchSessions int
+
 	// Advertised returns where the clients of a listener should connect to reach a node. If it is nil,
 	// or a result is zero, they are given the host or port that their connection arrived at.
 	Advertised func(node int32, listener string) (host string, port int32)

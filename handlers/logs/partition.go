@@ -25,6 +25,7 @@ type partition struct {
 	e        *Endpoint
 	replicas []replica    // by node
 	start    atomic.Int64 // as the last stored checkpoint has it
+	watchers recordapi.Watchers
 
 	mu          sync.Mutex
 	config      *topicconfig.Config
@@ -42,7 +43,10 @@ func logName(topicID [16]byte, index int) string {
 func (e *Endpoint) newPartition(topicID [16]byte, index int) *partition {
 	p := &partition{e: e, replicas: make([]replica, e.opts.Nodes)}
 	p.name = logName(topicID, index)
-	p.changed = func() { e.waiting.Notify(p) }
+	p.changed = func() {
+		e.waiting.Notify(p)
+		p.watchers.Notify()
+	}
 	for node := range p.replicas {
 		p.replicas[node] = replica{p, int32(node)}
 	}
@@ -79,6 +83,9 @@ func (p *partition) note(b records.Batch) {
 
 // Bounds implements [recordapi.Partition].
 func (p *partition) Bounds() (start, end int64) { return p.start.Load(), p.durable.Load() }
+
+// Watchers implements [recordapi.Partition].
+func (p *partition) Watchers() *recordapi.Watchers { return &p.watchers }
 
 // CountConsumed implements [recordapi.Partition].
 func (p *partition) CountConsumed(int64) {}

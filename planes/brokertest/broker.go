@@ -44,10 +44,14 @@ func Start(t testing.TB) *Broker {
 }
 
 // StartWith is Start with options, such as Nodes, Partitions and NoAutoCreate. Warnings go to the
-// test's log unless there is a Logger.
+// test's log unless there is a Logger. There are no fetch sessions unless FetchSessions asks for them, so
+// that each Fetch names all the partitions that a fault should reach.
 func StartWith(t testing.TB, opts logs.Options) *Broker {
 	t.Helper()
 	b := &Broker{t: t, faults: faults{counts: map[kmsg.Key]int{}}}
+	if opts.FetchSessions == 0 {
+		opts.FetchSessions = -1
+	}
 	if opts.Logger == nil {
 		opts.Logger = slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 	}

@@ -32,7 +32,7 @@ func rule(name, rule string, run func(*trial)) Case { return Case{Name: name, Ru
 
 // Rules lists the cases that are the same for every server.
 func Rules() []Case {
-	return slices.Concat(wireRules, loginRules, metadataRules, produceRules, fetchRules, offsetRules, adminRules, groupRules, commitRules, clusterRules, harmfulRules())
+	return slices.Concat(wireRules, loginRules, metadataRules, produceRules, fetchRules, fetchSessionRules, offsetRules, adminRules, groupRules, commitRules, clusterRules, harmfulRules())
 }
 
 // uses has, for each API, a plain use of it that is made in every advertised version.

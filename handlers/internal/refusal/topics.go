@@ -33,9 +33,13 @@ func (p Policy) Split(req kmsg.Request) (rest bool, amend func(kmsg.Response), e
 	if s.failure != nil {
 		return false, nil, s.failure
 	}
+	if IsIncremental(req) {
+		return !refusals.IsValid(), p.sessionGuard(refusals.IsValid()), nil
+	}
 	if !refusals.IsValid() {
 		return true, p.Hider(req.Key()), nil
 	}
+	DeclineSession(req) // or the client would think that the session held the refused parts
 	// A Metadata reply is of no use without its brokers, and in version 0 no topics means all of them.
 	metadata, isMetadata := req.(*kmsg.MetadataRequest)
 	wantsNoTopics := isMetadata && len(metadata.Topics) == 0

@@ -58,6 +58,10 @@ type Partition interface {
 	// Read finds records, or fails with [CheckOffset]'s error. It sets the slice's Start even then.
 	Read(q Query) (Slice, error)
 
+	// Watchers always returns the same value. Notify it after any change to what Leading returns, to the
+	// log's start, or to what a look-up of the partition finds.
+	Watchers() *Watchers
+
 	// CountConsumed is told the size of the records that a consumer is sent.
 	CountConsumed(bytes int64)
 

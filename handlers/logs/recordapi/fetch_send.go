@@ -21,7 +21,7 @@ func (f *fetchPlan) send(ctx context.Context, c *handlers.Call) error {
 		r := &f.reads[i]
 		switch {
 		case r.slice.Length == 0:
-		case r.slice.Load != nil:
+		case r.slice.Load != nil || r.copied:
 			toLoad += r.slice.Length
 		default:
 			r.answer.RecordBatches = c.Attach(r.slice.FileRegion)
@@ -42,7 +42,7 @@ func (f *fetchPlan) load(ctx context.Context, c *handlers.Call) error {
 		r := &f.reads[i]
 		if r.slice.Slow {
 			slow = append(slow, r)
-		} else if r.slice.Load != nil {
+		} else if r.slice.Load != nil || r.copied {
 			f.fill(ctx, r)
 		}
 	}
@@ -63,7 +63,13 @@ func (f *fetchPlan) load(ctx context.Context, c *handlers.Call) error {
 }
 
 func (f *fetchPlan) fill(ctx context.Context, r *partitionRead) {
-	batches, err := r.slice.Load(ctx)
+	var batches []byte
+	var err error
+	if r.copied {
+		batches, err = r.copyNow(ctx, f.follower != nil)
+	} else {
+		batches, err = r.slice.Load(ctx)
+	}
 	if err != nil {
 		f.fail(r.answer, err)
 		return

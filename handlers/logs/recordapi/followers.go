@@ -22,6 +22,14 @@ type Followers interface {
 	// left the leader's, nothing is counted, and the result says where to cut it (KIP-595).
 	Acknowledge(p Partition, from Progress) (diverged *EpochEnd, err error)
 
+	// InSync reports whether a follower is among the in-sync replicas. If so, its session acknowledges
+	// the partition again only after a change, so one that holds the whole log must count as caught
+	// up however long it is silent. Otherwise every fetch acknowledges it.
+	InSync(p Partition, followerID int32) bool
+
+	// Watchers is as in [Partition], but is also notified after an append, and when InSync changes.
+	Watchers(p Partition) *Watchers
+
 	// Await is as in [Backend], but also tries again after an append, or after Wake.
 	Await(ctx context.Context, c *handlers.Call, partitions []Partition, timeout time.Duration, try Attempt) error
 	Wake(p Partition)
@@ -61,7 +69,8 @@ type follower struct {
 	Followers
 	state kmsg.FetchRequestReplicaState
 
-	linger   *time.Timer // set once it has a high watermark to hear of
+	wake     func(Partition) // has the fetch look again
+	linger   *time.Timer     // set once it has a high watermark to hear of
 	lingered atomic.Bool
 
 	// The throttled reads share an allowance of bytes. The rate is 0 if there are none.
@@ -78,7 +87,7 @@ func (s *server) followerOf(c *handlers.Call, req *kmsg.FetchRequest) (*follower
 	case req.Version < firstWithBrokerEpoch:
 		return nil, errOldReplicaFetch
 	}
-	return &follower{Followers: s.Followers, state: req.ReplicaState}, nil
+	return &follower{Followers: s.Followers, state: req.ReplicaState, wake: s.Followers.Wake}, nil
 }
 
 func (f *follower) acknowledge(p Partition, part *kmsg.FetchRequestTopicPartition) (diverged *EpochEnd, err error) {
@@ -108,16 +117,26 @@ func (f *follower) ration(wait time.Duration) time.Duration {
 func (f *follower) hasNews(r *partitionRead) bool {
 	if r.answer.HighWatermark > r.knownWatermark {
 		if f.linger == nil {
+			p := r.partition
 			f.linger = time.AfterFunc(watermarkLinger, func() {
 				f.lingered.Store(true)
-				f.Wake(r.partition)
+				f.wake(p)
 			})
 		}
 		if f.lingered.Load() {
 			return true
 		}
 	}
+	return r.startHasRisen()
+}
+
+func (r *partitionRead) startHasRisen() bool {
 	return min(r.answer.LogStartOffset, r.answer.HighWatermark) > r.knownStart
+}
+
+// followerLags goes by what the follower says that it knows, so that it loses nothing with a reply.
+func (r *partitionRead) followerLags() bool {
+	return r.answer.HighWatermark > r.knownWatermark || r.startHasRisen()
 }
 
 // finish accounts for what is about to be sent.

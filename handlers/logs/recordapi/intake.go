@@ -43,7 +43,7 @@ func (in Intake) produce(ctx context.Context, c *handlers.Call, req *kmsg.Produc
 		return err
 	}
 	return handlers.Go(ctx, c, func(ctx context.Context) (struct{}, error) {
-		s, budget := server{Config{Explain: in.Explain}}, requestBudget
+		s, budget := server{Config: Config{Explain: in.Explain}}, requestBudget
 		for i, sent := range req.Topics {
 			for j, part := range sent.Partitions {
 				answer := &resp.Topics[i].Partitions[j]

@@ -4,6 +4,7 @@
 package recordapi
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -43,13 +44,24 @@ type Config struct {
 	// write waits in memory, its request counts against the plane's budget until it is done, even
 	// with acks=0, so that slow storage stops the server from reading more.
 	Remote bool
+
+	// FetchSessions is how many consumers may have a fetch session at once. The default is 1,000, and a
+	// negative number allows none. Followers' sessions are counted apart.
+	FetchSessions int
 }
 
-type server struct{ Config }
+type server struct {
+	Config
+	consumerSessions, followerSessions *sessionCache
+}
 
 // Routes returns Produce, Fetch, ListOffsets, OffsetForLeaderEpoch, InitProducerId and DeleteRecords.
 func Routes(config Config) []handlers.Route {
-	s := &server{config}
+	s := &server{
+		Config:           config,
+		consumerSessions: newSessionCache(cmp.Or(config.FetchSessions, defaultSessions), consumerSessionBytes),
+		followerSessions: newSessionCache(followerSessions, followerSessionBytes),
+	}
 	return []handlers.Route{
 		handlers.Typed(3, 13, s.produce).Overlapping(),
 		handlers.Typed(4, 18, s.fetch),
@@ -125,23 +137,35 @@ func (l lookup) forWriting() lookup {
 	return l
 }
 
+func (l lookup) partition(index int32) (Partition, error) {
+	if l.err != nil {
+		return nil, l.err
+	}
+	return l.topic.Partition(index)
+}
+
 // A partitionSet holds the partitions that one request has named so far.
 type partitionSet map[Partition]struct{}
 
-// claim returns a partition that this node leads. It refuses a repeat, so that a request costs each
-// partition at most one read or write.
-func (seen partitionSet) claim(l lookup, index, epoch int32) (Partition, Standing, error) {
-	if l.err != nil {
-		return nil, Standing{}, l.err
+// add refuses a repeat, so that a request costs each partition at most one read or write.
+func (seen partitionSet) add(l lookup, index int32) (Partition, error) {
+	p, err := l.partition(index)
+	if err != nil {
+		return nil, err
 	}
-	p, err := l.topic.Partition(index)
+	if _, repeated := seen[p]; repeated {
+		return nil, errRepeated
+	}
+	seen[p] = struct{}{}
+	return p, nil
+}
+
+// claim is add for a partition that this node must lead.
+func (seen partitionSet) claim(l lookup, index, epoch int32) (Partition, Standing, error) {
+	p, err := seen.add(l, index)
 	if err != nil {
 		return nil, Standing{}, err
 	}
-	if _, repeated := seen[p]; repeated {
-		return nil, Standing{}, errRepeated
-	}
-	seen[p] = struct{}{}
 	standing, err := p.Leading(epoch)
 	return p, standing, err
 }

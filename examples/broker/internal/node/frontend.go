@@ -23,7 +23,7 @@ func (n *node) listen(s *settings.Settings) (err error) {
 	admin := n.adminConfig(s)
 	n.data, n.control = handlers.NewMux(api.DataRoutes(admin)...), handlers.NewMux(api.ControlRoutes(admin)...)
 	if n.replicas != nil {
-		n.data.Handle(n.recordRoutes()...)
+		n.data.Handle(n.recordRoutes(s)...)
 		n.data.Handle(n.groups.Routes()...)
 	}
 	if n.voter != nil {

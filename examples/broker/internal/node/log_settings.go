@@ -18,6 +18,7 @@ const (
 	cleanerBackoffName = "log.cleaner.backoff.ms"
 	asideBytesName     = "log.aside.retention.bytes"
 	asideHoursName     = "log.aside.retention.hours"
+	sessionSlotsName   = "max.incremental.fetch.session.cache.slots"
 	scrubRateName      = "log.scrub.bytes.per.second"
 	minISRName         = "min.insync.replicas"
 	openSegmentsName   = "log.max.open.segments"
@@ -64,6 +65,7 @@ func logSettings() []settings.Setting {
 		{Name: cleanerBackoffName, Default: "15000", Check: between(1, math.MaxInt32)},
 		{Name: asideBytesName, Default: "10737418240", Check: between(-1, math.MaxInt)},
 		{Name: asideHoursName, Default: "168", Check: between(-1, maxAsideHours)},
+		{Name: sessionSlotsName, Default: "1000", Check: between(0, math.MaxInt32)},
 		{Name: scrubRateName, Default: "16777216", Check: between(0, math.MaxInt32)},
 		{Name: openSegmentsName, Default: "4096", Check: between(1, math.MaxInt32)},
 	}

@@ -22,6 +22,7 @@ func (n *node) newReplicas(s *settings.Settings) *replica.Manager {
 	})
 }
 
-func (n *node) recordRoutes() []handlers.Route {
-	return recordapi.Routes(n.replicas, func(c *handlers.Conn) bool { return n.peers.Load().replication.admits(c) }, n.logger)
+func (n *node) recordRoutes(s *settings.Settings) []handlers.Route {
+	isBroker := func(c *handlers.Conn) bool { return n.peers.Load().replication.admits(c) }
+	return recordapi.Routes(n.replicas, isBroker, int(number(s, sessionSlotsName)), n.logger)
 }

@@ -44,6 +44,7 @@ func (p *Partition) expire() {
 	}
 	deleted, err := p.log.Expire(keep, committed, time.Now())
 	if deleted > 0 {
+		p.notifyAll() // of the new start
 		p.m.opts.Logger.Info("deleted old segments", "partition", p.String(), "segments", deleted, "start_offset", p.log.Bounds().Start)
 	}
 	p.complainOfDisk("cannot delete old segments", err)

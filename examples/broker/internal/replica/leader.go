@@ -114,6 +114,23 @@ func (p *Partition) Acknowledge(from Progress) (diverged *commitlog.EpochEnd, er
 	return nil, nil
 }
 
+// InSync reports whether this broker leads, and counts a follower among the in-sync replicas.
+func (p *Partition) InSync(followerID int32) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.lead != nil && slices.Contains(p.state.ISR, followerID)
+}
+
+// beforeAppend starts the clock of each in-sync follower that holds the whole log. Its fetches have
+// had no reason to name the partition, so they have not kept caughtUpAt fresh.
+func (l *leadership) beforeAppend(end int64, now time.Time) {
+	for _, f := range l.followers {
+		if f.inSync && f.end == end {
+			f.caughtUpAt = now
+		}
+	}
+}
+
 // eligible reports whether the controller would let this process of a broker into an ISR.
 func (m *Manager) eligible(id int32, epoch int64) bool {
 	b, ok := m.image.Load().Broker(id)

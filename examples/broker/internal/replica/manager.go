@@ -25,7 +25,6 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/storage/aside"
 	"github.com/sluice/sluice/examples/broker/internal/storage/commitlog"
 	"github.com/sluice/sluice/examples/broker/internal/storage/datadir"
-	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/handlers/logs/recordapi"
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
 	"github.com/sluice/sluice/reactor/client"
@@ -86,7 +85,7 @@ type Options struct {
 type Manager struct {
 	// Appended is told when a partition has news for its followers, and Committed when it has
 	// news for its consumers and producers. Both are told when its leadership changes.
-	Appended  handlers.Waitlist[*Partition]
+	Appended  appendWaitlist
 	Committed commitWaitlist
 
 	opts  Options

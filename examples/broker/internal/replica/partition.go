@@ -21,6 +21,9 @@ const noLeader = -1
 
 // A Partition is this broker's replica of one. It is safe for concurrent use.
 type Partition struct {
+	// These are notified along with [Manager.Committed] and [Manager.Appended].
+	ConsumerSessions, FollowerSessions recordapi.Watchers
+
 	m       *Manager
 	topic   string
 	topicID [16]byte
@@ -120,6 +123,9 @@ func (p *Partition) update(state metadata.Partition, config *topicconfig.Config,
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	reconfigured := configErr == nil && config != p.config
+	if configErr != nil && p.configErr == nil {
+		p.notifyAll()
+	}
 	if p.configErr = configErr; reconfigured {
 		p.config = config
 	}

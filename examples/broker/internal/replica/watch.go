@@ -2,11 +2,20 @@ package replica
 
 import "github.com/sluice/sluice/handlers"
 
-// A commitWaitlist tells a partition's watcher, as well as the calls that wait for it.
+// An appendWaitlist tells followers' fetch sessions, as well as the calls that wait for a partition.
+type appendWaitlist struct{ handlers.Waitlist[*Partition] }
+
+func (w *appendWaitlist) Notify(p *Partition) {
+	w.Waitlist.Notify(p)
+	p.FollowerSessions.Notify()
+}
+
+// A commitWaitlist tells consumers' fetch sessions and a partition's watcher, as well as the calls that wait for it.
 type commitWaitlist struct{ handlers.Waitlist[*Partition] }
 
 func (w *commitWaitlist) Notify(p *Partition) {
 	w.Waitlist.Notify(p)
+	p.ConsumerSessions.Notify()
 	if watcher := p.onCommit.Load(); watcher != nil {
 		(*watcher)()
 	}

@@ -56,6 +56,7 @@ func (p *Partition) admit(allReplicas bool) (leaderEpoch int32, err error) {
 	if allReplicas && p.belowMinISR() {
 		return 0, reject.With(kerr.NotEnoughReplicas, "%d replicas are in sync and min.insync.replicas is %d", len(p.state.ISR), p.minISR())
 	}
+	p.lead.beforeAppend(p.log.Bounds().End, time.Now())
 	return p.state.LeaderEpoch, nil
 }
 

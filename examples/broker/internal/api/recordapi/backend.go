@@ -52,6 +52,8 @@ func (p partition) Bounds() (start, end int64) {
 	return bounds.Start, bounds.End
 }
 
+func (p partition) Watchers() *rules.Watchers { return &p.ConsumerSessions }
+
 func (p partition) Append(b records.Batch, allReplicas bool) (int64, rules.Pending, error) {
 	w, err := p.Partition.Append(b, allReplicas)
 	return w.BaseOffset, w.Done, err

@@ -249,19 +249,7 @@ func TestManyPartitionsNeedFewDescriptors(t *testing.T) {
 	}
 
 	f = f.restart()
-	unread := fetchRequest(12, wide, make([]int64, partitions)...).Topics[0].Partitions
-	for len(unread) > 0 {
-		req := fetchRequest(12, wide)
-		req.Topics[0].Partitions = slices.Clone(unread[:min(len(unread), 300)])
-		read := 0
-		for _, got := range f.fetch(t, req) {
-			requireCode(t, nil, got.ErrorCode)
-			if len(got.RecordBatches) > 0 && got.Partition == unread[read].Partition {
-				read++
-			}
-		}
-		require.NotZero(t, read)
-		require.LessOrEqual(t, read, c.openSegments)
-		unread = unread[read:]
+	for _, got := range f.fetch(t, fetchRequest(12, wide, make([]int64, partitions)...)) {
+		require.Equal(t, []string{"x"}, batchtest.Values(t, got.RecordBatches), "one fetch serves them all")
 	}
 }

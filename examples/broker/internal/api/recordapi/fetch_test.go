@@ -2,6 +2,7 @@ package recordapi
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"strings"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/internal/batchtest"
+	"github.com/sluice/sluice/internal/seeded"
 	"github.com/sluice/sluice/protocol/records"
 )
 
@@ -107,15 +109,7 @@ func TestFetchSizeLimits(t *testing.T) {
 
 func TestFetchRepliesAreCappedWhateverTheClientAsks(t *testing.T) {
 	f := newFixture(t)
-	wide := f.newTopic(maxFetchSlices + 1)
-	for partition := range int32(len(wide.Partitions)) {
-		f.fill(t, wide, partition, 0, "a")
-	}
-	got := f.fetch(t, fetchRequest(12, wide, make([]int64, len(wide.Partitions))...))
-	assert.NotEmpty(t, got[maxFetchSlices-1].RecordBatches)
-	assert.Empty(t, got[maxFetchSlices].RecordBatches)
-	assert.EqualValues(t, 1, got[maxFetchSlices].HighWatermark)
-
+	wide := f.newTopic(2)
 	req := fetchRequest(12, wide, 0, 0)
 	req.Topics[0].Partitions[1].Partition = 0
 	requireCode(t, kerr.InvalidRequest, f.fetch(t, req)[1].ErrorCode)
@@ -125,6 +119,19 @@ func TestFetchRepliesAreCappedWhateverTheClientAsks(t *testing.T) {
 		f.fill(t, deep, 0, 0, strings.Repeat("x", 1<<20))
 	}
 	assert.Len(t, f.fetch(t, fetchRequest(12, deep, 0))[0].RecordBatches, maxFetchBytes)
+}
+
+func TestOneFetchServesMorePartitionsThanItMayOpenFiles(t *testing.T) {
+	c := newCluster(t)
+	c.openSegments = 16
+	f := c.start(0, seeded.QuickDir(t))
+	wide := f.newTopic(40)
+	for partition := range int32(len(wide.Partitions)) {
+		f.fill(t, wide, partition, 0, fmt.Sprint(partition))
+	}
+	for partition, got := range f.fetch(t, fetchRequest(12, wide, make([]int64, len(wide.Partitions))...)) {
+		require.Equal(t, []string{fmt.Sprint(partition)}, batchtest.Values(t, got.RecordBatches))
+	}
 }
 
 func TestFetchWaitsUntilItsDeadline(t *testing.T) {
@@ -171,19 +178,4 @@ func TestWaitingFetchesHoldNoWorkerAndWakeAtMinBytes(t *testing.T) {
 	for _, resp := range replies {
 		assert.Equal(t, []string{"a", "b"}, batchtest.Values(t, resp.Topics[0].Partitions[0].RecordBatches))
 	}
-}
-
-func TestFetchSessionsAreDeclined(t *testing.T) {
-	f := newFixture(t)
-	req := fetchRequest(12, f.newTopic(1), 0)
-	req.MaxWaitMillis, req.SessionEpoch = 0, 0
-	resp, err := req.RequestWith(t.Context(), f.server)
-	require.NoError(t, err)
-	requireCode(t, nil, resp.ErrorCode)
-	assert.Zero(t, resp.SessionID)
-
-	req.SessionID, req.SessionEpoch = 5, 1
-	resp, err = req.RequestWith(t.Context(), f.server)
-	require.NoError(t, err)
-	requireCode(t, kerr.FetchSessionIDNotFound, resp.ErrorCode)
 }

@@ -23,6 +23,14 @@ func (f *followers) Acknowledge(p rules.Partition, from rules.Progress) (*rules.
 	return p.(partition).Acknowledge(from)
 }
 
+func (f *followers) InSync(p rules.Partition, followerID int32) bool {
+	return p.(partition).InSync(followerID)
+}
+
+func (f *followers) Watchers(p rules.Partition) *rules.Watchers {
+	return &p.(partition).FollowerSessions
+}
+
 func (f *followers) Await(ctx context.Context, c *handlers.Call, partitions []rules.Partition, timeout time.Duration,
 	try rules.Attempt,
 ) error {

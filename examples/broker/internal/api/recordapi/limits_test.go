@@ -6,8 +6,7 @@ import "github.com/sluice/sluice/handlers/groups"
 const (
 	latest, earliest, largestTimestamp = -1, -2, -3
 
-	offsetsTopic   = groups.OffsetsTopic
-	maxFetchBytes  = 55 << 20
-	maxFetchSlices = 256
-	requestBudget  = 256 << 20
+	offsetsTopic  = groups.OffsetsTopic
+	maxFetchBytes = 55 << 20
+	requestBudget = 256 << 20
 )

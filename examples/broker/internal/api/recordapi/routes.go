@@ -3,6 +3,7 @@
 package recordapi
 
 import (
+	"cmp"
 	"errors"
 	"log/slog"
 	"time"
@@ -24,12 +25,16 @@ type server struct {
 }
 
 // Routes returns the routes for the data plane. Only a connection that passes isBroker may fetch as a replica.
-func Routes(replicas *replica.Manager, isBroker func(*handlers.Conn) bool, logger *slog.Logger) []handlers.Route {
+// Up to sessionSlots consumers have a fetch session.
+func Routes(replicas *replica.Manager, isBroker func(*handlers.Conn) bool, sessionSlots int, logger *slog.Logger,
+) []handlers.Route {
 	s := &server{replicas: replicas, logger: logger, storageErrors: rate.Sometimes{Interval: time.Second}}
 	routes := rules.Routes(rules.Config{
 		Backend:   backend{replicas},
 		Followers: &followers{replicas: replicas, isBroker: isBroker},
 		Explain:   s.explain,
+
+		FetchSessions: cmp.Or(sessionSlots, -1),
 	})
 	return append(routes, handlers.Typed(1, 5, s.describeLogDirs))
 }
