@@ -104,6 +104,13 @@ func (c *Call) Keep() {
 	c.frame.Keep()
 }
 
+// HoldBody is Keep for the body alone, and only until letGo is called, from any goroutine. Its memory
+// is then reused, which makes this the cheaper for large requests. It must come before ReleaseFrame.
+func (c *Call) HoldBody() (body []byte, letGo func()) {
+	c.kept = true
+	return c.Body(), c.frame.Hold()
+}
+
 // ReleaseFrame gives back the body and the decoded request early, so that a call which waits long
 // does not hold the budget meanwhile. Neither may be used afterwards.
 func (c *Call) ReleaseFrame() {

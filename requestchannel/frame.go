@@ -2,6 +2,7 @@ package requestchannel
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"github.com/sluice/sluice/internal/budget"
 	"github.com/sluice/sluice/internal/buffer"
@@ -18,8 +19,21 @@ type batch struct {
 	unread   []byte
 	received clock.Instant
 	kind     budget.Kind
-	users    int  // the frames lent out, and one more while any is unread
-	kept     bool // a handler holds on to the buffer, so it must not be reused
+	users    int           // the frames lent out, and one more while any is unread
+	kept     bool          // a handler holds on to the buffer, so it must not be reused
+	shared   *sharedBuffer // set once a frame has been held
+}
+
+// A sharedBuffer is freed by the last of its users, on any goroutine.
+type sharedBuffer struct {
+	buf   *buffer.Buffer
+	users atomic.Int32
+}
+
+func (s *sharedBuffer) release() {
+	if s.users.Add(-1) == 0 {
+		buffer.Put(s.buf)
+	}
 }
 
 // batchOverheadBytes keeps a flood of tiny reads from costing more than it is charged.
@@ -43,7 +57,11 @@ func (b *batch) release() {
 		return
 	}
 	c, kind, cost := b.conn, b.kind, b.cost()
-	if !b.kept {
+	switch {
+	case b.kept:
+	case b.shared != nil:
+		b.shared.release()
+	default:
 		buffer.Put(b.buf)
 	}
 	*b = batch{}
@@ -104,12 +122,23 @@ func (f *Frame) Keep() {
 	}
 }
 
+// Hold keeps the bytes valid after Release, until letGo is called. The frame must still be on loan.
+func (f *Frame) Hold() (letGo func()) {
+	b := f.batch
+	if b.shared == nil {
+		b.shared = &sharedBuffer{buf: b.buf}
+		b.shared.users.Store(1) // the batch
+	}
+	b.shared.users.Add(1)
+	return sync.OnceFunc(b.shared.release)
+}
+
 // Release ends the loan. Further calls do nothing.
 func (f *Frame) Release() {
 	if f.batch == nil {
 		return
 	}
-	if !f.batch.kept {
+	if !f.batch.kept && f.batch.shared == nil {
 		buffer.Scrub(f.Bytes)
 	}
 	f.batch.release()

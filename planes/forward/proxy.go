@@ -33,6 +33,7 @@ type Proxy struct {
 	logger            *slog.Logger
 	mux               *handlers.Mux
 	produced, fetched Hook
+	passesProduce     bool // as it came, since there is no hook or middleware
 	config            atomic.Pointer[Config]
 	reconfiguring     sync.Mutex
 
@@ -63,6 +64,7 @@ func New(cfg Config) (*Proxy, error) {
 		logger: resolved.Server.Logger, produced: cfg.Produced, fetched: cfg.Fetched,
 		surveyed: make(chan struct{}), linkBroke: make(chan struct{}, 1), stopped: make(chan struct{}),
 	}
+	p.passesProduce = cfg.Produced == nil && len(cfg.Middleware) == 0
 	p.markStopped = sync.OnceFunc(func() { close(p.stopped) })
 	p.mux = p.newMux(resolved)
 	resolved.Server.Data.Mux = p.mux

@@ -19,6 +19,9 @@ const (
 	// Once the proxy is stopping, a reply is waited for this much longer.
 	drainPatience      = 10 * time.Second
 	fetchDrainPatience = time.Second
+
+	// A request smaller than uncopiedBytes may share its memory with many others, which it would keep alive.
+	uncopiedBytes = 64 << 10
 )
 
 // A relay is one call on its way upstream and back. It holds no worker while it waits.
@@ -44,9 +47,18 @@ func (p *Proxy) forward(ctx context.Context, c *handlers.Call) error {
 	r := &relay{proxy: p, call: c, patience: forever}
 	wake := c.Delay(r.patience, r.resume)
 	// The call keeps its frame, so the plane's budget bounds the copies that wait on links too.
-	r.exchange = p.linkOf(c).Send(c.Request(), c.ClientID(), len(c.Body()), wake)
+	r.exchange = p.linkOf(c).Send(c.Request(), p.bodyOf(c), c.ClientID(), wake)
 	c.OnDone(func(handlers.Outcome) { r.exchange.Release() })
 	return nil
+}
+
+// bodyOf spares a large Produce its copy, if nothing can have changed it.
+func (p *Proxy) bodyOf(c *handlers.Call) upstream.Body {
+	if p.passesProduce && c.Key() == kmsg.Produce.Int16() && len(c.Body()) >= uncopiedBytes {
+		body, letGo := c.HoldBody()
+		return upstream.Body{Bytes: body, Free: letGo}
+	}
+	return upstream.Encode(c.Request(), len(c.Body()))
 }
 
 func (r *relay) resume(ctx context.Context, why handlers.WakeReason) error {
@@ -114,6 +126,6 @@ func (p *Proxy) introduce(c *handlers.Call, link *upstream.Link) {
 		return
 	}
 	if greeting := cluster.Versions.Greeting(name, version); greeting != nil {
-		link.Send(greeting, c.ClientID(), 0, func() {})
+		link.Send(greeting, upstream.Encode(greeting, 0), c.ClientID(), func() {})
 	}
 }

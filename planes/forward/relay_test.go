@@ -1,6 +1,8 @@
 package forward
 
 import (
+	"bytes"
+	"context"
 	"net"
 	"os"
 	"testing"
@@ -10,6 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/internal/buffer"
 	"github.com/sluice/sluice/internal/proxytest"
 	"github.com/sluice/sluice/planes"
 )
@@ -197,4 +201,47 @@ func TestALargeReplyToAClientThatLeftDoesNotCostItsWrites(t *testing.T) {
 	link.Next(t)
 	assert.EqualValues(t, 7, link.Next(t).Partition())
 	proxytest.RequireClosed(t, link)
+}
+
+func recordsOf(req kmsg.Request) *[]byte {
+	return &req.(*kmsg.ProduceRequest).Topics[0].Partitions[0].Records
+}
+
+func TestLargeWritesArriveWholeAfterTheirCallsHaveEnded(t *testing.T) {
+	t.Cleanup(buffer.StartPoisoning())
+	const count, size = 8, 1_000_000 // more than the sockets hold
+	broker := proxytest.StartScripted(t)
+	p := startProxy(t, broker.Addr, Config{Server: limited(planes.Limits{CloseGrace: time.Millisecond})})
+	client := proxytest.Dial(t, p.addr)
+	proxytest.Send(t, client, proxytest.Write(1, "t", 0, 10), 0)
+	link := broker.Accept(t)
+	for n := range int32(count) {
+		proxytest.Send(t, client, proxytest.Write(1, "t", n, size), n)
+	}
+	require.NoError(t, client.Close())
+	proxytest.Eventually(t, func() bool { return p.Server().Snapshot().Data.Connections == 0 })
+
+	link.Next(t)
+	for n := range int32(count) {
+		arrived := link.Next(t)
+		require.Equal(t, n, arrived.Partition())
+		require.Equal(t, size, bytes.Count(*recordsOf(arrived.Request), []byte{0}))
+	}
+}
+
+func TestALargeWriteIsSentAsMiddlewareLeftIt(t *testing.T) {
+	broker := proxytest.StartScripted(t)
+	shorten := func(next handlers.Handler) handlers.Handler {
+		return func(ctx context.Context, c *handlers.Call) error {
+			*recordsOf(c.Request()) = []byte("short")
+			return next(ctx, c)
+		}
+	}
+	client := proxytest.Dial(t, startProxy(t, broker.Addr, Config{Middleware: []handlers.Middleware{shorten}}).addr)
+	proxytest.Send(t, client, proxytest.Write(1, "t", 0, 2*uncopiedBytes), 0)
+	link := broker.Accept(t)
+	arrived := link.Next(t)
+	assert.Len(t, *recordsOf(arrived.Request), len("short"))
+	link.Reply(t, arrived, new(kmsg.ProduceResponse))
+	proxytest.Receive(t, client, &kmsg.ProduceResponse{Version: 8})
 }

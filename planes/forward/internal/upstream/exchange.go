@@ -31,7 +31,7 @@ type Exchange struct {
 	wake         func()
 
 	// Guarded by the link's mutex.
-	body      *buffer.Buffer // until it has been written
+	body      Body           // until it has been written
 	charged   bool           // cost is held of the dialer's abandoned allowance
 	wanted    int            // the size of a reply that waits to be admitted
 	space     *buffer.Buffer // which holds reply
@@ -42,12 +42,23 @@ type Exchange struct {
 	abandoned bool
 }
 
-func newExchange(l *Link, req kmsg.Request, clientID string, sizeHint int, wake func()) *Exchange {
-	body := buffer.Get(sizeHint)
-	body.B = req.AppendTo(body.B)
+// A Body is an encoded request. A link calls Free once it has no more use for the bytes.
+type Body struct {
+	Bytes []byte
+	Free  func()
+}
+
+// Encode returns the body of req, which takes about sizeHint bytes.
+func Encode(req kmsg.Request, sizeHint int) Body {
+	space := buffer.Get(sizeHint)
+	space.B = req.AppendTo(space.B)
+	return Body{Bytes: space.B, Free: func() { buffer.Put(space) }}
+}
+
+func newExchange(l *Link, req kmsg.Request, body Body, clientID string, wake func()) *Exchange {
 	x := &Exchange{
 		link: l, expectsReply: expectsReply(req), patience: patience(req), wake: wake,
-		body: body, cost: cap(body.B) + exchangeBytes,
+		body: body, cost: max(cap(body.Bytes), buffer.Capacity(len(body.Bytes))) + exchangeBytes,
 	}
 	x.request = client.RawRequest{
 		API: protocol.API{Key: req.Key()}, Version: req.GetVersion(), ClientID: clientID,
@@ -110,7 +121,7 @@ func (x *Exchange) Release() {
 	}
 	x.abandoned = true
 	x.endWait()
-	if x.body != nil {
+	if x.body.Free != nil {
 		x.charged = l.dialer.abandoned.TryAcquire(int64(x.cost))
 		if !x.charged {
 			l.cut(errTooMuchAbandoned)
@@ -170,8 +181,8 @@ func (x *Exchange) finish(err error) {
 }
 
 func (x *Exchange) freeBody() {
-	buffer.Put(x.body)
-	x.body = nil
+	x.body.Free()
+	x.body = Body{}
 	if x.charged {
 		x.link.dialer.abandoned.Release(int64(x.cost))
 	}

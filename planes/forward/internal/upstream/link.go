@@ -70,12 +70,12 @@ func (d *Dialer) Open(broker Broker, broken func(error)) *Link {
 	return l
 }
 
-// Send queues a copy of req, which takes about sizeHint bytes. Wake is called when the exchange has
+// Send queues req, which has been encoded as body and is not kept. Wake is called when the exchange has
 // made [Exchange.Progress], perhaps before Send returns, and must not block. A request without a
 // reply is done when there is room for another. The sender bounds the queue by bounding its
 // exchanges that are not done.
-func (l *Link) Send(req kmsg.Request, clientID string, sizeHint int, wake func()) *Exchange {
-	x := newExchange(l, req, clientID, sizeHint, wake)
+func (l *Link) Send(req kmsg.Request, body Body, clientID string, wake func()) *Exchange {
+	x := newExchange(l, req, body, clientID, wake)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.ctx.Err() != nil {
@@ -174,7 +174,7 @@ func (l *Link) nextRequest() (x *Exchange, request client.RawRequest, closed boo
 	}
 	x = l.unsent.At(0)
 	request = x.request
-	request.Body, request.More = x.body.B, l.unsent.Len() > 1
+	request.Body, request.More = x.body.Bytes, l.unsent.Len() > 1
 	return x, request, l.closed
 }
 
