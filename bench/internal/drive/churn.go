@@ -37,13 +37,14 @@ func (ch *churner) run(ctx context.Context, c *cursor, notes *notebook, deadline
 			}
 			continue
 		}
+		lag := t - max(intended, free)
 		if c.paced() {
-			notes.addLag(t - max(intended, free))
+			notes.addLag(lag)
 		}
 		l, err := ch.script.greet(ctx, ch.server)
 		if free = now(); err == nil {
 			l.Close()
-			notes.addReply(free, intended, outcome{})
+			notes.addReply(free, intended, outcome{lag: lag})
 		} else if !errors.Is(ctx.Err(), context.Canceled) {
 			notes.tally.addError(err, 1)
 			time.Sleep(redialPause)

@@ -126,6 +126,27 @@ func TestAFixedRateShowsAStall(t *testing.T) {
 	require.EqualValues(t, 100, step.Requests+step.Unsent)
 	require.Positive(t, step.Unsent)
 	require.Greater(t, step.Latency.P50, 300*time.Millisecond)
+	require.Greater(t, step.NetLatency.P50, 300*time.Millisecond, "a wait for the server is not the generator's lag")
+}
+
+func TestTheGeneratorsLagIsTakenOffTheNetLatency(t *testing.T) {
+	server := heartbeats(t, func(int64, *handlers.Call, *kmsg.HeartbeatResponse) error { return nil })
+	test, err := Open(t.Context(), server, parse(t, "--request=heartbeat -c 1").Options)
+	require.NoError(t, err)
+	defer func() { require.NoError(t, test.Close()) }()
+	p, notes := test.lanes[0].(*pipeline), &notebook{tally: newTally()}
+	l := p.link.Load()
+
+	// A request that was due at 0 is held back until 1s, sent at 3s and answered at 7s.
+	require.True(t, p.compose(l, &cursor{schedule: schedule{end: time.Minute, rate: 1, lanes: 1}}, notes, 3*time.Second, time.Second))
+	_, err = l.Write(p.out)
+	require.NoError(t, err)
+	for p.pending.Len() > 0 {
+		require.NoError(t, l.fill())
+		require.NoError(t, p.receive(l, notes, 7*time.Second))
+	}
+	require.Equal(t, []time.Duration{7 * time.Second}, notes.latencies)
+	require.Equal(t, []time.Duration{5 * time.Second}, notes.nets)
 }
 
 func TestErrorsAreCountedByCause(t *testing.T) {

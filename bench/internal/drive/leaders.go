@@ -137,8 +137,7 @@ func (s *seat) retake() bool {
 }
 
 // nextTicket names the hand's partitions in turn.
-func (s *seat) nextTicket(intended time.Duration) ticket {
-	t := ticket{intended: intended}
+func (s *seat) nextTicket() (t ticket) {
 	if count := int64(len(s.partitions)); count > 0 {
 		t.partition, t.lap = s.partitions[s.turn%count], s.turn/count
 		s.turn++

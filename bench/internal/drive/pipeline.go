@@ -27,6 +27,7 @@ type lane interface {
 // ticket is a request in flight.
 type ticket struct {
 	intended  time.Duration
+	lag       time.Duration
 	partition *partition
 	lap       int64 // how often the lane has been through its partitions
 	offset    int64
@@ -164,23 +165,25 @@ func (p *pipeline) compose(l *link, c *cursor, notes *notebook, t, free time.Dur
 	p.out = p.out[:0]
 	for p.pending.Len() < p.window && len(p.out) < maxWriteBytes {
 		if p.retries.Len() > 0 {
-			p.add(l, p.retries.Pop())
+			p.add(l, p.retries.Pop(), 0)
 			continue
 		}
 		intended, ok := c.take(t)
 		if !ok {
 			break
 		}
+		lag := t - max(intended, free)
 		if c.paced() {
-			notes.addLag(t - max(intended, free))
+			notes.addLag(lag)
 		}
-		p.add(l, intended)
+		p.add(l, intended, lag)
 	}
 	return len(p.out) > 0
 }
 
-func (p *pipeline) add(l *link, intended time.Duration) {
-	p.draft = p.seat.nextTicket(intended)
+func (p *pipeline) add(l *link, intended, lag time.Duration) {
+	p.draft = p.seat.nextTicket()
+	p.draft.intended, p.draft.lag = intended, lag
 	p.out = p.script.request(p.out, l.nextID(), &p.draft)
 	p.pending.Push(p.draft)
 }
@@ -200,6 +203,7 @@ func (p *pipeline) receive(l *link, notes *notebook, t time.Duration) error {
 		case err != nil:
 			notes.tally.addError(err, 1)
 		case !p.silent:
+			o.lag = answered.lag
 			notes.addReply(t, answered.intended, o)
 		}
 	}

@@ -58,7 +58,8 @@ type Step struct {
 	Counts
 	ErrorsByCause map[string]int64 `json:"errors_by_cause,omitempty"`
 	Latency       Latency          `json:"latency_ns"`
-	SendLag       Latency          `json:"send_lag_ns,omitzero"` // how late the generator itself was
+	SendLag       Latency          `json:"send_lag_ns,omitzero"`    // how late the generator itself was
+	NetLatency    Latency          `json:"net_latency_ns,omitzero"` // with each request's own lag taken off
 	GeneratorCPUs float64          `json:"generator_cpus"`
 	Warnings      []string         `json:"warnings,omitempty"`
 	Curve         []Percentile     `json:"curve"`
@@ -92,6 +93,9 @@ func (t *Test) Run(ctx context.Context, rate float64, d time.Duration, watch fun
 	step.Counts, step.ErrorsByCause = tally.counts, tally.errors
 	step.Rate = step.PerSecond(step.Requests)
 	step.Latency, step.SendLag, step.Curve = summarise(tally.latency), summarise(tally.lag), curve(tally.latency)
+	if plan.paced() && len(t.consumers) == 0 { // a consumer does not know how late a batch was sent
+		step.NetLatency = summarise(tally.net)
+	}
 	cpuAfter, err := usage.CPU()
 	step.GeneratorCPUs = float64(cpuAfter-cpuBefore) / float64(step.Elapsed)
 	step.Warnings = step.warnings(min(runtime.GOMAXPROCS(0), len(t.lanes)+len(t.consumers)), t.sharesCPUs())

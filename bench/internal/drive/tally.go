@@ -19,13 +19,14 @@ const maxErrorKinds = 32
 type outcome struct {
 	records, bytes int64
 	throttled      bool
+	lag            time.Duration // of its request: how late the generator was, with nothing holding it back
 }
 
 // tally gathers a step's figures from every lane.
 type tally struct {
 	mu              sync.Mutex
 	latency, recent *hdrhistogram.Histogram // of the step, and since the last moment
-	lag             *hdrhistogram.Histogram
+	lag, net        *hdrhistogram.Histogram // net is each request's latency less its lag
 	counts          Counts
 	errors          map[string]int64
 	lastReply       time.Duration
@@ -33,7 +34,7 @@ type tally struct {
 
 func newTally() *tally {
 	histogram := func() *hdrhistogram.Histogram { return hdrhistogram.New(1, int64(time.Hour), 3) }
-	return &tally{latency: histogram(), recent: histogram(), lag: histogram(), errors: map[string]int64{}}
+	return &tally{latency: histogram(), recent: histogram(), lag: histogram(), net: histogram(), errors: map[string]int64{}}
 }
 
 func record(h *hdrhistogram.Histogram, d time.Duration, count int64) {
@@ -45,6 +46,7 @@ func (t *tally) addUnsent(waited time.Duration, count int64) {
 	defer t.mu.Unlock()
 	t.counts.Unsent += count
 	record(t.latency, waited, count)
+	record(t.net, waited, count)
 }
 
 func (t *tally) addError(err error, count int64) {
@@ -79,10 +81,10 @@ func errorName(err error) string {
 
 // notebook holds one lane's samples for a short while, so that lanes seldom meet at the tally's lock.
 type notebook struct {
-	tally            *tally
-	latencies, lags  []time.Duration
-	counts           Counts
-	latest, handedIn time.Duration
+	tally                 *tally
+	latencies, lags, nets []time.Duration
+	counts                Counts
+	latest, handedIn      time.Duration
 }
 
 func (n *notebook) addLag(lag time.Duration) { n.lags = append(n.lags, lag) }
@@ -90,6 +92,7 @@ func (n *notebook) addLag(lag time.Duration) { n.lags = append(n.lags, lag) }
 // addReply notes a right reply that arrived at t.
 func (n *notebook) addReply(t, intended time.Duration, o outcome) {
 	n.latencies, n.latest = append(n.latencies, t-intended), t
+	n.nets = append(n.nets, t-intended-o.lag)
 	n.counts.Records += o.records
 	n.counts.Bytes += o.bytes
 	if o.throttled {
@@ -108,7 +111,8 @@ func (n *notebook) flush() {
 	t := n.tally
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, d := range n.latencies {
+	for i, d := range n.latencies {
+		record(t.net, n.nets[i], 1)
 		record(t.latency, d, 1)
 		record(t.recent, d, 1)
 	}
@@ -122,5 +126,5 @@ func (n *notebook) flush() {
 	t.counts.Redirected += n.counts.Redirected
 	t.counts.Unacknowledged += n.counts.Unacknowledged
 	t.lastReply = max(t.lastReply, n.latest)
-	n.latencies, n.lags, n.counts = n.latencies[:0], n.lags[:0], Counts{}
+	n.latencies, n.lags, n.nets, n.counts = n.latencies[:0], n.lags[:0], n.nets[:0], Counts{}
 }

@@ -48,6 +48,7 @@ func (r Result) table() [][]string {
 		{"redirected", redirected, func(s Step) string { return strconv.FormatInt(s.Redirected, 10) }},
 		{"unsent", paced, func(s Step) string { return strconv.FormatInt(s.Unsent, 10) }},
 		{"send lag p99", paced, func(s Step) string { return report.FormatDuration(s.SendLag.P99) }},
+		{"net p99", paced && r.Options.Workload != EndToEnd, func(s Step) string { return report.FormatDuration(s.NetLatency.P99) }},
 		{"client CPUs", true, func(s Step) string { return fmt.Sprintf("%.2f", s.GeneratorCPUs) }},
 	}
 	rows := make([][]string, 1+len(r.Steps))

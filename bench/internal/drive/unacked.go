@@ -30,7 +30,7 @@ func (p *pipeline) stream(l *link, c *cursor, notes *notebook, deadline time.Tim
 		_, err := l.Write(p.out)
 		for free = now(); p.pending.Len() > 0; {
 			if sent := p.pending.Pop(); err == nil && !p.silent {
-				notes.addReply(free, sent.intended, outcome{})
+				notes.addReply(free, sent.intended, outcome{lag: sent.lag})
 			}
 		}
 		if err != nil {

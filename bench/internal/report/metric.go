@@ -19,6 +19,8 @@ const (
 	P50                 Metric = "p50_us"
 	P99                 Metric = "p99_us"
 	P999                Metric = "p99.9_us"
+	SendLagP99          Metric = "send_lag_p99_us"
+	NetP99              Metric = "net_p99_us"
 	ControlP50          Metric = "control_p50_us"
 	ControlP99          Metric = "control_p99_us"
 	ControlP999         Metric = "control_p99.9_us"
@@ -47,6 +49,8 @@ var columns = []column{
 	{P50, "p50", formatMicros},
 	{P99, "p99", formatMicros},
 	{P999, "p99.9", formatMicros},
+	{SendLagP99, "send lag p99", formatMicros},
+	{NetP99, "net p99", formatMicros},
 	{ControlP50, "control p50", formatMicros},
 	{ControlP99, "control p99", formatMicros},
 	{ControlP999, "control p99.9", formatMicros},

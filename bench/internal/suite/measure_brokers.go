@@ -40,6 +40,9 @@ func driven(opts drive.Options, rate float64) measureFunc {
 		if err != nil {
 			return nil, err
 		}
+		if rate > 0 {
+			sample[report.SendLagP99], sample[report.NetP99] = micros(step.SendLag.P99), micros(step.NetLatency.P99)
+		}
 		if step.Records > 0 {
 			sample[report.Records] = step.PerSecond(step.Records)
 			addBytes(sample, float64(step.Bytes)/float64(step.Requests))

@@ -34,7 +34,8 @@ func brokerRows() Table {
 
 	typical := records(drive.Produce, 1024, 16)
 	latency := row("latency", "produce 16 × 1 KiB at half of Kafka's top rate", typical, report.P99,
-		ratio(report.P99, broker, kafka, report.AtMost, 0.5))
+		ratio(report.P99, broker, kafka, report.AtMost, 0.5), ratio(report.NetP99, broker, kafka, report.AtMost, 0.5))
+	latency.stretch = 6 // or a single pause of a collector, or the lack of one, decides the p99
 	latency.paced = func(top float64) measureFunc { return driven(typical, top/2) }
 
 	partitions := workload{

@@ -82,7 +82,7 @@ func (r *row) run(ctx context.Context, rounds int) (err error) {
 			name := fmt.Sprintf("%s.%s.%d", r.name, c, round+1)
 			r.watch.Turn(name)
 			r.attempt(ctx, i, func() error {
-				sample, err := r.turn(ctx, c, r.profileFlags(name))
+				sample, err := r.turn(ctx, c, r.opts.Duration*time.Duration(max(r.stretch, 1)), r.profileFlags(name))
 				r.samples[i] = append(r.samples[i], sample)
 				return err
 			})
@@ -131,7 +131,7 @@ func (r *row) prepare(ctx context.Context) error {
 	r.watch.Pause(fmt.Sprintf("%s: finding the top rate of %s", r.name, reference))
 	var rates []float64
 	for range 3 {
-		sample, err := r.turn(ctx, reference, nil)
+		sample, err := r.turn(ctx, reference, 2*r.opts.Duration, nil)
 		if err != nil {
 			return fmt.Errorf("%s: %w", reference, err)
 		}
@@ -140,6 +140,7 @@ func (r *row) prepare(ctx context.Context) error {
 	slices.Sort(rates)
 	r.measure = r.paced(rates[1])
 	r.result.Notes = append(r.result.Notes, fmt.Sprintf("the top rate of %s was %s requests/s", reference, report.FormatCount(rates[1])))
+	r.warmBrokers(ctx) // a broker that has time to sleep takes other paths, which a JVM has yet to compile
 	return nil
 }
 
@@ -157,7 +158,7 @@ func (r *row) warmBrokers(ctx context.Context) {
 			note, warmed, err := warm(ctx, s, r.measure, r.opts.Duration*4, r.opts.WarmUp*time.Duration(c.cluster.nodes))
 			if note != "" {
 				r.result.Notes = append(r.result.Notes, note)
-				r.result.StillWarming = !warmed
+				r.result.StillWarming = r.result.StillWarming || !warmed
 			}
 			return err
 		})
@@ -166,7 +167,7 @@ func (r *row) warmBrokers(ctx context.Context) {
 
 // turn uses a new "bench serve" process, so that no turn inherits another's heap and no such
 // server runs in the background of another's turn.
-func (r *row) turn(ctx context.Context, c contender, flags []string) (_ report.Sample, err error) {
+func (r *row) turn(ctx context.Context, c contender, d time.Duration, flags []string) (_ report.Sample, err error) {
 	var s *server
 	if c.isBroker() {
 		s, err = r.pool.server(ctx, c)
@@ -179,7 +180,7 @@ func (r *row) turn(ctx context.Context, c contender, flags []string) (_ report.S
 	if !r.pool.settle(ctx) {
 		r.unsettled++
 	}
-	sample, err := r.measure(ctx, s, r.opts.Duration*time.Duration(max(r.stretch, 1)))
+	sample, err := r.measure(ctx, s, d)
 	return sample, errors.Join(err, s.endTurn())
 }
 
