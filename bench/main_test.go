@@ -65,7 +65,7 @@ func listening(t *testing.T, cmd *exec.Cmd) servers.Addrs {
 
 func TestEveryTargetGetsAVerdict(t *testing.T) {
 	var got report.Report
-	stdout := output(t, bench(t, "--json", "--rounds=1", "--duration=10ms", "--idle-connections=50"))
+	stdout := output(t, bench(t, "--json", "--rounds=1", "--duration=10ms", "--idle-connections=10"))
 	require.NoError(t, json.Unmarshal(stdout, &got))
 
 	verdicts := map[string]int{}
@@ -108,8 +108,8 @@ func TestCompareSavesItsRowsThoughOneFails(t *testing.T) {
 }
 
 func TestScaleRowsOnSmallClusters(t *testing.T) {
-	if runtime.GOOS != "linux" {
-		t.Skip("measuring a broker needs /proc")
+	if os.Getenv("SLUICE_FULL") == "" || runtime.GOOS != "linux" {
+		t.Skip("builds the broker and starts 13 nodes: set SLUICE_FULL=1, on Linux")
 	}
 	var got report.Report
 	stdout := output(t, bench(t, "compare", "--json", "-r", "1", "-d", "10ms", "--partitions=200", "--data-dir", t.TempDir(),

@@ -18,7 +18,7 @@ type runCommand struct {
 	Server          []string      `short:"s" placeholder:"NAME" help:"Run only these servers: ${servers}."`
 	Rounds          int           `short:"r" default:"7" help:"Turns that each server takes at a workload."`
 	Duration        time.Duration `short:"d" default:"150ms" help:"Measured time of a turn. The control workload takes eight times this."`
-	IdleConnections int           `default:"10000" help:"Connections in the idle workload."`
+	IdleConnections int           `default:"10000" help:"Connections in the idle workload. Fewer than 256 also shrink the control workload."`
 	CPUProfile      string        `placeholder:"DIR" help:"Write the server's CPU profile of each turn to DIR/WORKLOAD.SERVER.ROUND.pprof."`
 	JSON            bool          `help:"Print JSON, with every round's figures."`
 }

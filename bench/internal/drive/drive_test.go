@@ -75,6 +75,7 @@ func stall(c *handlers.Call, d time.Duration) {
 }
 
 func TestEveryWorkloadOverTLSAndSASL(t *testing.T) {
+	t.Parallel()
 	ca := testcert.NewCA(t)
 	_, server := fake(t, kfake.TLS(ca.ServerConfig(t)), kfake.EnableSASL(), kfake.Superuser("PLAIN", "alice", "secret"))
 	server.TLS = ca.ClientConfig()
@@ -99,6 +100,7 @@ func TestEveryWorkloadOverTLSAndSASL(t *testing.T) {
 }
 
 func TestCountsAreWhatTheServerHolds(t *testing.T) {
+	t.Parallel()
 	_, server := fake(t)
 	for _, workload := range []string{"produce", "end-to-end", "produce --acks=0 -r 2000", "end-to-end --acks=0 -r 2000"} {
 		test, err := Open(t.Context(), server, parse(t, "-c 3 --partitions=7 --in-flight=3 -w "+workload).Options)
@@ -115,6 +117,7 @@ func TestCountsAreWhatTheServerHolds(t *testing.T) {
 }
 
 func TestAFixedRateShowsAStall(t *testing.T) {
+	t.Parallel()
 	server := heartbeats(t, func(n int64, c *handlers.Call, _ *kmsg.HeartbeatResponse) error {
 		if n == 2 {
 			stall(c, 400*time.Millisecond)
@@ -150,6 +153,7 @@ func TestTheGeneratorsLagIsTakenOffTheNetLatency(t *testing.T) {
 }
 
 func TestErrorsAreCountedByCause(t *testing.T) {
+	t.Parallel()
 	server := heartbeats(t, func(n int64, c *handlers.Call, resp *kmsg.HeartbeatResponse) error {
 		switch n {
 		case 2:
@@ -184,6 +188,7 @@ func TestADroppedIdleConnectionIsAnError(t *testing.T) {
 }
 
 func TestWrongRecordsAreErrors(t *testing.T) {
+	t.Parallel()
 	good := records.Encode(records.New(kmsg.Record{Value: []byte("value")}))
 	flipped := slices.Clone(good)
 	flipped[len(flipped)-2]++
@@ -205,6 +210,7 @@ func TestWrongRecordsAreErrors(t *testing.T) {
 }
 
 func TestAcknowledgedRecordsMustBeReadable(t *testing.T) {
+	t.Parallel()
 	cluster, server := fake(t, kfake.NumBrokers(1))
 	cluster.ControlKey(kmsg.Produce.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
 		return &kmsg.ProduceResponse{Version: req.GetVersion(), Topics: []kmsg.ProduceResponseTopic{{
@@ -216,6 +222,7 @@ func TestAcknowledgedRecordsMustBeReadable(t *testing.T) {
 }
 
 func TestAnInterruptKeepsTheFiguresAndRemovesTheTopic(t *testing.T) {
+	t.Parallel()
 	_, server := fake(t)
 	ctx, interrupt := context.WithCancel(t.Context())
 	f := parse(t, "-w end-to-end -r 100 -d 1m")

@@ -46,6 +46,7 @@ func stored(broker *brokertest.Broker, test *Test) int64 {
 }
 
 func TestEveryWorkloadFollowsItsLeaders(t *testing.T) {
+	t.Parallel()
 	for _, workload := range []string{"produce", "end-to-end", "fetch --fetch-bytes=2000"} {
 		t.Run(workload, func(t *testing.T) {
 			broker, test := openOnTwoNodes(t, "--in-flight=40 -w "+workload)
@@ -71,6 +72,7 @@ func TestEveryWorkloadFollowsItsLeaders(t *testing.T) {
 }
 
 func TestARequestThatNeverFindsItsLeaderIsAnError(t *testing.T) {
+	t.Parallel()
 	broker, test := openOnTwoNodes(t, "-w produce -c 1")
 	broker.Fail(kmsg.Produce, brokertest.Every, kerr.NotLeaderForPartition)
 	timeout := test.opts.Timeout
@@ -82,6 +84,7 @@ func TestARequestThatNeverFindsItsLeaderIsAnError(t *testing.T) {
 }
 
 func TestAcksZeroCountsOnlyWhatWasStored(t *testing.T) {
+	t.Parallel()
 	broker, test := openOnTwoNodes(t, "-w produce --acks=0")
 	step, err := test.Run(t.Context(), 0, time.Millisecond, nil)
 	require.NoError(t, err)

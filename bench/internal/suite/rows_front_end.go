@@ -62,7 +62,7 @@ func lightRows() Table {
 	}}
 }
 
-func featureRows() Table {
+func featureRows(crowd int) Table {
 	busy := load.Shape{Connections: 64, Depth: 1}
 	large := func(name, size string, bytes int, ofGoroutine float64) workload {
 		return workload{
@@ -99,12 +99,12 @@ func featureRows() Table {
 			Name: "allocations per request", Of: sluice.figure(report.Allocations),
 			Relation: report.AtMost, Bound: 1,
 		}},
-	}, large("large-64k", "64 KiB", 64<<10, 0.95), large("large-1m", "1 MiB", 1<<20, 0.9), controlRow()}
+	}, large("large-64k", "64 KiB", 64<<10, 0.95), large("large-1m", "1 MiB", 1<<20, 0.9), controlRow(min(crowd, 256))}
 }
 
 // controlRow compares the data rate with the best that Sluice reaches when it does nothing for
 // its control plane: with workers that never yield, and with or without spare Ps.
-func controlRow() workload {
+func controlRow(connections int) workload {
 	noSpareP := noYield
 	noSpareP.threads = runtime.NumCPU()
 	overFloor := func(control, floor report.Metric, atMost float64) report.Target {
@@ -116,9 +116,9 @@ func controlRow() workload {
 	}
 	return workload{
 		name:        "control",
-		description: "a control probe beside 256 connections, 16 in flight, 200µs of CPU each",
+		description: fmt.Sprintf("a control probe beside %d connections, 16 in flight, 200µs of CPU each", connections),
 		contenders:  []contender{noYield, sluice, noSpareP},
-		measure:     controlLatency(load.Shape{Connections: 256, Depth: 16}),
+		measure:     controlLatency(load.Shape{Connections: connections, Depth: 16}),
 		headline:    report.ControlP99,
 		work:        200 * time.Microsecond,
 		control:     true,

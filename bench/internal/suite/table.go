@@ -10,7 +10,7 @@ type Table []workload
 func Comparison(crowd, partitions int) Table {
 	return slices.Concat(
 		smallRequestRows(), brokerRows(), scaleRows(partitions), memoryRows(),
-		lightRows(), featureRows(), crowdRows(crowd), growthRows(crowd),
+		lightRows(), featureRows(crowd), crowdRows(crowd), growthRows(crowd),
 	)
 }
 
