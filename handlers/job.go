@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/sluice/sluice/internal/clock"
 )
@@ -72,10 +73,12 @@ type job struct {
 	deadline      clock.Instant
 	unordered     bool
 	interruptible bool
+	detaches      bool            // once abandoned, it holds its call only for the close grace
 	link          context.Context // an Offload's context, until the job has been tied to it
 
 	cancel    context.CancelCauseFunc // nil until it starts
 	unlink    func() bool
+	detach    *time.Timer
 	abandoned bool  // its call ends as soon as it returns
 	failure   error // what that call failed with, if it did
 
@@ -114,6 +117,9 @@ func (j *job) end() {
 	}
 	if j.unlink != nil {
 		j.unlink()
+	}
+	if j.detach != nil {
+		j.detach.Stop()
 	}
 }
 
@@ -161,6 +167,12 @@ func (c *Call) outlastsDrop(failure error) bool {
 	if !j.abandoned {
 		j.abandoned, j.failure = true, failure
 		j.cancel(nil)
+		if pipe := c.conn.pipe; j.detaches {
+			j.detach = time.AfterFunc(c.conn.pool.channel.Limits().CloseGrace, func() {
+				j.returned.Store(true)
+				pipe.WakeWorker()
+			})
+		}
 	}
 	return true
 }

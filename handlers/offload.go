@@ -11,8 +11,9 @@ import (
 // the reply, on a worker. An error or a panic in work closes the connection.
 //
 // Work starts at once, whatever else its connection is doing. It must not use the Call or the
-// response, and must return soon after its context ends: when ctx does, the call is abandoned or
-// the server begins to stop. Shutdown and the OnDone and OnClose hooks wait for it.
+// response, and may use the request only after [Call.Keep]. It must return soon after its context
+// ends: when ctx does, the call is abandoned or the server begins to stop. Shutdown waits for it.
+// So do the OnDone and OnClose hooks, but only for the close grace, as they may be what ends it.
 //
 // Deprecated: Use [Go], which keeps a connection's order, lets work finish in a drain, and can
 // fail at the end.
@@ -24,6 +25,7 @@ func Offload[T any](ctx context.Context, c *Call, work func(context.Context) (T,
 	j := &job{
 		work:          func(ctx context.Context) { result, err = work(ctx) },
 		unordered:     true,
+		detaches:      true,
 		interruptible: !c.ensureDelay().toldOfShutdown,
 	}
 	c.delayFor(ctx, j, func(context.Context) error {

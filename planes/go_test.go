@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -214,7 +215,7 @@ func TestShutdownWaitsForTheWorkOfAClientThatHasGone(t *testing.T) {
 
 func TestOffloadsAfterAResetStillTakeTurns(t *testing.T) {
 	started := make(chores, 5)
-	srv := serve(t, planes.Limits{Workers: 1}, started.offloadRoute(t))
+	srv := serve(t, planes.Limits{Workers: 1, CloseGrace: patience}, started.offloadRoute(t))
 	w := srv.dial()
 	w.send(requests(testKey, 3))
 	work := receive(t, started)
@@ -309,4 +310,22 @@ func TestFinishedAwaitDoesNotWakeALaterDelay(t *testing.T) {
 	})).dial()
 	w.send(requests(testKey, 1))
 	assert.Equal(t, "true", string(w.reply(1)))
+}
+
+// A program may rely on such a hook to end work that does not watch its context.
+func TestOffloadHoldsTheCloseHookOnlyForTheGrace(t *testing.T) {
+	started, closed := make(chan struct{}), make(chan struct{})
+	srv := serve(t, planes.Limits{CloseGrace: time.Millisecond}, raw(testKey, func(ctx context.Context, c *handlers.Call) error {
+		c.Conn().OnClose(func() { close(closed) })
+		return handlers.Offload(ctx, c, func(context.Context) (int, error) {
+			close(started)
+			<-closed
+			return 0, nil
+		}, func(int) { assert.Fail(t, "finish ran") })
+	}))
+	w := srv.dial()
+	w.send(request(testKey, 1, ""))
+	receive(t, started)
+	w.reset()
+	receive(t, closed)
 }
