@@ -43,6 +43,7 @@ func TestCrowdOfBadClientsNeitherLocksOutANewOneNorExhaustsMemory(t *testing.T) 
 	} {
 		t.Run(kind.name, func(t *testing.T) {
 			c := startChild(t, childSettings{BudgetBytes: budget, ReplyBytes: 4 * mebibyte})
+			unscaled := c.peakResidentBytes() * (scale - 1) / scale // an idle process does not shrink with the budget
 			startCrowd(t, c.data, clients, kind.stream)
 			door := c.data
 			if kind.holdsWorkers {
@@ -63,7 +64,7 @@ func TestCrowdOfBadClientsNeitherLocksOutANewOneNorExhaustsMemory(t *testing.T) 
 				require.NoError(t, w.Close())
 				slowest = max(slowest, time.Since(arrived))
 			}
-			resident := c.peakResidentBytes()
+			resident := c.peakResidentBytes() - unscaled
 			t.Logf("%d clients: peak RSS %d MiB, %.2f times the budget; %d MiB charged; %d evicted; slowest newcomer %v",
 				clients, resident>>20, float64(resident)/float64(budget), peakUsed>>20, c.stats().Closes["memory_pressure"], slowest.Round(time.Millisecond))
 			if !underRaceDetector() {
