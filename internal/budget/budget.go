@@ -18,7 +18,7 @@ import (
 // Budget is one plane's memory, shared by accounts whose owners are of type T. It is safe for
 // concurrent use, and takes its lock only when someone has to wait or reserves.
 type Budget[T any] struct {
-	used    counters
+	used    counters // but for what is on the tabs
 	limit   atomic.Int64
 	waiters atomic.Int64                              // in all the lines
 	turns   [readLarge + 1]atomic.Pointer[Account[T]] // by line
@@ -27,11 +27,14 @@ type Budget[T any] struct {
 	lines        [lineCount]fifo.Queue[*Account[T]]
 	smallestNext [readLarge + 1]bool
 	decoding     int64 // the worst cases of the bodies being decoded
+
+	tabs [tabCount]tab
 }
 
 // Account is one connection's part of a budget. One goroutine at a time may ask for each Need.
 type Account[T any] struct {
 	Owner T
+	Tab   uint8 // accounts that are charged on the same thread should share one
 
 	held   counters
 	wallet atomic.Pointer[wallet] // nil until it first needs a ticket, which keeps idle connections small
@@ -75,7 +78,13 @@ const (
 func (b *Budget[T]) SetLimit(bytes int) { b.limit.Store(int64(bytes)) }
 
 // Used returns all the bytes that accounts hold.
-func (b *Budget[T]) Used() int64 { return b.used.total() }
+func (b *Budget[T]) Used() int64 {
+	total := b.used.total()
+	for i := range b.tabs {
+		total += b.tabs[i].total()
+	}
+	return total
+}
 
 // Contended reports whether any account is waiting.
 func (b *Budget[T]) Contended() bool { return b.waiters.Load() > 0 }
@@ -89,11 +98,13 @@ func (b *Budget[T]) isLarge(bytes int) bool {
 // Add counts bytes that exist already, and so is never refused. Serve after a negative delta.
 func (b *Budget[T]) Add(a *Account[T], kind Kind, delta int) {
 	a.held[kind].Add(int64(delta))
-	b.used[kind].Add(int64(delta))
+	if due := b.tabs[a.Tab%tabCount].add(kind, int64(delta), b.limit.Load()); due != 0 {
+		b.used[kind].Add(due)
+	}
 }
 
 // Spare returns how much more may be taken before so many eighths of the limit are in use.
-func (b *Budget[T]) Spare(eighths int64) int64 { return b.limit.Load()/8*eighths - b.Used() }
+func (b *Budget[T]) Spare(eighths int64) int64 { return b.limit.Load()/8*eighths - b.used.total() }
 
 // MayRead reports whether a may take cost more bytes for a frame of the given size, which is 0
 // until its prefix has arrived.
@@ -145,6 +156,9 @@ const (
 
 // MayRun reports whether a handler or a delayed function may run.
 func (b *Budget[T]) MayRun(a *Account[T], claim Claim) bool {
+	if b.used.replies() <= b.limit.Load()/4 { // far from overdrawn, as it nearly always is
+		return true
+	}
 	u := b.usage()
 	var disregarded int64
 	switch claim {

@@ -52,6 +52,10 @@ func (c *counters) share(from Kind) share {
 
 func (c *counters) total() int64 { return c.share(0).total() + c.share(kinds).total() }
 
+func (c *counters) replies() int64 {
+	return c[Results].Load() + c[reserved].Load() + c[kinds+Results].Load() + c[kinds+reserved].Load()
+}
+
 // usage is a reading of some counters against a limit. Its methods are the budget's rules.
 type usage struct {
 	limit        int64

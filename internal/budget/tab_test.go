@@ -1,0 +1,41 @@
+package budget
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+)
+
+func TestRulesSeeNearlyAllThatIsInUseAndNeverMore(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var b Budget[int]
+		limit := rapid.IntRange(1<<20, 256<<20).Draw(t, "limit")
+		b.SetLimit(limit)
+		accounts := make([]Account[int], 100)
+		for i := range accounts {
+			accounts[i].Tab = uint8(i)
+		}
+		var inUse int64
+		for range 50 {
+			a, kind := &accounts[rapid.IntRange(0, 99).Draw(t, "account")], Kind(rapid.IntRange(0, 2).Draw(t, "kind"))
+			delta := rapid.IntRange(-int(a.held[kind].Load()), 40<<10).Draw(t, "delta")
+			b.Add(a, kind, delta)
+			inUse += int64(delta)
+			require.Equal(t, inUse, b.Used())
+			require.LessOrEqual(t, b.used.total(), inUse)
+			require.GreaterOrEqual(t, b.used.total(), inUse-int64(limit)/100)
+		}
+	})
+}
+
+func TestSmallRequestNeverReachesTheSharedCounters(t *testing.T) {
+	var b Budget[int]
+	b.SetLimit(256 << 20)
+	var a Account[int]
+	b.Add(&a, Frames, 4<<10)
+	b.Add(&a, Results, 4<<10)
+	assert.Zero(t, b.used.total())
+	assert.EqualValues(t, 8<<10, b.Used())
+}
