@@ -23,6 +23,9 @@ linters:
       - linters: [staticcheck]
         path: _test\.go
         text: "SA1019: .*handlers.Offload"
+      - linters: [staticcheck]
+        path: planes/(settings/|extension_test)
+        text: "SA1019: .*NoSpin"
 formatters:
   enable:
     - gofmt

@@ -31,6 +31,7 @@ type Conn struct {
 	heldUntil  clock.Instant // the part of that which is due to Call.Throttle
 
 	smallReplies keySet // the APIs whose last reply needed no forecast
+	quickCalls   keySet // the APIs whose last call would have been worth a loan
 
 	backlogged bool // the socket has not taken all that was sent
 	mute       bool // no more replies can be delivered

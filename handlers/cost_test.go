@@ -36,7 +36,7 @@ func BenchmarkRun(b *testing.B) {
 			nothing := func(context.Context, *Call, *kmsg.HeartbeatRequest, *kmsg.HeartbeatResponse) error { return nil }
 			pool, err := NewPool("data", NewMux(Typed(0, 4, nothing)), false, nil)
 			require.NoError(b, err)
-			limits := requestchannel.Limits{QueuedRequests: 1, BudgetBytes: 1 << 28, MaxRequestBytes: 1 << 20, NoSpin: true}
+			limits := requestchannel.Limits{QueuedRequests: 1, BudgetBytes: 1 << 28, MaxRequestBytes: 1 << 20}
 			pool.channel = requestchannel.New(limits, pool.Screen, slog.Default())
 			var socket sink
 			conn := pool.channel.NewConn(requestchannel.Peer{}, &socket, requestchannel.NewAgenda(func() {}),

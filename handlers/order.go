@@ -81,6 +81,7 @@ func (c *Conn) answer(call *Call, now clock.Instant) {
 		return
 	}
 	call.noteReplySize()
+	c.noteReplyPace(call)
 	call.endLoans(now)
 	if c.pending.Len() == 0 {
 		c.send(call)

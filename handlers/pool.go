@@ -96,6 +96,7 @@ func (p *Pool) resize(want int) {
 	defer p.mu.Unlock()
 	for len(p.serving) < want {
 		w := &worker{pool: p, taker: p.channel.NewTaker()}
+		w.taker.AcceptLoans(borrower{w})
 		p.serving, p.workers[w] = append(p.serving, w), struct{}{}
 		p.goroutines.Go(w.work)
 	}

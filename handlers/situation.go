@@ -25,8 +25,8 @@ type parsedRequest struct {
 func (w *worker) observe(c *Conn, flags requestchannel.Flag) {
 	s, n := &w.situation, c.pending.Len()
 	s.now, s.giveUpAt, s.backlogged = w.now, c.graceBy, c.backlogged
-	s.runIsOver = w.calls >= runCalls || w.now.Sub(w.runStart) >= runTime
-	s.onProcessor = w.standsIn()
+	s.runIsOver = w.calls >= runCalls || w.now.Sub(w.runStart) >= w.runTime()
+	s.onProcessor = w.onProcessor()
 	s.calls = s.calls[:0]
 	for i := range n {
 		s.calls = append(s.calls, c.describeCall(i, flags&requestchannel.Draining != 0))
@@ -74,8 +74,8 @@ func (w *worker) describeRequest(c *Conn, frame []byte) error {
 		return err
 	}
 	next := &w.situation.request
-	next.overlaps, next.needsWorker = r.overlaps, !r.runsOnProcessor(frame)
-	if next.needsWorker && w.standsIn() {
+	next.overlaps, next.needsWorker = r.overlaps, w.onProcessor() && !w.mayRunHere(c, r, frame)
+	if next.needsWorker {
 		return nil
 	}
 	header, body := protocol.RequestHeader{Key: r.api.Key}, frame

@@ -36,7 +36,7 @@ func (s *standIn) Run(pipe *requestchannel.Conn, now clock.Instant) {
 	defer s.failActive()
 	c := s.pool.connOf(pipe)
 	c.worker, s.now = &s.worker, now
-	s.runCalls(c)
+	s.endRun(c, s.runCalls(c))
 }
 
 func (r *route) runsOnProcessor(frame []byte) bool {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/clock"
-	"github.com/sluice/sluice/internal/spin"
+	"github.com/sluice/sluice/internal/machine"
 	"github.com/sluice/sluice/internal/waiting"
 	"github.com/sluice/sluice/protocol"
 	"github.com/sluice/sluice/requestchannel"
@@ -26,6 +26,7 @@ const (
 type worker struct {
 	pool  *Pool
 	taker *requestchannel.Taker // nil for a processor's stand-in
+	loan  loan
 
 	// holding is the connection whose replies wait, unwritten, while more of its code runs.
 	holding atomic.Pointer[requestchannel.Conn]
@@ -60,7 +61,7 @@ func (w *worker) work() {
 			w.pool.forget(w)
 			return
 		}
-		w.now = clock.Now()
+		w.now, w.loan = clock.Now(), loan{}
 		if waited {
 			w.yieldedAt = w.now
 		}
@@ -89,11 +90,11 @@ func (w *worker) run(c *Conn) {
 		c.close(w.now)
 		return
 	}
-	w.runCalls(c)
+	w.endRun(c, w.runCalls(c))
 }
 
-// runCalls takes a connection's steps until it has to wait, and gives it back.
-func (w *worker) runCalls(c *Conn) {
+// runCalls takes a connection's steps until it has to wait, and returns that last one.
+func (w *worker) runCalls(c *Conn) step {
 	w.calls, w.runStart = 0, w.now
 	for {
 		if c.backlogged {
@@ -109,8 +110,7 @@ func (w *worker) runCalls(c *Conn) {
 		case startRequest:
 			w.start(c)
 		case wait:
-			w.endRun(c, next)
-			return
+			return next
 		}
 	}
 }
@@ -146,7 +146,7 @@ func (w *worker) start(c *Conn) {
 }
 
 func (w *worker) flush(c *Conn) {
-	if c.backlogged && w.standsIn() { // the output may include a file region
+	if c.backlogged && w.onProcessor() { // the output may include a file region
 		c.pipe.WakeWorker()
 		return
 	}
@@ -231,6 +231,7 @@ func (w *worker) invoke(call *Call, h Handler) {
 	w.active = nil
 	w.now = clock.Now()
 	call.local += w.now.Sub(began)
+	w.notePace(call, w.now.Sub(began))
 	call.conn.settle(call, err, w.now)
 }
 
@@ -260,7 +261,7 @@ func recoverInto(err *error) {
 func (w *worker) yieldIfDue() {
 	if after := w.pool.channel.Limits().YieldAfter; after >= 0 && w.now.Sub(w.yieldedAt) >= after {
 		if w.now.Sub(w.runStart) >= after {
-			spin.Yield() // after a long run, the control plane's threads may be waiting for the CPU itself
+			machine.YieldThread() // after a long run, the control plane's threads may be waiting for the CPU itself
 		}
 		runtime.Gosched()
 		w.yieldedAt = clock.Now()

@@ -16,7 +16,7 @@ type descriptorShares struct {
 // shareDescriptors leaves the program a quarter of the limit, up to 4,096, besides what any process
 // needs for its standard streams, listeners, pollers and the files that it has open for a moment.
 func shareDescriptors(limit, processors int) descriptorShares {
-	const forAnyProcess, perProcessor = 42, 2
+	const forAnyProcess, perProcessor = 36, 4
 	program := min(limit/4, 4096) + forAnyProcess + perProcessor*processors
 	shares := descriptorShares{spare: min(limit/16, 1024), control: min(max(limit/16, 1), 10_000)}
 	left := limit - program - shares.spare - shares.control

@@ -37,7 +37,9 @@ func TestExemptListenerLeavesTheProgramItsDescriptors(t *testing.T) {
 	srv := func() *frontEnd { // the shares are fixed when the server starts
 		require.NoError(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: limit, Max: usual.Max}))
 		defer func() { require.NoError(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &usual)) }()
-		return serveFrontEnd(t, configFor(planes.Listener{}, planes.Listener{Name: "exempt", Exempt: true}))
+		cfg := configFor(planes.Listener{}, planes.Listener{Name: "exempt", Exempt: true})
+		cfg.Data.Limits.Processors = 3
+		return serveFrontEnd(t, cfg)
 	}()
 	for range dataShare {
 		srv.dial().expectServed()

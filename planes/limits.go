@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/sluice/sluice/internal/machine"
 	"github.com/sluice/sluice/requestchannel"
 )
 
@@ -14,8 +15,8 @@ import (
 // Where two defaults are given, the second is the control plane's. [requestchannel.Limits], which is
 // the same type, says more about each field.
 //
-//	Processors                     int                // event loops that read the sockets: 3 or 1
-//	Workers                        int                // goroutines that run handlers: 8 or 1
+//	Processors                     int                // event loops that read the sockets: half the CPUs, from 2 to 32, or 1
+//	Workers                        int                // goroutines that run handlers: one for each CPU but at least 8, or 1
 //	QueuedRequests                 int                // connections that wait for a worker: 500 or 20
 //	BudgetBytes                    int                // memory in requests and replies: 256 or 64 MiB
 //	MaxRequestBytes                int                // the largest frame: 100 MiB, or half the budget
@@ -34,13 +35,13 @@ import (
 //	MaxLoginBytes                  int                // the largest frame before login: 512 KiB
 //	FailedLoginDelay               time.Duration      // before a failed login is answered: 100 ms
 //	YieldAfter                     time.Duration      // a busy worker's hold on its thread: 200 µs
-//	NoSpin                         bool               // never poll for a lone client's next request
+//	NoSpin                         bool               // deprecated, and does nothing
 type Limits = requestchannel.Limits
 
 // defaultLimits returns the defaults for the named plane, other than those that depend on another limit.
 func defaultLimits(plane string) Limits {
 	l := Limits{
-		Processors: 3, Workers: 8, QueuedRequests: 500, BudgetBytes: 256 << 20,
+		Processors: machine.Processors(), Workers: machine.Workers(), QueuedRequests: 500, BudgetBytes: 256 << 20,
 		MaxOverlappingRequests: 16,
 		IdleTimeout:            10 * time.Minute,
 		ReadTimeout:            30 * time.Second,

@@ -72,8 +72,7 @@ func (p *processor) discard(s *socket) {
 func (p *processor) close(s *socket) {
 	s.state = stateClosed
 	s.alarm.Stop()
-	p.sockets[s.fd] = nil
-	p.poller.remove(s.fd)
+	p.release(s)
 	_ = unix.Close(s.fd)
 	if s.tls != nil {
 		s.tls.close()

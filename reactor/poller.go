@@ -8,9 +8,6 @@ import (
 	gneterrors "github.com/panjf2000/gnet/v2/pkg/errors"
 	"github.com/panjf2000/gnet/v2/pkg/netpoll"
 	"golang.org/x/sys/unix"
-
-	"github.com/sluice/sluice/internal/clock"
-	"github.com/sluice/sluice/internal/spin"
 )
 
 // event is what the kernel reports about a socket, the same on epoll and kqueue.
@@ -25,9 +22,8 @@ type event struct {
 // Other goroutines wake it through a pipe, not through Trigger: gnet runs triggered tasks until
 // none is left, so a task that asks for another turn would keep the sockets from being polled.
 type poller struct {
-	netpoll   *netpoll.Poller
-	pipe      [2]int
-	spinUntil clock.Instant // 0 unless spinning
+	netpoll *netpoll.Poller
+	pipe    [2]int
 }
 
 func openPoller() (*poller, error) {
@@ -74,14 +70,6 @@ func (p *poller) remove(fd int) { _ = p.netpoll.Delete(fd) }
 // wake makes run call onWake. A full pipe means that it is about to.
 func (p *poller) wake() { _, _ = unix.Write(p.pipe[1], []byte{0}) }
 
-// stayAwake keeps run from sleeping for a moment, by leaving a wake-up unread. It is for onEvent.
-func (p *poller) stayAwake(now clock.Instant) {
-	if p.spinUntil == 0 {
-		p.wake()
-	}
-	p.spinUntil = now.Add(spin.For)
-}
-
 // run reports events until onWake returns false.
 func (p *poller) run(onEvent func(fd int, ev event), onWake func() bool) error {
 	drained := make([]byte, 1024)
@@ -90,12 +78,7 @@ func (p *poller) run(onEvent func(fd int, ev event), onWake func() bool) error {
 			onEvent(fd, eventOf(kind, flags))
 			return nil
 		}
-		if p.spinUntil != 0 && clock.Now() < p.spinUntil {
-			spin.Yield()
-		} else {
-			p.spinUntil = 0
-			_, _ = unix.Read(fd, drained)
-		}
+		_, _ = unix.Read(fd, drained)
 		if !onWake() {
 			return gneterrors.ErrEngineShutdown
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"sync/atomic"
+	"time"
 
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/requestchannel"
@@ -17,6 +18,9 @@ const (
 	attendedPerTurn = 256
 )
 
+// A processor with more sockets than this does not lend its thread, since resuming would take too long.
+const mostSocketsToLend = 1024
+
 // eventsPerTiming spares most events a second reading of the clock. Being prime, it does not fall
 // into step with a client's pattern.
 const eventsPerTiming = 7
@@ -26,12 +30,15 @@ type processor struct {
 	reactor  *Reactor
 	poller   *poller
 	agenda   *requestchannel.Agenda
-	standIn  requestchannel.StandIn
 	stopping atomic.Bool
 	busy     atomic.Int64 // nanoseconds
+	open     atomic.Int32 // sockets
+	balance  balance
 	stopped  chan struct{}
 
+	thread   *requestchannel.Thread
 	sockets  []*socket // by descriptor
+	reading  *socket
 	events   uint
 	scratch  []byte
 	attended []*requestchannel.Conn
@@ -46,19 +53,19 @@ func startProcessor(r *Reactor) (*processor, error) {
 		reactor:  r,
 		poller:   poller,
 		agenda:   requestchannel.NewAgenda(poller.wake),
-		standIn:  r.newStandIn(),
 		stopped:  make(chan struct{}),
 		scratch:  make([]byte, scratchBytes),
 		attended: make([]*requestchannel.Conn, 0, attendedPerTurn),
 	}
+	p.thread = r.channel.NewThread(p.agenda, r.newStandIn(), p.resume)
 	go p.loop()
 	return p, nil
 }
 
 func (p *processor) loop() {
-	returned := false
+	thread, returned := p.thread, false
 	defer func() {
-		if !returned {
+		if replaced := thread.Retire(); !replaced && !returned {
 			go p.resume()
 		}
 	}()
@@ -70,21 +77,26 @@ func (p *processor) loop() {
 	close(p.stopped)
 }
 
-// resume takes over from a loop that user code has ended with runtime.Goexit, as t.FailNow does.
-// The rest of that round's events are lost, so every socket is registered anew.
+// resume takes over from a loop whose thread a slow handler has kept, or that user code has ended
+// with runtime.Goexit, as t.FailNow does. The rest of that round's events are lost, so every socket
+// is registered anew, which reports them again.
 func (p *processor) resume() {
+	began := clock.Now()
 	for _, s := range p.sockets {
 		if s != nil {
 			p.poller.remove(s.fd)
-			s.adopted = false
-			s.conn.WakeProcessor()
+			p.adopt(s)
 		}
+	}
+	if p.reading != nil {
+		p.reading.conn.WakeProcessor() // it may have a deadline to set, or decrypted bytes left
 	}
 	for _, c := range p.attended[:cap(p.attended)] {
 		if c != nil {
 			c.WakeProcessor()
 		}
 	}
+	p.thread = p.thread.Successor(clock.Now().Sub(began))
 	p.poller.wake() // a request to stop may have been lost too
 	p.loop()
 }
@@ -113,7 +125,17 @@ func (p *processor) track(s *socket) {
 	if missing := s.fd + 1 - len(p.sockets); missing > 0 {
 		p.sockets = append(p.sockets, make([]*socket, missing)...)
 	}
+	if p.sockets[s.fd] == nil {
+		p.open.Add(1)
+	}
 	p.sockets[s.fd] = s
+}
+
+// release undoes adopt.
+func (p *processor) release(s *socket) {
+	p.poller.remove(s.fd)
+	p.sockets[s.fd], s.adopted = nil, false
+	p.open.Add(-1)
 }
 
 // onEvent never gets an earlier socket's event for a reused descriptor, though kqueue can report one
@@ -143,13 +165,12 @@ func (p *processor) onEvent(fd int, ev event) {
 	if !ordinary && p.attend(s, now) {
 		s.conn.WakeProcessor() // to close it
 	}
-	if s.conn.InDialogue() {
-		p.poller.stayAwake(now)
-	}
 	p.events++
 	if p.events%eventsPerTiming == 0 {
-		p.busy.Add(eventsPerTiming * int64(clock.Now()-now))
+		p.worked(eventsPerTiming * clock.Now().Sub(now))
+		p.rebalance(now)
 	}
+	p.considerMoving(s)
 }
 
 func (p *processor) onWake() bool {
@@ -157,7 +178,7 @@ func (p *processor) onWake() bool {
 	conns := p.agenda.Take(p.attended)
 	for _, c := range conns {
 		s, now := c.Transport().(*socket), clock.Now()
-		if !s.adopted {
+		if !s.adopted && s.state != stateClosed {
 			p.adopt(s)
 		}
 		if s.state == stateOpen {
@@ -169,11 +190,16 @@ func (p *processor) onWake() bool {
 		}
 	}
 	clear(conns)
-	p.busy.Add(int64(clock.Now() - began))
+	p.worked(clock.Now().Sub(began))
 	return !p.stopping.Load()
 }
 
-// adopt takes on a socket that is new, or comes from a processor that has been removed. The poller
+func (p *processor) worked(d time.Duration) {
+	p.busy.Add(int64(d))
+	p.thread.Worked(d)
+}
+
+// adopt takes on a socket that is new, or comes from another processor. The poller
 // reports what is ready as it registers, so no edge is lost on the way.
 func (p *processor) adopt(s *socket) {
 	s.adopted = true
@@ -201,7 +227,9 @@ func (p *processor) read(s *socket, now clock.Instant) bool {
 			s.conn.WakeProcessor()
 			break
 		}
-		err := s.conn.Fill(src, p.scratch, p.standIn, now)
+		p.reading = s
+		err := s.conn.Receive(src, p.scratch, p.thread, p.open.Load() <= mostSocketsToLend, now)
+		p.reading = nil
 		if err == nil {
 			continue
 		}

@@ -22,6 +22,7 @@ func TestRoundThatHoldsADescriptorTwiceDoesNotHarmItsNextSocket(t *testing.T) {
 	require.NoError(t, err)
 	defer poller.close()
 	p := &processor{reactor: r, poller: poller, agenda: requestchannel.NewAgenda(func() {})}
+	p.thread = r.channel.NewThread(p.agenda, nil, p.resume)
 	p.scratch, p.attended = make([]byte, scratchBytes), make([]*requestchannel.Conn, 0, attendedPerTurn)
 	accept := func() (s *socket, client int) {
 		fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)

@@ -28,6 +28,8 @@ type socket struct {
 	tls      *tlsLayer  // nil for plain text
 	adopted  bool       // by its present processor
 
+	consideredIn uint8 // the processor's period in which it last might have been moved
+
 	readable   bool // edges are not repeated, so this remembers one until a read uses it up
 	peerClosed bool
 	sawEOF     bool

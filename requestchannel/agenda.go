@@ -14,6 +14,7 @@ import (
 // Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 type Agenda struct {
 	wake func()
+	tab  uint8 // at the budget, for its connections
 
 	mu     sync.Mutex
 	conns  fifo.Queue[*Conn]
@@ -95,4 +96,15 @@ func (c *Conn) WakeProcessor() {
 func (c *Conn) MoveTo(a *Agenda) {
 	c.listing.agenda.Store(a)
 	c.WakeProcessor()
+}
+
+// TryMoveTo is MoveTo for a processor that goes on running. It does nothing while the connection is
+// on that processor's agenda. Otherwise it calls letGo, after which only the new processor sees it.
+// The agenda a must not be closed meanwhile.
+func (c *Conn) TryMoveTo(a *Agenda, letGo func()) {
+	if c.listing.listed.CompareAndSwap(false, true) {
+		letGo()
+		c.listing.agenda.Store(a)
+		a.add(c)
+	}
 }

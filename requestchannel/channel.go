@@ -12,7 +12,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/time/rate"
 
@@ -35,6 +34,7 @@ type Channel struct {
 	tallies  [reasonCount]tally
 	warnings tally
 	logins   atomic.Int64
+	threads  atomic.Int64 // that have been made
 	onClose  func(Peer, Reason, error)
 
 	queue    queue
@@ -67,7 +67,6 @@ func (ch *Channel) Limits() *Limits { return ch.limits.Load() }
 func (ch *Channel) SetLimits(limits Limits) {
 	ch.limits.Store(&limits)
 	ch.queue.resize(limits.QueuedRequests)
-	ch.queue.allowSpinning(!limits.NoSpin)
 	ch.budget.SetLimit(limits.BudgetBytes)
 	ch.serveBudget()
 	for _, c := range ch.connections() {
@@ -147,7 +146,7 @@ func (ch *Channel) Stats() Stats {
 			stats.QueuedResponses++
 		}
 	}
-	stats.QueuedRequests = ch.queue.length()
+	stats.QueuedRequests = int(ch.queue.length.Load())
 	stats.BudgetUsedBytes = int(ch.budget.Used())
 	for reason := range reasonCount {
 		stats.Closes[reason.String()] = ch.tallies[reason].closes.Load()
@@ -157,12 +156,4 @@ func (ch *Channel) Stats() Stats {
 		stats.FailedLogins += stats.Closes[reason.String()]
 	}
 	return stats
-}
-
-// WorkerTime returns the time that workers have spent waiting for work, and in all.
-func (ch *Channel) WorkerTime() (idle, total time.Duration) {
-	q := &ch.queue
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.idleTime.Total(), q.takerTime.Total()
 }

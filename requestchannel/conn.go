@@ -59,7 +59,7 @@ type Conn struct {
 func (ch *Channel) NewConn(peer Peer, transport Transport, agenda *Agenda, flags Flag) *Conn {
 	c := &Conn{Peer: peer, ch: ch}
 	c.owners.Store(2)
-	c.account.Owner = c
+	c.account.Owner, c.account.Tab = c, agenda.tab
 	c.listing.agenda.Store(agenda)
 	c.life.open(flags, clock.Now())
 	c.run.TakesRequests = true

@@ -20,7 +20,7 @@ const (
 	thriftyGrowth, eagerGrowth = 2, 16
 )
 
-// The errors of Fill.
+// The errors of Receive.
 //
 // Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 var (
@@ -41,61 +41,53 @@ type StandIn interface {
 
 // input is the processor's side of a connection.
 type input struct {
-	framer     protocol.Framer
-	charged    uint32 // for the incomplete frame
-	chargedAs  budget.Kind
-	screened   bool // the incomplete frame has passed the screen
-	inDialogue bool
+	framer    protocol.Framer
+	charged   uint32 // for the incomplete frame
+	chargedAs budget.Kind
+	screened  bool // the incomplete frame has passed the screen
 }
 
-// Fill reads from src once, if there is room, and queues the requests that this completes, unless
-// standIn, which may be nil, takes them. It returns ErrPaused, ErrInputEnded or src's error.
-func (c *Conn) Fill(src io.Reader, scratch []byte, standIn StandIn, now clock.Instant) error {
-	q := &c.ch.queue
+// Receive reads from src once, if there is room, and has t get the requests that this completes
+// run. It returns ErrPaused, ErrInputEnded or src's error. If mayLend is set and the loan is recalled,
+// it ends the goroutine instead.
+func (c *Conn) Receive(src io.Reader, scratch []byte, t *Thread, mayLend bool, now clock.Instant) error {
+	limits := c.ch.Limits()
 	if err := c.checkInbox(); err != nil {
 		c.leaveLines()
 		return err
 	}
-	if !q.takeSlot(c) {
+	slot, ok := c.ch.queue.takeSlot(c, limits.Processors)
+	if !ok {
 		return c.pause(waiting.QueueSlot)
 	}
 	scratch, growth, ok := c.sizeRead(scratch)
 	if !ok {
-		q.freeSlot()
+		slot.free()
 		return c.pause(waiting.ReadMemory)
 	}
 	c.leave(budget.Read) // or it might be given a turn that it would never use
 
-	maxBytes, tooLarge := c.ch.Limits().MaxRequestBytes, BadFrame
+	maxBytes, tooLarge := limits.MaxRequestBytes, BadFrame
 	if !c.life.has(LoggedIn) {
-		maxBytes, tooLarge = min(maxBytes, c.ch.Limits().MaxLoginBytes), LoginFailed
+		maxBytes, tooLarge = min(maxBytes, limits.MaxLoginBytes), LoginFailed
 	}
 	before, _ := c.in.framer.Partial()
 	frames, err := c.in.framer.Read(src, scratch, maxBytes, growth)
 	after, _ := c.in.framer.Partial()
 	progressed := frames != nil || len(after)/progressBytes > len(before)/progressBytes
-	quick := standIn != nil && frames != nil && standIn.Takes(protocol.FirstFrame(frames.B))
-
 	due, unanswered := c.deliver(frames, progressed, now)
-	c.in.inDialogue = c.in.inDialogue && frames != nil
-	switch {
-	case !due:
-		q.freeSlot()
-	case quick && !unanswered:
-		q.freeSlot()
-		c.in.inDialogue = false
-		standIn.Run(c, now)
-	default:
-		c.in.inDialogue = q.pushRead(c, now)
-	}
 
 	if err != nil && errors.Is(err, protocol.ErrBadFrame) {
 		c.EndInput(tooLarge, err)
-		return ErrInputEnded
-	}
-	if refusal := c.screenPartial(); refusal != nil {
+		err = ErrInputEnded
+	} else if refusal := c.screenPartial(); refusal != nil {
 		c.EndInput(BadRequest, refusal)
-		return ErrInputEnded
+		err = ErrInputEnded
+	}
+	if due {
+		t.dispatch(c, slot, unanswered, mayLend && err == nil, now)
+	} else {
+		slot.free()
 	}
 	return err
 }

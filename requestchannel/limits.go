@@ -8,10 +8,11 @@ import (
 // Limits sizes one plane. Zero in any field means its default, which is a bound for everything but
 // the connection rates. Where two defaults are given, the second is the control plane's.
 type Limits struct {
-	// Processors is the number of event loops that read the sockets: 3 or 1.
+	// Processors is the number of event loops that read the sockets: half the CPUs, from 2 to 32, or 1.
+	// A light load is gathered on few of them.
 	Processors int
 
-	// Workers is the number of goroutines that run handlers: 8 or 1.
+	// Workers is the number of goroutines that run handlers: one for each CPU but at least 8, or 1.
 	Workers int
 
 	// QueuedRequests is the length of the request queue: 500 or 20. An entry is a connection with
@@ -84,7 +85,8 @@ type Limits struct {
 	// control plane's, have its thread: 200 microseconds. Negative means never.
 	YieldAfter time.Duration
 
-	// NoSpin turns off a shortcut on Linux: while a single connection sends requests less than 500
-	// microseconds apart, its processor and one worker wait up to 80 for the next without sleeping.
+	// NoSpin does nothing.
+	//
+	// Deprecated: No thread ever spins.
 	NoSpin bool
 }

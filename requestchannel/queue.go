@@ -1,9 +1,9 @@
 package requestchannel
 
 import (
-	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/fifo"
@@ -18,7 +18,7 @@ type queue struct {
 	capacity atomic.Int64
 	slots    atomic.Int64 // taken
 	waiting  atomic.Int64 // line.Len(), readable without the lock
-	pushed   atomic.Bool  // for a spinning taker
+	length   atomic.Int64 // ready.Len() + woken.Len(), likewise
 
 	mu          sync.Mutex
 	ready       fifo.Queue[*Conn] // with requests to run
@@ -27,17 +27,18 @@ type queue struct {
 	line        fifo.Queue[*Conn] // waiting for a slot
 	idle        []*Taker          // the most recently idle is last, and is woken first
 	takerComing bool              // a taker has been woken and has not looked yet
-	dialogue    dialogue
 
 	takers              int
 	takerTime, idleTime clock.Integral
+	lentTime            time.Duration // the part of idleTime that takers spent on loans, before they last woke
+	reportedIdle        time.Duration
 }
 
 // queueEntry is a connection's place at the queue.
 type queueEntry struct {
 	slot    atomic.Int32
 	woken   atomic.Bool // something has asked for a worker since it was last taken
-	hasSlot bool        // guarded by queue.mu
+	hasSlot bool        // belongs to whoever has scheduled the connection
 }
 
 // A connection's claim on a slot, between reads.
@@ -52,14 +53,30 @@ func (q *queue) resize(capacity int) {
 	q.serveLine()
 }
 
-func (q *queue) length() int {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.ready.Len() + q.woken.Len()
+// slot is a processor's leave to read a connection once.
+type slot struct {
+	queue   *queue
+	counted bool
 }
 
-// takeSlot reports whether c may be read. If not, c's processor is woken when its turn comes.
-func (q *queue) takeSlot(c *Conn) bool {
+func (s slot) free() {
+	if s.counted {
+		s.queue.freeSlot()
+	}
+}
+
+// takeSlot reports whether c may be read. If not, c's processor is woken when its turn comes. While
+// a long queue is empty, a slot is counted only if it becomes an entry, so that processors share no write.
+func (q *queue) takeSlot(c *Conn, processors int) (s slot, ok bool) {
+	const longPerProcessor = 8
+	isLong := q.capacity.Load() >= int64(longPerProcessor*processors)
+	if isLong && q.slots.Load() == 0 && c.entry.slot.Load() == slotNone {
+		return slot{queue: q}, true
+	}
+	return slot{queue: q, counted: true}, q.countSlot(c)
+}
+
+func (q *queue) countSlot(c *Conn) bool {
 	switch c.entry.slot.Load() {
 	case slotAwaited:
 		return false
@@ -131,105 +148,26 @@ func (q *queue) leaveLine(c *Conn) {
 func (q *queue) push(lane *fifo.Queue[*Conn], c *Conn) {
 	q.mu.Lock()
 	lane.Push(c)
+	q.length.Add(1)
 	q.wakeTakerAndUnlock()
 }
 
 // pushRead queues a connection that its processor has just read, turning its slot into the entry.
-func (q *queue) pushRead(c *Conn, now clock.Instant) (inDialogue bool) {
-	q.mu.Lock()
-	q.dialogue.note(c, now)
-	inDialogue = q.dialogue.active()
+func (q *queue) pushRead(c *Conn, s slot) {
+	if !s.counted {
+		q.slots.Add(1)
+	}
 	c.entry.hasSlot = true
-	q.ready.Push(c)
-	q.wakeTakerAndUnlock()
-	return inDialogue
+	q.push(&q.ready, c)
 }
 
-// wakeTakerAndUnlock wakes one taker if there is work and none is on its way. That one wakes the next,
-// so a burst costs only as many wake-ups as it can use, and a handler that blocks strands nothing.
-func (q *queue) wakeTakerAndUnlock() {
-	if q.takerComing && !q.pushed.Load() {
-		q.pushed.Store(true)
+// pop needs the lock and an entry.
+func (q *queue) pop() (c *Conn) {
+	q.length.Add(-1)
+	if q.ready.Len() == 0 || (q.wokenNext && q.woken.Len() > 0) {
+		q.wokenNext = false
+		return q.woken.Pop()
 	}
-	if q.takerComing || len(q.idle) == 0 || q.ready.Len()+q.woken.Len() == 0 {
-		q.mu.Unlock()
-		return
-	}
-	last := len(q.idle) - 1
-	t := q.idle[last]
-	q.idle, q.takerComing = q.idle[:last], true
-	q.idleTime.Set(last)
-	q.mu.Unlock()
-	t.wakeUp <- true
-}
-
-// Taker is one worker's place at the request queue.
-//
-// Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
-type Taker struct {
-	queue     *queue
-	wakeUp    chan bool // true for work, false for dismissal
-	dismissed bool      // guarded by queue.mu
-}
-
-// NewTaker returns a place for one more worker.
-func (ch *Channel) NewTaker() *Taker {
-	q := &ch.queue
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.takers++
-	q.takerTime.Set(q.takers)
-	return &Taker{queue: q, wakeUp: make(chan bool, 1)}
-}
-
-// Take waits for a connection with work and lends it to the caller until [Conn.EndRun] or
-// [Conn.Retire]. It also reports whether it had to wait. After Dismiss it returns nil.
-func (t *Taker) Take() (c *Conn, waited bool) {
-	q := t.queue
-	q.mu.Lock()
-	if q.dialogue.active() && !q.takerComing && q.ready.Len()+q.woken.Len() == 0 {
-		q.spinForWork()
-		waited = true
-	}
-	for !t.dismissed && q.ready.Len()+q.woken.Len() == 0 {
-		q.idle = append(q.idle, t)
-		q.idleTime.Set(len(q.idle))
-		q.mu.Unlock()
-		forWork := <-t.wakeUp
-		q.mu.Lock()
-		waited = true
-		q.takerComing = q.takerComing && !forWork
-	}
-	hadSlot := false
-	switch {
-	case t.dismissed:
-	case q.ready.Len() == 0, q.wokenNext && q.woken.Len() > 0:
-		c, q.wokenNext = q.woken.Pop(), false
-	default:
-		c, q.wokenNext = q.ready.Pop(), true
-		hadSlot, c.entry.hasSlot = c.entry.hasSlot, false
-	}
-	q.wakeTakerAndUnlock()
-	if hadSlot {
-		q.freeSlot()
-	}
-	if c != nil {
-		c.entry.woken.Store(false)
-	}
-	return c, waited
-}
-
-// Dismiss makes the taker's current or next Take return nil. Call it once.
-func (t *Taker) Dismiss() {
-	q := t.queue
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	t.dismissed = true
-	q.takers--
-	q.takerTime.Set(q.takers)
-	if i := slices.Index(q.idle, t); i >= 0 {
-		q.idle = slices.Delete(q.idle, i, i+1)
-		q.idleTime.Set(len(q.idle))
-		t.wakeUp <- false
-	}
+	q.wokenNext = true
+	return q.ready.Pop()
 }

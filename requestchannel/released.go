@@ -1,6 +1,8 @@
 package requestchannel
 
 import (
+	"io"
+
 	"github.com/sluice/sluice/internal/budget"
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/waiting"
@@ -15,6 +17,14 @@ type ResponseQueue = Agenda
 //
 // Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 func NewResponseQueue(wake func()) *ResponseQueue { return NewAgenda(wake) }
+
+// Fill is Receive for a processor that never lends its thread.
+func (c *Conn) Fill(src io.Reader, scratch []byte, standIn StandIn, now clock.Instant) error {
+	return c.Receive(src, scratch, &Thread{ch: c.ch, standIn: standIn}, false, now)
+}
+
+// InDialogue is always false, since no processor spins.
+func (c *Conn) InDialogue() bool { return false }
 
 // Wake is the earlier name of WakeWorker.
 func (c *Conn) Wake() { c.WakeWorker() }

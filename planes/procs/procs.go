@@ -7,25 +7,28 @@ import (
 	"runtime"
 
 	"go.uber.org/automaxprocs/maxprocs"
+
+	"github.com/sluice/sluice/internal/machine"
 )
 
-// headroom is the number of Ps beyond the CPUs: one for each processor of the two default planes,
-// because a processor that waits for its sockets keeps its P until the runtime takes it back.
-const headroom = 4
+// spare is for the control plane's processor and worker, the acceptors and the timers.
+const spare = 4
 
-// Set sizes GOMAXPROCS to the CPUs that the process may use, container quota included, plus
-// headroom for the event loops, and returns the result. Call it once, at the start of main. A
-// GOMAXPROCS environment variable is left in force.
+// Set sizes GOMAXPROCS so that the control plane never waits for a P, and returns the result. Call
+// it once, at the start of main. A GOMAXPROCS environment variable is left in force.
 //
-// Under a CPU quota the headroom lets a saturated server use up each period's allowance early, and
-// the kernel then stops the whole process, control plane included, for the rest of that period.
-// Where that matters, pin the container to whole CPUs instead of giving it a quota.
+// Each worker and processor that a data plane has by default gets a P, so it is the kernel that
+// shares out the CPUs, and the kernel prefers a thread that has been asleep.
+//
+// Under a CPU quota, a saturated server can then use up each period's allowance early. The kernel
+// stops the whole process, control plane included, for the rest of that period. Where that matters,
+// pin the container to whole CPUs instead of giving it a quota.
 func Set() (int, error) {
 	if os.Getenv("GOMAXPROCS") != "" {
 		return runtime.GOMAXPROCS(0), nil
 	}
 	_, err := maxprocs.Set()
-	n := runtime.GOMAXPROCS(0) + headroom
+	n := max(runtime.GOMAXPROCS(0), machine.Workers()) + machine.Processors() + spare
 	runtime.GOMAXPROCS(n)
 	return n, err
 }

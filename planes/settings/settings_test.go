@@ -331,6 +331,9 @@ func TestDocsListEverySetting(t *testing.T) {
 		if r.fallback != "" {
 			fallback = strings.TrimSuffix(r.fallback+" / "+r.controlFallback, " / ")
 		}
+		if strings.HasSuffix(r.name, ".threads") {
+			fallback = "by CPUs / 1"
+		}
 		if r.is(live | socket) {
 			reload = "yes"
 		}

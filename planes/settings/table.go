@@ -3,8 +3,10 @@ package settings
 import (
 	"crypto/tls"
 	"math"
+	"strconv"
 	"time"
 
+	"github.com/sluice/sluice/internal/machine"
 	"github.com/sluice/sluice/planes"
 )
 
@@ -80,9 +82,9 @@ var table = []row{
 	{name: interBrokerName},
 	{name: interBrokerProtocol, traits: guard},
 
-	{name: "num.network.threads", fallback: "3", controlFallback: "1", traits: live,
+	{name: "num.network.threads", fallback: strconv.Itoa(machine.Processors()), controlFallback: "1", traits: live,
 		plane: into(number(1, 1024), func(l *limits) *int { return &l.Processors })},
-	{name: "num.io.threads", fallback: "8", controlFallback: "1", traits: live,
+	{name: "num.io.threads", fallback: strconv.Itoa(machine.Workers()), controlFallback: "1", traits: live,
 		plane: into(number(1, 1<<16), func(l *limits) *int { return &l.Workers })},
 	{name: "queued.max.requests", fallback: "500", controlFallback: "20", traits: live,
 		plane: into(number(1, most), func(l *limits) *int { return &l.QueuedRequests })},

@@ -1,0 +1,6 @@
+//go:build !linux
+
+package machine
+
+// YieldThread does nothing here.
+func YieldThread() {}
