@@ -19,7 +19,8 @@ import (
 )
 
 const (
-	maxSeeds = 16
+	maxSeeds     = 16
+	maxHookBytes = 256 << 20
 
 	// defaultMaxFetchBytes leaves a reply room to fit the largest pooled buffer.
 	defaultMaxFetchBytes = 4_000_000

@@ -37,8 +37,14 @@ type topicPartition struct {
 	partition int32
 }
 
-func (h Hook) rewrite(ctx context.Context, at Passage, dst []byte, batch records.Batch) ([]byte, error) {
-	return batch.Rewrite(dst, func(r *records.Record) error { return h(ctx, at, r) })
+// A pass takes a hook over one request or one reply.
+type pass struct {
+	hook   Hook
+	budget records.Budget
+}
+
+func (p *pass) rewrite(ctx context.Context, at Passage, dst []byte, batch records.Batch) ([]byte, error) {
+	return batch.Rewrite(dst, &p.budget, func(r *records.Record) error { return p.hook(ctx, at, r) })
 }
 
 // nameOf takes a topic as any version gives it.
@@ -55,7 +61,7 @@ func (p *Proxy) hookProduced(ctx context.Context, c *handlers.Call, req *kmsg.Pr
 	if p.produced == nil {
 		return true, nil
 	}
-	refused := make(map[topicPartition]error)
+	produced, refused := pass{p.produced, p.hookBudget}, make(map[topicPartition]error)
 	for _, topic := range req.Topics {
 		name, known := p.nameOf(topic.Topic, topic.TopicID)
 		for i := range topic.Partitions {
@@ -65,7 +71,7 @@ func (p *Proxy) hookProduced(ctx context.Context, c *handlers.Call, req *kmsg.Pr
 				continue
 			}
 			at := Passage{Topic: name, Partition: partition.Partition, Principal: c.Conn().Principal()}
-			partition.Records, err = p.produced.rewriteProduced(ctx, at, partition.Records)
+			partition.Records, err = produced.rewriteProduced(ctx, at, partition.Records)
 			if err != nil {
 				refused[topicPartition{name, partition.Partition}] = err
 			}
@@ -94,7 +100,7 @@ func (p *Proxy) nameFaults(resp *kmsg.ProduceResponse, refused map[topicPartitio
 	}
 }
 
-func (h Hook) rewriteProduced(ctx context.Context, at Passage, raw []byte) ([]byte, error) {
+func (p *pass) rewriteProduced(ctx context.Context, at Passage, raw []byte) ([]byte, error) {
 	batch, err := records.Parse(raw) // what else is wrong with it is for the broker to say
 	if err != nil {
 		return nil, err
@@ -102,7 +108,7 @@ func (h Hook) rewriteProduced(ctx context.Context, at Passage, raw []byte) ([]by
 	if batch.Control() { // which would pass the hook unseen
 		return nil, fmt.Errorf("%w: a client may not write control batches", kerr.InvalidRecord)
 	}
-	return h.rewrite(ctx, at, make([]byte, 0, len(raw)), batch)
+	return p.rewrite(ctx, at, make([]byte, 0, len(raw)), batch)
 }
 
 // hookFetched rewrites a reply's batches. Nothing that the hook has not seen is left in it.
@@ -110,6 +116,7 @@ func (p *Proxy) hookFetched(ctx context.Context, c *handlers.Call, resp *kmsg.Fe
 	if p.fetched == nil {
 		return
 	}
+	fetched := pass{p.fetched, p.hookBudget}
 	for _, topic := range resp.Topics {
 		name, known := p.nameOf(topic.Topic, topic.TopicID)
 		for i := range topic.Partitions {
@@ -120,17 +127,20 @@ func (p *Proxy) hookFetched(ctx context.Context, c *handlers.Call, resp *kmsg.Fe
 				partition.RecordBatches, partition.ErrorCode = nil, kerr.UnknownTopicID.Code
 			default:
 				at := Passage{Topic: name, Partition: partition.Partition, Principal: c.Conn().Principal()}
-				p.fetched.rewriteFetched(ctx, at, partition)
+				fetched.rewriteFetched(ctx, at, partition)
 			}
 		}
 	}
 }
 
-func (h Hook) rewriteFetched(ctx context.Context, at Passage, partition *kmsg.FetchResponseTopicPartition) {
+func (p *pass) rewriteFetched(ctx context.Context, at Passage, partition *kmsg.FetchResponseTopicPartition) {
 	out := make([]byte, 0, len(partition.RecordBatches))
 	var err error
 	for batch := range records.Batches(partition.RecordBatches) { // which drops a last batch that is cut off
-		out, err = h.rewrite(ctx, at, out, batch)
+		if p.budget.Exhausted() {
+			break // the consumer asks for the rest again
+		}
+		out, err = p.rewrite(ctx, at, out, batch)
 		if err != nil {
 			break
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -173,4 +174,41 @@ func TestRecordsOfAnUnknownTopicIDDoNotPassTheHooks(t *testing.T) {
 	proxytest.IDOf(t, p.addr, "t")
 	assert.EqualValues(t, 1, proxytest.Ask(t, p.addr, produce).Topics[0].Partitions[0].BaseOffset)
 	assert.NotEmpty(t, proxytest.Ask(t, p.addr, fetch).Topics[0].Partitions[0].RecordBatches)
+}
+
+func TestHooksInflateOnlySoMuchForOneMessage(t *testing.T) {
+	const inflated, fitting = 1 << 20, 3
+	bomb, err := records.Build(records.Zstd, records.Record{Value: make([]byte, inflated)})
+	require.NoError(t, err)
+	bombs := slices.Repeat([][]byte{bomb}, fitting+2)
+	broker := proxytest.StartScripted(t)
+	p := startProxy(t, broker.Addr, Config{Produced: refuseBad, Fetched: refuseBad})
+	p.hookBudget = fitting * inflated
+	client := proxytest.Dial(t, p.addr)
+	req := proxytest.Write(1, "t", 0, 0)
+	req.Topics[0].Partitions = nil
+	for i, bomb := range bombs {
+		req.Topics[0].Partitions = append(req.Topics[0].Partitions,
+			kmsg.ProduceRequestTopicPartition{Partition: int32(i), Records: bomb})
+	}
+	proxytest.Send(t, client, req, 1)
+	link := broker.Accept(t)
+	passed := link.Next(t)
+	require.Equal(t, fitting, len(passed.Request.(*kmsg.ProduceRequest).Topics[0].Partitions))
+	link.Reply(t, passed, new(kmsg.ProduceResponse))
+	produced := kmsg.ProduceResponse{Version: 8}
+	proxytest.Receive(t, client, &produced)
+	assert.Equal(t, kerr.RequestTimedOut.Code, produced.Topics[0].Partitions[0].ErrorCode, "the rest can be sent again")
+
+	proxytest.Send(t, client, &kmsg.FetchRequest{Version: 4}, 2)
+	link.Reply(t, link.Next(t), &kmsg.FetchResponse{Topics: []kmsg.FetchResponseTopic{{
+		Topic:      "t",
+		Partitions: []kmsg.FetchResponseTopicPartition{{RecordBatches: bytes.Join(bombs, nil)}, {RecordBatches: bombs[0]}},
+	}}})
+	fetched := kmsg.FetchResponse{Version: 4}
+	proxytest.Receive(t, client, &fetched)
+	first, second := fetched.Topics[0].Partitions[0], fetched.Topics[0].Partitions[1]
+	assert.Len(t, slices.Collect(records.Batches(first.RecordBatches)), fitting)
+	assert.Empty(t, second.RecordBatches)
+	assert.Zero(t, second.ErrorCode, "it is left for the next fetch")
 }

@@ -25,6 +25,7 @@ import (
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/planes"
 	"github.com/sluice/sluice/planes/forward/internal/upstream"
+	"github.com/sluice/sluice/protocol/records"
 	"github.com/sluice/sluice/reactor/client"
 )
 
@@ -33,7 +34,8 @@ type Proxy struct {
 	logger            *slog.Logger
 	mux               *handlers.Mux
 	produced, fetched Hook
-	passesProduce     bool // as it came, since there is no hook or middleware
+	hookBudget        records.Budget // how much may be decompressed for one request or one reply
+	passesProduce     bool           // as it came, since there is no hook or middleware
 	config            atomic.Pointer[Config]
 	reconfiguring     sync.Mutex
 
@@ -61,7 +63,7 @@ func New(cfg Config) (*Proxy, error) {
 		return nil, err
 	}
 	p := &Proxy{
-		logger: resolved.Server.Logger, produced: cfg.Produced, fetched: cfg.Fetched,
+		logger: resolved.Server.Logger, produced: cfg.Produced, fetched: cfg.Fetched, hookBudget: maxHookBytes,
 		surveyed: make(chan struct{}), linkBroke: make(chan struct{}, 1), stopped: make(chan struct{}),
 	}
 	p.passesProduce = cfg.Produced == nil && len(cfg.Middleware) == 0

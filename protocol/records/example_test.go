@@ -81,7 +81,7 @@ func ExampleBatch_Rewrite() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	masked, err := batch.Rewrite(nil, func(r *records.Record) error {
+	masked, err := batch.Rewrite(nil, nil, func(r *records.Record) error {
 		if len(r.Value) > 4 {
 			r.Value = append([]byte("**** "), r.Value[len(r.Value)-4:]...)
 		}

@@ -23,7 +23,7 @@ type Record struct {
 // one share new memory. Either way they are valid for as long as b is.
 func (b Batch) Records() iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
-		err := b.each(func(r Record, _ []byte) bool { return yield(r, nil) })
+		err := b.each(nil, func(r Record, _ []byte) bool { return yield(r, nil) })
 		if err != nil {
 			yield(Record{}, err)
 		}
@@ -32,14 +32,14 @@ func (b Batch) Records() iter.Seq2[Record, error] {
 
 // each visits each record, with its encoding, until visit returns false. It does not mind what follows the last
 // record, since a batch that has been stored must stay readable.
-func (b Batch) each(visit func(r Record, encoded []byte) bool) error {
+func (b Batch) each(budget *Budget, visit func(r Record, encoded []byte) bool) error {
 	if _, err := Parse(b); err != nil || b.Control() || b.Count() == 0 {
 		return err
 	}
 	if b.Count() < 0 {
 		return b.unreadable(errLength)
 	}
-	plain, inflateErr := b.inflate()
+	plain, inflateErr := b.inflate(budget)
 	s := scanner{window: plain}
 	for range b.Count() {
 		start := s.at

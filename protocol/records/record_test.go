@@ -152,7 +152,7 @@ func TestDamageIsAnErrorWhereverABatchIsRead(t *testing.T) {
 		require.ErrorIs(t, readError(tc.batch), tc.code, name)
 		_, err := tc.batch.Filter(func(records.Record) bool { return false })
 		require.ErrorIs(t, err, tc.code, name)
-		out, err := tc.batch.Rewrite([]byte("before"), func(*records.Record) error { return nil })
+		out, err := tc.batch.Rewrite([]byte("before"), nil, func(*records.Record) error { return nil })
 		require.ErrorIs(t, err, tc.code, name)
 		assert.Equal(t, "before", string(out), name)
 	}
@@ -166,7 +166,7 @@ func FuzzRecords(f *testing.F) {
 	f.Fuzz(func(t *testing.T, attributes uint8, count int32, body []byte) {
 		sent := kmsg.RecordBatch{Magic: 2, Attributes: int16(attributes), NumRecords: count, Records: body}
 		b := batchtest.Encode(sent)
-		out, err := b.Rewrite(nil, func(*records.Record) error { return nil })
+		out, err := b.Rewrite(nil, nil, func(*records.Record) error { return nil })
 		require.Equal(t, readError(b), err)
 		if err == nil {
 			require.Equal(t, collect(t, b), collect(t, out))

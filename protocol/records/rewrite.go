@@ -7,15 +7,20 @@ package records
 // edit may set a record's Key, Value and Headers, and its Timestamp unless that is the log's append time.
 // The bytes that it is given may be b's own, so it should replace them, not write to them.
 // If it returns errors the batch is refused, as for [Rules.Check]. With any error, dst is returned as it was.
-func (b Batch) Rewrite(dst []byte, edit func(*Record) error) ([]byte, error) {
+//
+// Budget, which may be nil, is used as [Rules.Budget] is.
+func (b Batch) Rewrite(dst []byte, budget *Budget, edit func(*Record) error) ([]byte, error) {
 	if len(b) < HeaderSize {
 		return dst, b.checkFraming()
+	}
+	if err := budget.admit(b); err != nil {
+		return dst, err
 	}
 	w := newWriter(dst, b)
 	var refused faults
 	var edited Record // it escapes, so there is one for the batch
 	var index int32
-	err := b.each(func(r Record, _ []byte) bool {
+	err := b.each(budget, func(r Record, _ []byte) bool {
 		edited = r
 		index++
 		if err := edit(&edited); err != nil {
@@ -53,7 +58,7 @@ func (b Batch) Filter(keep func(Record) bool) (Batch, error) {
 		return nil, b.checkFraming()
 	}
 	w, dropped := newWriter(nil, b), false
-	err := b.each(func(r Record, encoded []byte) bool {
+	err := b.each(nil, func(r Record, encoded []byte) bool {
 		if keep(r) {
 			w.copy(encoded, r.Timestamp)
 		} else {

@@ -40,7 +40,7 @@ func TestRewriteChangesOnlyWhatIsEdited(t *testing.T) {
 		original, want := slices.Clone(b), asFranzReads(t, b)
 		want[0].Value, want[0].Headers = []byte("masked"), want[0].Headers.With("by", nil)
 
-		out, err := b.Rewrite([]byte("before"), func(r *records.Record) error {
+		out, err := b.Rewrite([]byte("before"), nil, func(r *records.Record) error {
 			if r.Offset == 1000 {
 				r.Value, r.Headers = []byte("masked"), r.Headers.With("by", nil)
 			}
@@ -59,7 +59,7 @@ func TestRewriteSetsTimestampsUnlessTheyAreTheLogs(t *testing.T) {
 	for flags, want := range map[int16]int64{0: 99, logAppendTime: 5} {
 		sent := batchtest.New(t, records.None, batchtest.Records(5, "a"))
 		sent.Attributes = flags
-		out, err := batchtest.Encode(sent).Rewrite(nil, func(r *records.Record) error {
+		out, err := batchtest.Encode(sent).Rewrite(nil, nil, func(r *records.Record) error {
 			r.Timestamp = 99
 			return nil
 		})
@@ -75,7 +75,7 @@ func TestControlAndEmptyBatchesPassUntouched(t *testing.T) {
 	empty := kmsg.RecordBatch{Magic: 2, LastOffsetDelta: 3, MaxTimestamp: 77}
 	for _, b := range []records.Batch{batchtest.Encode(marker), batchtest.Encode(empty)} {
 		assert.Empty(t, collect(t, b))
-		out, err := b.Rewrite(nil, func(*records.Record) error { return errors.New("it was shown a record") })
+		out, err := b.Rewrite(nil, nil, func(*records.Record) error { return errors.New("it was shown a record") })
 		require.NoError(t, err)
 		assert.EqualValues(t, b, out)
 		kept, err := b.Filter(func(records.Record) bool { return false })
@@ -87,7 +87,7 @@ func TestControlAndEmptyBatchesPassUntouched(t *testing.T) {
 func TestRewriteStopsGrowingABatchThatNothingCouldRead(t *testing.T) {
 	b := batchtest.Encode(batchtest.New(t, records.Snappy, batchtest.Records(0, make([]string, 100)...)))
 	large, edits := make([]byte, records.MaxInflatedBytes/2), 0
-	_, err := b.Rewrite(nil, func(r *records.Record) error {
+	_, err := b.Rewrite(nil, nil, func(r *records.Record) error {
 		r.Value = large
 		edits++
 		return nil
@@ -105,7 +105,7 @@ func TestARefusalNamesABoundedNumberOfRecords(t *testing.T) {
 		return fmt.Errorf("%s: %w", strings.Repeat("x", 1000), kerr.PolicyViolation)
 	}
 	_, validateErr := records.Validate(b, records.Rules{Check: odd})
-	_, rewriteErr := b.Rewrite(nil, func(r *records.Record) error { return odd(*r) })
+	_, rewriteErr := b.Rewrite(nil, nil, func(r *records.Record) error { return odd(*r) })
 	require.Equal(t, validateErr, rewriteErr)
 	refusal, ok := errors.AsType[*records.Error](validateErr)
 	require.True(t, ok)

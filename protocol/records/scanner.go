@@ -53,9 +53,9 @@ func (b Batch) scanStrictly() scanner {
 }
 
 // inflate returns b's records, decompressed. With an error it returns those that came before it.
-func (b Batch) inflate() ([]byte, error) {
+func (b Batch) inflate(budget *Budget) ([]byte, error) {
 	s := b.scan()
-	defer s.close(nil)
+	defer s.close(budget)
 	plain := s.window // all of an uncompressed batch, and nil for a compressed one
 	for s.refill() {
 		plain = append(plain, s.window...)

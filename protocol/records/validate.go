@@ -96,11 +96,8 @@ func (r *Rules) checkHeader(b Batch) error {
 		return refuse(kerr.InvalidRecord, "the batch has a producer id and a negative sequence")
 	case b.has(logAppendTimeBit) && r.AppendTime == 0:
 		return refuse(kerr.InvalidTimestamp, "only the broker may set log-append time")
-	case b.Codec() != None && r.Budget.Exhausted():
-		return refuse(kerr.RequestTimedOut,
-			"the request has used up its allowance for decompression; send this batch again")
 	}
-	return nil
+	return r.Budget.admit(b)
 }
 
 func (r *Rules) checkRecords(b Batch) (maxTimestamp int64, consecutive bool, err error) {
@@ -144,7 +141,7 @@ func (r *Rules) runCheck(b Batch) error {
 		return nil
 	}
 	var refused faults
-	err := b.each(func(record Record, _ []byte) bool {
+	err := b.each(nil, func(record Record, _ []byte) bool {
 		fault := r.Check(record)
 		return fault == nil || refused.add(int32(record.Offset), fault)
 	})
@@ -174,7 +171,7 @@ func (b Batch) correctHeader(maxTimestamp, appendTime int64) {
 // repairs such a batch.
 func (b Batch) renumbered(budget *Budget) (Batch, error) {
 	w := newWriter(nil, b)
-	err := b.each(func(r Record, _ []byte) bool {
+	err := b.each(nil, func(r Record, _ []byte) bool {
 		r.Offset = int64(w.count)
 		w.add(&r)
 		return true
