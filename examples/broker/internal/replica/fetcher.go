@@ -4,29 +4,20 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"maps"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"golang.org/x/sync/errgroup"
 
-	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
 	"github.com/sluice/sluice/reactor/client"
 )
 
 const (
 	// fetchVersion is the first in which a follower can ask to hear of a new high watermark (KIP-1166).
 	fetchVersion = 18
-
-	// partitionsPerFetcher keeps a request under 8 KiB, which the leader reads from the reserve of
-	// its byte budget however much of the rest producers hold.
-	partitionsPerFetcher = 120
 
 	partitionFetchBytes = 4 << 20
 	fetchBytes          = 10 << 20
@@ -43,7 +34,7 @@ const (
 
 var errInterrupted = errors.New("the fetch was given up, to add partitions to it")
 
-// A fetcher copies some partitions from one leader, over one connection.
+// A fetcher copies some partitions from one leader, over one connection and in one session.
 type fetcher struct {
 	m      *Manager
 	leader int32
@@ -51,90 +42,42 @@ type fetcher struct {
 	added  signal
 
 	mu        sync.Mutex
-	followed  map[*Partition]*followed
+	followed  map[*followed]struct{}
+	touched   []*followed             // added, dropped or rested since the last round
 	interrupt context.CancelCauseFunc // of the fetch in progress, if it may be given up
 
 	// Only the fetcher's goroutine uses these.
 	conn       *client.Conn
 	answeredAt time.Time
+	session    fetchSession
+	agenda     []*followed                       // all that the next round looks at
+	throttled  *followed                         // whose turn it is
 	asked      []kmsg.FetchRequestTopicPartition // room for a request's
-}
-
-// followed is a partition in one leader epoch. Once made, only the fetcher's goroutine uses it.
-type followed struct {
-	*Partition
-	leaderEpoch int32
-	asked       kmsg.FetchRequestTopicPartition
-	backoff     time.Duration
-	retryAt     time.Time
-	caughtUpAt  time.Time // when it last had all that the leader had committed
-	allowance   int32     // the bytes that a throttle lets this fetch ask for, or 0 if there is none
-}
-
-// follow moves a partition to a fetcher for its new leader, if that is another broker. It needs applyMu.
-func (m *Manager) follow(p *Partition, state metadata.Partition) {
-	m.unfollow(p)
-	if state.Leader == noLeader || state.Leader == m.opts.NodeID {
-		return
-	}
-	f := m.fetcherWithRoom(state.Leader)
-	p.fetcher = f
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.followed[p] = &followed{Partition: p, leaderEpoch: state.LeaderEpoch}
-	f.added.raise()
-	f.interruptSoon()
-}
-
-func (m *Manager) unfollow(p *Partition) {
-	if f := p.fetcher; f != nil {
-		p.fetcher = nil
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		delete(f.followed, p)
-	}
-}
-
-// fetcherWithRoom can count without a fetcher's lock, since all who change its map hold applyMu.
-func (m *Manager) fetcherWithRoom(leader int32) *fetcher {
-	for _, f := range slices.Backward(m.fetchers[leader]) {
-		if len(f.followed) < partitionsPerFetcher {
-			return f
-		}
-	}
-	ctx, stop := context.WithCancel(m.ctx)
-	f := &fetcher{m: m, leader: leader, stop: stop, added: newSignal(), followed: map[*Partition]*followed{}}
-	m.fetchers[leader] = append(m.fetchers[leader], f)
-	m.background.Go(func() { f.run(ctx) })
-	return f
-}
-
-func (m *Manager) retireIdleFetchers() {
-	for leader, fetchers := range m.fetchers {
-		m.fetchers[leader] = slices.DeleteFunc(fetchers, func(f *fetcher) bool {
-			if len(f.followed) == 0 {
-				f.stop()
-			}
-			return len(f.followed) == 0
-		})
-	}
 }
 
 func (f *fetcher) run(ctx context.Context) {
 	defer f.hangUp()
 	var backoff time.Duration
 	for ctx.Err() == nil {
-		due, wait := f.due()
-		if len(due) == 0 {
-			pause(ctx, wait, f.added)
+		r := f.plan()
+		if len(f.session.held) == 0 {
+			f.session.epoch = 0
+			pause(ctx, r.wait, f.added)
 			continue
 		}
-		err := f.exchange(ctx, due, wait)
+		err := f.exchange(ctx, r)
 		if err == nil {
 			backoff = 0
 			continue
 		}
-		if f.hangUp(); ctx.Err() == nil && !errors.Is(err, errInterrupted) {
+		f.hangUp()
+		if errors.Is(err, errInterrupted) && f.session.epoch != 0 {
+			// The leader will send again whatever was in the reply. If it has not seen the request, it ends the session.
+			f.session.answered(f.session.id)
+			continue
+		}
+		f.session.epoch = 0
+		if ctx.Err() == nil && !errors.Is(err, errInterrupted) {
 			if backoff == 0 {
 				f.m.complain("cannot fetch from a leader; retrying", slog.Int("leader", int(f.leader)), slog.Any("error", err))
 			}
@@ -153,66 +96,7 @@ func (f *fetcher) hangUp() {
 	}
 }
 
-// due returns the partitions to fetch now, and how long the fetch may wait without holding up the rest.
-func (f *fetcher) due() (due []*followed, wait time.Duration) {
-	f.mu.Lock()
-	select {
-	case <-f.added:
-	default:
-	}
-	all := slices.AppendSeq(make([]*followed, 0, len(f.followed)), maps.Values(f.followed))
-	f.mu.Unlock()
-
-	// A fetch acknowledges the log, so any sync that is owed comes first.
-	var syncs errgroup.Group
-	syncs.SetLimit(parallelLogs)
-	now := time.Now()
-	for _, p := range all {
-		if rest := p.health.restingUntil(); rest.After(p.retryAt) {
-			p.retryAt = rest
-		}
-		if !p.retryAt.After(now) && p.needsSync() {
-			syncs.Go(func() error {
-				if err := p.log.Sync(); err != nil {
-					f.putOff(p, err)
-				}
-				return nil
-			})
-		}
-	}
-	_ = syncs.Wait() // each has dealt with its own error
-
-	due, wait = all[:0], f.m.opts.FetchWait
-	for _, p := range all {
-		if p.retryAt.After(now) {
-			wait = min(wait, p.retryAt.Sub(now)+time.Millisecond)
-		} else {
-			due = append(due, p)
-		}
-	}
-	// The leader fills its reply in request order, so no partition may always come last.
-	rand.Shuffle(len(due), func(i, j int) { due[i], due[j] = due[j], due[i] })
-	return f.ration(due, wait)
-}
-
-func (f *fetcher) request(due []*followed, wait time.Duration) *kmsg.FetchRequest {
-	req := kmsg.NewPtrFetchRequest()
-	req.Version, req.MinBytes, req.MaxBytes, req.MaxWaitMillis = fetchVersion, 1, fetchBytes, int32(wait.Milliseconds())
-	req.ReplicaState.ID, req.ReplicaState.Epoch = f.m.opts.NodeID, f.m.opts.Controller.BrokerEpoch()
-	f.asked = slices.Grow(f.asked[:0], len(due))
-	for i, p := range due {
-		if n := len(req.Topics); n == 0 || req.Topics[n-1].TopicID != p.topicID {
-			req.Topics = append(req.Topics, kmsg.FetchRequestTopic{TopicID: p.topicID, Partitions: f.asked[i:i]})
-		}
-		t := &req.Topics[len(req.Topics)-1]
-		p.asked = p.nextFetch(p.leaderEpoch)
-		p.asked.PartitionMaxBytes = cmp.Or(p.allowance, p.asked.PartitionMaxBytes)
-		t.Partitions = append(t.Partitions, p.asked)
-	}
-	return req
-}
-
-func (f *fetcher) exchange(ctx context.Context, due []*followed, wait time.Duration) error {
+func (f *fetcher) exchange(ctx context.Context, r round) error {
 	ctx, cancel := context.WithTimeout(ctx, f.m.opts.FetchWait+fetchTimeout)
 	defer cancel()
 	if f.conn == nil {
@@ -234,7 +118,7 @@ func (f *fetcher) exchange(ctx context.Context, due []*followed, wait time.Durat
 		f.interruptWith(interrupt)
 		defer f.interruptWith(nil)
 	}
-	reply, release, err := f.conn.Borrow(ctx, f.request(due, wait))
+	reply, release, err := f.conn.Borrow(ctx, f.request(r))
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
@@ -243,15 +127,21 @@ func (f *fetcher) exchange(ctx context.Context, due []*followed, wait time.Durat
 		f.hangUp()
 	}
 	resp := reply.(*kmsg.FetchResponse)
-	if err := kerr.ErrorForCode(resp.ErrorCode); err != nil {
+	err = kerr.ErrorForCode(resp.ErrorCode)
+	if f.session.epoch != 0 && (err == kerr.FetchSessionIDNotFound || err == kerr.InvalidFetchSessionEpoch) {
+		f.session.epoch = 0
+		return nil
+	}
+	if err != nil {
 		return err
 	}
 	f.answeredAt = time.Now()
-	f.distribute(due, resp)
+	f.session.answered(resp.SessionID)
+	f.distribute(resp)
 	return nil
 }
 
-// interruptWith has cancel called shortly after a partition is added, even if that was since due. Nil undoes it.
+// interruptWith has cancel called shortly after a partition is added, even if that was since plan. Nil undoes it.
 func (f *fetcher) interruptWith(cancel context.CancelCauseFunc) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -268,31 +158,30 @@ func (f *fetcher) interruptSoon() {
 	}
 }
 
-// distribute hands out the answers, which come in the order asked.
-func (f *fetcher) distribute(due []*followed, resp *kmsg.FetchResponse) {
+func (f *fetcher) distribute(resp *kmsg.FetchResponse) {
 	now := time.Now()
 	for _, t := range resp.Topics {
 		for i := range t.Partitions {
-			answer := &t.Partitions[i]
-			if len(due) == 0 || due[0].topicID != t.TopicID || due[0].index != answer.Partition {
-				continue
+			if p := f.session.held[partitionID{t.TopicID, t.Partitions[i].Partition}]; p != nil {
+				f.deliver(p, &t.Partitions[i], now)
 			}
-			if due[0].allowance > 0 {
-				f.m.fetched.Spend(int64(len(answer.RecordBatches)))
-			}
-			if err := due[0].absorb(&due[0].asked, answer); err != nil {
-				f.putOff(due[0], err)
-			} else {
-				due[0].backoff = 0
-				if answer.HighWatermark >= 0 && due[0].log.Bounds().End >= answer.HighWatermark {
-					due[0].caughtUpAt = now
-				}
-			}
-			due = due[1:]
 		}
 	}
-	for _, p := range due {
-		f.putOff(p, fmt.Errorf("broker %d left it out of a reply", f.leader))
+}
+
+func (f *fetcher) deliver(p *followed, answer *kmsg.FetchResponseTopicPartition, now time.Time) {
+	f.review(p)
+	if p.allowance > 0 && len(answer.RecordBatches) > 0 {
+		f.m.fetched.Spend(int64(len(answer.RecordBatches)))
+		f.endTurn(p)
+	}
+	if err := p.absorb(&p.asked, answer); err != nil {
+		f.putOff(p, err)
+		return
+	}
+	p.backoff = 0
+	if answer.HighWatermark >= 0 && p.log.Bounds().End >= answer.HighWatermark {
+		p.caughtUpAt = now
 	}
 }
 

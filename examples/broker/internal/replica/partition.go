@@ -37,13 +37,13 @@ type Partition struct {
 
 	health health
 
-	onCommit atomic.Pointer[func()]
+	following atomic.Pointer[followed] // changed under Manager.applyMu
+	onCommit  atomic.Pointer[func()]
 
 	consumed        atomic.Int64 // bytes
 	compactionRound int          // the first in which to try; only compactLogs uses it
 
 	// These are guarded by Manager.applyMu.
-	fetcher   *fetcher
 	repair    repair
 	announced bool // the topic's watchers were last told that this broker leads
 

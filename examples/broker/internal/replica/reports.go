@@ -141,7 +141,7 @@ func (p *Partition) report() (_ metadata.LogReport, needed bool) {
 	if image.Heeds(state, self, fault) {
 		r.Fault = fault
 		if slices.Contains(state.ISR, self) && state.Leader != noLeader {
-			p.health.rest(time.Now().Add(restAfterFault))
+			p.rest(time.Now().Add(restAfterFault))
 			p.m.complain("leaving the in-sync replicas", slog.String("partition", p.String()), slog.Any("fault", fault))
 		}
 	}

@@ -39,23 +39,24 @@ func (p *followed) followerThrottle() int64 {
 	return p.m.rate(throttle.FollowerRate)
 }
 
-// ration leaves at most one throttled partition in a fetch, and puts it first, where the leader
-// sends it a whole batch however small its allowance. The others shorten the wait.
-func (f *fetcher) ration(due []*followed, wait time.Duration) ([]*followed, time.Duration) {
-	kept, chosen := due[:0], false
-	for _, p := range due {
-		rate := p.followerThrottle()
-		if p.allowance = 0; rate == 0 {
-			kept = append(kept, p)
-			continue
-		}
-		bytes, retry := f.m.fetched.Allowance(time.Now(), rate)
-		if bytes == 0 || chosen {
-			wait = min(wait, retry)
-			continue
-		}
-		p.allowance, chosen = int32(min(bytes, partitionFetchBytes)), true
-		kept = slices.Insert(kept, 0, p)
+// ration sets a partition's allowance, or returns how long it must wait for one. The throttled take
+// turns, each until it has been sent something, since a leader need not serve a newcomer first.
+func (f *fetcher) ration(p *followed, now time.Time) (delay time.Duration) {
+	rate := p.followerThrottle()
+	if p.allowance = 0; rate == 0 {
+		f.endTurn(p)
+		return 0
 	}
-	return kept, wait
+	bytes, retry := f.m.fetched.Allowance(now, rate)
+	if bytes == 0 || f.throttled != nil && f.throttled != p {
+		return retry
+	}
+	p.allowance, f.throttled = int32(min(bytes, partitionFetchBytes)), p
+	return 0
+}
+
+func (f *fetcher) endTurn(p *followed) {
+	if f.throttled == p {
+		f.throttled = nil
+	}
 }

@@ -9,4 +9,6 @@ const (
 	offsetsTopic  = groups.OffsetsTopic
 	maxFetchBytes = 55 << 20
 	requestBudget = 256 << 20
+
+	parallelFetchers = 4
 )
