@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -17,7 +18,10 @@ type client struct {
 	codecs  []string
 	command func(s *session, command, argument string) []string
 
-	// thorough clients also run through the proxy and through a failover.
+	fetchSessions bool // it uses them by default
+	quickStart    bool // a process costs next to nothing
+
+	// thorough clients also run through the proxy, and write through a failover.
 	thorough bool
 }
 
@@ -31,15 +35,15 @@ var (
 )
 
 var clients = []client{
-	{name: "java", codecs: allCodecs, command: java, thorough: true},
-	{name: "kcat", codecs: allCodecs, command: kcat},
+	{name: "java", codecs: allCodecs, command: java, fetchSessions: true, thorough: true},
+	{name: "kcat", codecs: allCodecs, command: kcat, quickStart: true},
 	{name: "confluent-kafka", codecs: allCodecs, command: python, thorough: true},
-	{name: "kafka-python", codecs: allCodecs, command: python},
+	{name: "kafka-python", codecs: allCodecs, command: python, fetchSessions: true},
 	{name: "aiokafka", codecs: allCodecs, command: python},
 	{name: "kafkajs", codecs: []string{"none", "gzip"}, command: program("node", "clients/node/client.js")},
-	{name: "franz-go", codecs: allCodecs, command: golang, thorough: true},
-	{name: "sarama", codecs: allCodecs, command: golang},
-	{name: "kafka-go", codecs: allCodecs, command: golang},
+	{name: "franz-go", codecs: allCodecs, command: golang, quickStart: true, fetchSessions: true, thorough: true},
+	{name: "sarama", codecs: allCodecs, command: golang, quickStart: true},
+	{name: "kafka-go", codecs: allCodecs, command: golang, quickStart: true},
 }
 
 func TestTheManualListsTheseClients(t *testing.T) {
@@ -56,30 +60,47 @@ func TestTheManualListsTheseClients(t *testing.T) {
 	pins := read("go.mod", "clients/python/requirements.txt", "clients/node/package.json") +
 		strings.Replace(read(kafkaDir+"/pom.xml"), "<kafka.version>", "java ", 1) + strings.Replace(string(kcatVersion), "Version", "kcat", 1)
 	page := read("../../../docs/compatibility.md")
+	says := map[bool]string{true: "yes", false: "no"}
 	for _, c := range clients {
 		version := regexp.MustCompile(c.name + `[ v=":]+(\d+\.\d+\.\d+)`).FindStringSubmatch(pins)
 		require.NotNil(t, version, c.name)
-		row := fmt.Sprintf("| %s | %s | %s | %s|\n", c.name, version[1], strings.Join(c.codecs[1:], ", "), map[bool]string{true: "yes "}[c.thorough])
+		row := fmt.Sprintf("| %s | %s | %s | %s | %s |\n",
+			c.name, version[1], strings.Join(c.codecs[1:], ", "), says[c.fetchSessions], says[c.thorough])
 		if !strings.Contains(page, row) {
 			t.Errorf("the page lacks the row %s", row)
 		}
 	}
 }
 
-func eachClient(t *testing.T, onlyThorough bool, test func(*testing.T, client)) {
+func named(names ...string) []client {
+	return slices.DeleteFunc(slices.Clone(clients), func(c client) bool { return !slices.Contains(names, c.name) })
+}
+
+func thorough() []client {
+	return slices.DeleteFunc(slices.Clone(clients), func(c client) bool { return !c.thorough })
+}
+
+// someCodecs is for servers other than the broker. Each codec costs a process, so in a short run a slow client
+// tries only its newest, which it would be the first to withhold from a server that seems old.
+func (c client) someCodecs() []string {
+	if full || c.quickStart {
+		return c.codecs
+	}
+	return c.codecs[len(c.codecs)-1:]
+}
+
+func eachClient(t *testing.T, chosen []client, test func(*testing.T, client)) {
 	t.Parallel()
-	inParallel(t, onlyThorough, test)
+	inParallel(t, chosen, test)
 }
 
 // inParallel is eachClient for a test that has already called Parallel.
-func inParallel(t *testing.T, onlyThorough bool, test func(*testing.T, client)) {
-	for _, c := range clients {
-		if c.thorough || !onlyThorough {
-			t.Run(c.name, func(t *testing.T) {
-				t.Parallel()
-				test(t, c)
-			})
-		}
+func inParallel(t *testing.T, chosen []client, test func(*testing.T, client)) {
+	for _, c := range chosen {
+		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
+			test(t, c)
+		})
 	}
 }
 

@@ -32,7 +32,11 @@ func shapes() []string {
 	}
 	random := rand.New(rand.NewPCG(1, 2))
 	words := strings.Fields("a k +k +k +kk ak ka akk kak +akk tx |")
-	for range 4 {
+	count := 4
+	if full {
+		count = 40
+	}
+	for range count {
 		var shape []string
 		for range 15 {
 			shape = append(shape, words[random.IntN(len(words))])
@@ -158,7 +162,7 @@ func TestEveryClientReadsCompactedLogs(t *testing.T) {
 		return nil
 	})
 
-	inParallel(t, false, func(t *testing.T, c client) {
+	inParallel(t, clients, func(t *testing.T, c client) {
 		var wanted []partition
 		for _, l := range logs {
 			if slices.Contains(c.codecs, l.codec.String()) {

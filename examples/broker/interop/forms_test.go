@@ -64,7 +64,7 @@ func TestEveryClientReadsEveryFormThatIsAccepted(t *testing.T) {
 		_, accepted := stored[form.String()]
 		assert.Equal(t, form.Refuser == forms.Nobody, accepted, form)
 	}
-	inParallel(t, false, func(t *testing.T, c client) {
+	inParallel(t, clients, func(t *testing.T, c client) {
 		assert.Empty(t, c.readForms(t, addr, stored, stuck, func(forms.Form) bool { return true }))
 	})
 }
@@ -74,7 +74,7 @@ func TestJavaWritesZstdAtLevel21(t *testing.T) {
 	t.Parallel()
 	cluster := startCluster(t, oneNode)
 	node := cluster.Node(1)
-	s := clients[0].at(t, node.Advertised, "ZSTD_LEVEL=21")
+	s := named("java")[0].at(t, node.Advertised, "ZSTD_LEVEL=21")
 	cluster.CreateTopic(s.topic, [][]int32{oneNode})
 	producer := s.start("produce", "zstd")
 	_, err := fmt.Fprintln(producer.input, "k:hi")
@@ -97,9 +97,9 @@ func TestKafkaOrAClientCannotReadEachFormThatIsRefused(t *testing.T) {
 		_, accepted := stored[form.String()]
 		assert.Equal(t, form.Refuser != forms.Kafka, accepted, "whether Kafka accepts %v", form)
 	}
-	inParallel(t, false, func(t *testing.T, c client) {
+	inParallel(t, clients, func(t *testing.T, c client) {
 		failures := c.readForms(t, addr, stored, stuckAsExpected, func(form forms.Form) bool {
-			return form.Refuser == c.name || os.Getenv("SLUICE_FULL") != ""
+			return form.Refuser == c.name || full
 		})
 		for _, form := range forms.All() {
 			why, failed := failures[form.String()]

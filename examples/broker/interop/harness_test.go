@@ -27,7 +27,10 @@ const (
 	kafkaDir   = "../../../bench/kafka"
 )
 
-var tools = os.Getenv("INTEROP_TOOLS")
+var (
+	tools = os.Getenv("INTEROP_TOOLS")
+	full  = os.Getenv("SLUICE_FULL") != ""
+)
 
 func TestMain(m *testing.M) {
 	if tools == "" {
@@ -43,15 +46,19 @@ func patience(t *testing.T) context.Context {
 }
 
 func startCluster(t *testing.T, nodes []int32, settings ...string) *clustertest.Cluster {
-	return clustertest.Start(t, clustertest.Config{
+	return clustertest.Start(t, clusterConfig(nodes, settings...))
+}
+
+func clusterConfig(nodes []int32, settings ...string) clustertest.Config {
+	return clustertest.Config{
 		Voters: nodes, Brokers: nodes, Settings: settings,
 		Command: func(flags ...string) *exec.Cmd { return exec.Command(filepath.Join(tools, "broker"), flags...) },
-	})
+	}
 }
 
 // serve starts one of the project's servers, and returns the address in its "listening" line.
 func serve(t *testing.T, name string, flags ...string) string {
-	cmd := exec.CommandContext(patience(t), filepath.Join(tools, name), flags...)
+	cmd := exec.CommandContext(t.Context(), filepath.Join(tools, name), flags...)
 	stderr, err := cmd.StderrPipe()
 	require.NoError(t, err)
 	require.NoError(t, cmd.Start())
@@ -67,8 +74,8 @@ func serve(t *testing.T, name string, flags ...string) string {
 	return ""
 }
 
-func admin(t *testing.T, addr string, options ...kgo.Opt) *kadm.Client {
-	client, err := kadm.NewOptClient(append(options, kgo.SeedBrokers(addr))...)
+func admin(t *testing.T, addrs ...string) *kadm.Client {
+	client, err := kadm.NewOptClient(kgo.SeedBrokers(addrs...))
 	require.NoError(t, err)
 	t.Cleanup(client.Close)
 	return client
@@ -177,4 +184,16 @@ func (p *process) expect(records []string) {
 		got = append(got, record)
 	}
 	require.ElementsMatch(p.t, records, got)
+}
+
+// expectAtLeast reads until it has seen these records. After a failover some may come twice.
+func (p *process) expectAtLeast(records []string) {
+	missing := map[string]bool{}
+	for _, record := range records {
+		missing[record] = true
+	}
+	for len(missing) > 0 {
+		_, record, _ := strings.Cut(p.next(), " ")
+		delete(missing, record)
+	}
 }

@@ -32,8 +32,8 @@ func (s *session) roundTrip(codecs ...string) {
 	require.Empty(s.t, consumer.stop())
 }
 
-// requireEveryCodec is needed because a client that thinks a server too old for a codec silently sends plain batches.
-func (s *session) requireEveryCodec(stored func(partition int32) []byte) {
+// requireCodecs is needed because a client that thinks a server too old for a codec silently sends plain batches.
+func (s *session) requireCodecs(codecs []string, stored func(partition int32) []byte) {
 	found := map[string]bool{}
 	for partition := range int32(partitions) {
 		for b := range records.Batches(stored(partition)) {
@@ -41,18 +41,18 @@ func (s *session) requireEveryCodec(stored func(partition int32) []byte) {
 			found[asked] = found[asked] || asked == b.Codec().String()
 		}
 	}
-	for _, codec := range s.codecs {
+	for _, codec := range codecs {
 		require.True(s.t, found[codec], "nothing is stored as %s", codec)
 	}
 }
 
 func TestProduceConsumeAndResume(t *testing.T) {
-	eachClient(t, false, func(t *testing.T, c client) {
+	eachClient(t, clients, func(t *testing.T, c client) {
 		node := startCluster(t, oneNode).Node(1)
 		s := c.at(t, node.Advertised)
 		s.create()
 		s.roundTrip(c.codecs...)
-		s.requireEveryCodec(func(partition int32) []byte { return node.Stored(s.topic, partition) })
+		s.requireCodecs(c.codecs, func(partition int32) []byte { return node.Stored(s.topic, partition) })
 
 		clustertest.Kill(node)
 		node.Start()
@@ -62,7 +62,7 @@ func TestProduceConsumeAndResume(t *testing.T) {
 }
 
 func TestTwoMembersRebalance(t *testing.T) {
-	eachClient(t, false, func(t *testing.T, c client) {
+	eachClient(t, clients, func(t *testing.T, c client) {
 		s := c.at(t, startCluster(t, oneNode).Node(1).Advertised)
 		s.create()
 		s.rebalance()
@@ -116,7 +116,7 @@ func (s *session) rebalance() {
 }
 
 func TestLogInOverTLS(t *testing.T) {
-	eachClient(t, false, func(t *testing.T, c client) {
+	eachClient(t, clients, func(t *testing.T, c client) {
 		ca, users := testcert.NewCA(t), filepath.Join(t.TempDir(), "users.properties")
 		require.NoError(t, os.WriteFile(users, []byte("app=secret\n"), 0o600))
 		addr := serve(t, "broker", "--data-dir", t.TempDir(), "--listen", "127.0.0.1:0", "--control-listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0",
@@ -129,39 +129,12 @@ func TestLogInOverTLS(t *testing.T) {
 }
 
 func TestThroughTheProxy(t *testing.T) {
-	eachClient(t, true, func(t *testing.T, c client) {
+	eachClient(t, thorough(), func(t *testing.T, c client) {
 		upstream := strings.Join(startCluster(t, threeNodes).Bootstrap(), ",")
 		s := c.at(t, serve(t, "proxy", "--listen", "127.0.0.1:0", "--upstream", upstream))
 		s.create()
 		s.roundTrip("zstd")
 		s.roundTrip("none")
-	})
-}
-
-// The broker that dies leads partitions of the topic and coordinates the group.
-func TestALeadersDeathLosesNothing(t *testing.T) {
-	eachClient(t, true, func(t *testing.T, c client) {
-		cluster := startCluster(t, threeNodes, "min.insync.replicas=2")
-		s := c.at(t, strings.Join(cluster.Bootstrap(), ","))
-		cluster.CreateTopic(s.topic, [][]int32{{1, 2, 3}, {2, 3, 1}, {3, 1, 2}})
-		producer, consumer := s.start("produce", "none"), s.start("consume", s.name)
-		consumer.expect(s.feed(producer, "none", 100))
-		coordinator := admin(t, cluster.Node(1).Advertised).FindGroupCoordinators(t.Context(), s.name)[s.name]
-		require.NoError(t, coordinator.Err)
-
-		sent := s.feed(producer, "none", 2000)
-		clustertest.Kill(cluster.Node(coordinator.NodeID))
-		sent = append(sent, s.feed(producer, "none", 2000)...)
-		producer.finish()
-		missing := map[string]bool{}
-		for _, record := range sent {
-			missing[record] = true
-		}
-		for len(missing) > 0 { // a producer that is not idempotent may repeat some
-			_, record, _ := strings.Cut(consumer.next(), " ")
-			delete(missing, record)
-		}
-		consumer.stop()
 	})
 }
 

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Installs the pinned clients and runs them against the broker. Arguments go to `go test`.
+# SLUICE_FULL=1 runs the long forms.
 # Needs Go, kcat, PostgreSQL, Python 3 with venv, Node.js with npm, Maven and a JDK (17 or later).
 set -euo pipefail
 cd "$(dirname "$0")"
@@ -17,4 +18,4 @@ go build -o "$INTEROP_TOOLS/" ./clients/golang
 (cd ../.. && go build -o "$INTEROP_TOOLS/" ./broker ./proxy)
 go -C ../../postgres build -o "$INTEROP_TOOLS/" .
 
-exec go test -count=1 -parallel 4 -timeout 15m "$@" .
+exec go test -count=1 -parallel 8 -timeout 30m "$@" .

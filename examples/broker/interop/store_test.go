@@ -18,26 +18,45 @@ import (
 )
 
 func TestTheMemoryStore(t *testing.T) {
-	eachClient(t, false, func(t *testing.T, c client) {
+	eachClient(t, clients, func(t *testing.T, c client) {
 		store := new(logs.Memory)
-		open := func() *session {
-			kafka, err := logs.Open(t.Context(), store, logs.Options{})
-			require.NoError(t, err)
-			t.Cleanup(func() { _ = kafka.Close(context.WithoutCancel(t.Context())) }) // the first has been fenced
-			return c.at(t, planestest.Start(t, handlers.NewMux(kafka.Routes()...)).Bootstrap())
-		}
-		first := open()
-		first.create()
-		first.roundTrip(c.codecs...)
+		kafka, addr := serveStore(t, store)
+		s := c.at(t, addr)
+		s.create()
+		s.roundTrip(c.someCodecs()...)
+		s.requireCodecs(c.someCodecs(), func(partition int32) []byte { return readAll(t, kafka, s.topic, partition) })
 
-		second := open()
-		second.sent = first.sent
-		second.roundTrip("none") // and sees none of the earlier records
+		_, s.addr = serveStore(t, store)
+		s.roundTrip("none") // and sees none of the earlier records
+		if full {
+			s.rebalance()
+		}
 	})
 }
 
+// serveStore fences any earlier server of the store.
+func serveStore(t *testing.T, store logs.Store) (kafka *logs.Endpoint, addr string) {
+	kafka, err := logs.Open(t.Context(), store, logs.Options{})
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = kafka.Close(context.WithoutCancel(t.Context())) }) // which fails once it is fenced
+	return kafka, planestest.Start(t, handlers.NewMux(kafka.Routes()...)).Bootstrap()
+}
+
+func readAll(t *testing.T, kafka *logs.Endpoint, topic string, partition int32) (run []byte) {
+	for next := int64(0); ; {
+		batches, err := kafka.Read(t.Context(), topic, partition, next)
+		require.NoError(t, err)
+		if len(batches) == 0 {
+			return run
+		}
+		for _, b := range batches {
+			run, next = append(run, b...), b.LastOffset()+1
+		}
+	}
+}
+
 func TestASink(t *testing.T) {
-	eachClient(t, false, func(t *testing.T, c client) {
+	eachClient(t, clients, func(t *testing.T, c client) {
 		var mu sync.Mutex
 		var got []string
 		codecs := map[string]bool{}
@@ -69,13 +88,13 @@ func TestASink(t *testing.T) {
 		})
 		s := c.at(t, planestest.Start(t, mux).Bootstrap())
 		var sent []string
-		for _, codec := range c.codecs {
+		for _, codec := range c.someCodecs() {
 			sent = append(sent, s.produce(codec)...)
 		}
 		mu.Lock()
 		defer mu.Unlock()
 		assert.ElementsMatch(t, sent, got)
-		for _, codec := range c.codecs {
+		for _, codec := range c.someCodecs() {
 			assert.Contains(t, codecs, codec, "the client took the server to be too old for it")
 		}
 	})
@@ -85,12 +104,9 @@ func TestPostgreSQL(t *testing.T) {
 	t.Parallel()
 	db := pgtest.Start(t)
 	addr := serve(t, "postgres", "--listen", "127.0.0.1:0", "--database", db.URL)
-	inParallel(t, false, func(t *testing.T, c client) {
-		if c.name != "java" && c.name != "kcat" {
-			t.Skip("the store in memory has the same routes")
-		}
+	inParallel(t, named("java", "kcat"), func(t *testing.T, c client) {
 		s := c.at(t, addr)
 		s.create()
-		s.roundTrip(c.codecs...)
+		s.roundTrip(c.someCodecs()...)
 	})
 }

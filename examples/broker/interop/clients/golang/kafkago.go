@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"log"
 
 	"github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/sasl/scram"
@@ -53,15 +54,18 @@ func (k kafkaGo) consume(ctx context.Context, topic, group string) error {
 		return err
 	}
 	reader := kafka.NewReader(kafka.ReaderConfig{Brokers: k.addrs, Topic: topic, GroupID: group, Dialer: dialer})
-	for {
-		m, err := reader.ReadMessage(ctx) // which commits it
-		if errors.Is(err, context.Canceled) {
-			return reader.Close()
-		} else if err != nil {
-			return err
+	for ctx.Err() == nil {
+		// Not ReadMessage, which drops a record that it fails to commit.
+		m, err := reader.FetchMessage(ctx)
+		if err == nil {
+			show(m.Partition, m.Key, m.Value, m.Headers[0].Key, m.Headers[0].Value)
+			err = reader.CommitMessages(context.WithoutCancel(ctx), m)
 		}
-		show(m.Partition, m.Key, m.Value, m.Headers[0].Key, m.Headers[0].Value)
+		if err != nil {
+			log.Print(err) // the library leaves it to its caller to carry on when a coordinator dies
+		}
 	}
+	return reader.Close()
 }
 
 func (k kafkaGo) read(ctx context.Context, topic string, partition int) error {

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"log"
 
 	"github.com/IBM/sarama"
 	"github.com/xdg-go/scram"
@@ -65,10 +66,12 @@ func (s saramaClient) consume(ctx context.Context, topic, group string) error {
 	if err != nil {
 		return err
 	}
-	for ctx.Err() == nil && err == nil { // each rebalance ends a call
-		err = consumer.Consume(ctx, []string{topic}, printer{})
+	for ctx.Err() == nil { // each rebalance ends a call
+		if err := consumer.Consume(ctx, []string{topic}, printer{}); err != nil {
+			log.Print(err) // its few retries may run out before a dead coordinator is replaced
+		}
 	}
-	return errors.Join(err, consumer.Close())
+	return consumer.Close()
 }
 
 func (s saramaClient) read(_ context.Context, topic string, partition int) error {
