@@ -23,6 +23,8 @@ type history struct {
 	Producers producers.Table `json:"producers,omitempty"`
 	Spans     []span          `json:"spans,omitempty"`
 
+	ExpiredBelow int64 `json:"expired_below,omitempty"` // producers with lower ids may have expired
+
 	openedAt int64 // the last span's first timestamp
 }
 

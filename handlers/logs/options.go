@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/handlers/groups"
+	"github.com/sluice/sluice/handlers/logs/producers"
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
 
@@ -49,8 +50,12 @@ type Options struct {
 	// up cost the store nothing. The default is 64 MiB.
 	CacheBytes int
 
-	// RetentionCheck is how often expired records are looked for. The default is 5 minutes.
+	// RetentionCheck is how often expired records and producers are looked for. The default is 5 minutes.
 	RetentionCheck time.Duration
+
+	// ProducerExpiration is how long a partition remembers an idempotent producer that has stopped
+	// writing to it. It is Kafka's producer.id.expiration.ms, and the default is a day.
+	ProducerExpiration time.Duration
 
 	// Logger is told of the store's failures, and of topics that are created or deleted. By default
 	// nothing is logged.
@@ -66,6 +71,7 @@ func (o Options) resolved() (Options, error) {
 	o.MaxPendingBytes = cmp.Or(o.MaxPendingBytes, 256<<20)
 	o.CacheBytes = cmp.Or(o.CacheBytes, 64<<20)
 	o.RetentionCheck = cmp.Or(o.RetentionCheck, 5*time.Minute)
+	o.ProducerExpiration = cmp.Or(o.ProducerExpiration, producers.DefaultExpiration)
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	o.TopicDefaults = maps.Clone(o.TopicDefaults)
 	if err := topicconfig.CheckPartitionCount(o.Partitions); err != nil {
@@ -79,6 +85,8 @@ func (o Options) resolved() (Options, error) {
 		return o, fmt.Errorf("Options.Nodes must be from 1 to %d, not %d", maxNodes, o.Nodes)
 	case o.Nodes > 1 && o.Advertised == nil:
 		return o, errors.New("Options.Advertised must be set when there are several nodes")
+	case o.ProducerExpiration < 0:
+		return o, errors.New("Options.ProducerExpiration may not be negative")
 	case o.StoreTimeout < 0 || o.RetentionCheck < 0 || o.MaxPendingBytes < 0 || o.CacheBytes < 0:
 		return o, errors.New("Options.StoreTimeout, RetentionCheck, MaxPendingBytes and CacheBytes may not be negative")
 	}

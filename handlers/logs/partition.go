@@ -172,7 +172,8 @@ func (r *replica) accept(b records.Batch) error {
 		return err
 	}
 	epoch := int32(len(r.epochStarts))
-	original, repeated, err := r.history.Producers.Check(producers.StampOf(b), true)
+	stamp := producers.StampOf(b)
+	original, repeated, err := r.history.Producers.Check(stamp, stamp.ID >= r.history.ExpiredBelow)
 	if repeated {
 		b.Assign(original, epoch)
 		return nil

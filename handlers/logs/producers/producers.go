@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -21,6 +22,9 @@ const (
 	// Limit is how many producers a table remembers. One more makes it forget the quarter that wrote
 	// least recently.
 	Limit = 10_000
+
+	// DefaultExpiration is Kafka's producer.id.expiration.ms.
+	DefaultExpiration = 24 * time.Hour
 )
 
 // A Table holds the latest batches of one log's producers, by their ids. Its JSON form is stable,
@@ -31,6 +35,9 @@ type Table map[int64]Producer
 type Producer struct {
 	Epoch   int16   `json:"epoch"`
 	Batches []Batch `json:"batches"` // oldest first, never empty
+
+	// SilentSince is when [Table.Expire] first ran after the last batch, in Unix milliseconds, or 0.
+	SilentSince int64 `json:"silent_since,omitempty"`
 }
 
 // A Batch is a run of sequences, and the offset of its first record.
@@ -59,7 +66,8 @@ func StampOf(header records.Batch) Stamp {
 //
 // A producer that the table does not know must start at sequence 0, or its second batch could
 // overtake a first that was refused for a passing cause. That is waived if the table may have
-// forgotten it: because it has been full, or because, unless whole is set, it has missed some of the log.
+// forgotten it: because it has been full, or because, unless whole is set, it has missed some of the log
+// or may have expired this id.
 func (t Table) Check(s Stamp, whole bool) (original int64, repeated bool, err error) {
 	if s.ID < 0 {
 		return 0, false, nil
@@ -104,6 +112,7 @@ func (t *Table) Add(s Stamp, offset int64) {
 		p.Batches = slices.Delete(p.Batches, 0, 1)
 	}
 	p.Batches = append(p.Batches, Batch{First: s.First, Last: s.Last, Offset: offset})
+	p.SilentSince = 0
 	(*t)[s.ID] = p
 	if len(*t) > Limit {
 		t.forgetOldest()
@@ -117,6 +126,28 @@ func (t Table) forgetOldest() {
 	}
 	slices.Sort(offsets)
 	maps.DeleteFunc(t, func(_ int64, p Producer) bool { return p.newest().Offset < offsets[len(offsets)/4] })
+}
+
+// Expire forgets the producers that have been silent for so long. Call it regularly: silence counts from
+// the first call after a batch, and not from the batch's timestamp, which its client chose.
+//
+// It returns an id above all that it forgot, or 0. A producer with a lower id may resume at any
+// sequence, so keep the highest result, and check such a producer's batches without whole.
+func (t *Table) Expire(now time.Time, silence time.Duration) (expiredBelow int64) {
+	for id, p := range *t {
+		switch {
+		case p.SilentSince == 0:
+			p.SilentSince = now.UnixMilli()
+			(*t)[id] = p
+		case now.UnixMilli()-p.SilentSince >= silence.Milliseconds():
+			delete(*t, id)
+			expiredBelow = max(expiredBelow, id+1)
+		}
+	}
+	if expiredBelow > 0 {
+		*t = maps.Collect(maps.All(*t)) // a map never shrinks
+	}
+	return expiredBelow
 }
 
 // Below returns a copy without the batches from offset on. It fails if a producer would have none

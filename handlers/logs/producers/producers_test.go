@@ -3,6 +3,7 @@ package producers
 import (
 	"math"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -61,4 +62,19 @@ func TestTheLongestSilentAreForgottenAndMayResume(t *testing.T) {
 	assert.NotContains(t, table, int64(1))
 	_, _, err := table.Check(Stamp{ID: 1, First: 1, Last: 1}, true)
 	assert.NoError(t, err)
+}
+
+func TestOnlyTheSilentExpire(t *testing.T) {
+	var table Table
+	for id := range int64(1000) {
+		table.Add(Stamp{ID: id}, id)
+	}
+	now := time.Now()
+	assert.Zero(t, table.Expire(now, time.Hour))
+	assert.Zero(t, table.Expire(now.Add(time.Hour-time.Millisecond), time.Hour))
+	table.Add(Stamp{ID: 999, First: 1, Last: 1}, 1000)
+	assert.EqualValues(t, 999, table.Expire(now.Add(time.Hour), time.Hour))
+	assert.Len(t, table, 1)
+	assert.EqualValues(t, 1000, table.Expire(now.Add(2*time.Hour), time.Hour))
+	assert.Empty(t, table)
 }

@@ -89,7 +89,9 @@ func serveTallied(t *testing.T, partitions, slots int) (*tallied, *planestest.Se
 		b.partitions[i].uses = &b.uses
 	}
 	mux := handlers.NewMux(Routes(Config{Backend: b, Followers: inStep{tallied: b}, FetchSessions: slots})...)
-	mux.MapPrincipal(func(c *handlers.Conn) (string, error) { return strings.Replace(c.Listener(), "brokers", "public", 1), nil })
+	mux.MapPrincipal(func(c *handlers.Conn) (string, error) {
+		return strings.Replace(c.Listener(), "brokers", "public", 1), nil
+	})
 	listeners := []planes.Listener{{Name: "public"}, {Name: "brokers"}, {Name: "stranger"}}
 	return b, planestest.StartConfig(t, planes.Config{Data: planes.Plane{Mux: mux, Listeners: listeners}})
 }

@@ -19,6 +19,7 @@ const (
 	asideBytesName     = "log.aside.retention.bytes"
 	asideHoursName     = "log.aside.retention.hours"
 	sessionSlotsName   = "max.incremental.fetch.session.cache.slots"
+	producerExpiryName = "producer.id.expiration.ms"
 	scrubRateName      = "log.scrub.bytes.per.second"
 	minISRName         = "min.insync.replicas"
 	openSegmentsName   = "log.max.open.segments"
@@ -66,6 +67,7 @@ func logSettings() []settings.Setting {
 		{Name: asideBytesName, Default: "10737418240", Check: between(-1, math.MaxInt)},
 		{Name: asideHoursName, Default: "168", Check: between(-1, maxAsideHours)},
 		{Name: sessionSlotsName, Default: "1000", Check: between(0, math.MaxInt32)},
+		{Name: producerExpiryName, Default: "86400000", Check: between(1, math.MaxInt32)},
 		{Name: scrubRateName, Default: "16777216", Check: between(0, math.MaxInt32)},
 		{Name: openSegmentsName, Default: "4096", Check: between(1, math.MaxInt32)},
 	}

@@ -18,6 +18,8 @@ func (n *node) newReplicas(s *settings.Settings) *replica.Manager {
 		},
 		MaxLag: millis(s, maxLagName), FetchWait: millis(s, fetchWaitName),
 		RetentionCheck: millis(s, retentionCheckName), CleanerBackoff: millis(s, cleanerBackoffName), OpenSegments: openSegments(s),
+		ProducerExpiration: millis(s, producerExpiryName),
+
 		ScrubRate: int(number(s, scrubRateName)), Aside: asideLimits(s), AcceptOlder: enabled(s, acceptOlderName),
 	})
 }

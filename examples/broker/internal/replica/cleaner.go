@@ -15,6 +15,9 @@ const (
 
 	// compactionRetry is in rounds. A pass that fails has often read the whole log first.
 	compactionRetry = 20
+
+	// These bound the time between searches for silent producers.
+	minProducerCheck, maxProducerCheck = 100 * time.Millisecond, 10 * time.Minute
 )
 
 // cleanable returns what retention and compaction go by. Every replica does both for itself.
@@ -48,6 +51,17 @@ func (p *Partition) expire() {
 		p.m.opts.Logger.Info("deleted old segments", "partition", p.String(), "segments", deleted, "start_offset", p.log.Bounds().Start)
 	}
 	p.complainOfDisk("cannot delete old segments", err)
+}
+
+func (m *Manager) expireProducers() {
+	silence := m.opts.ProducerExpiration
+	for pause(m.ctx, min(max(silence/4, minProducerCheck), maxProducerCheck), nil) {
+		for p := range replicasOf(m.held.Load().topics) {
+			if p.broken == nil {
+				p.log.ExpireProducers(time.Now(), silence)
+			}
+		}
+	}
 }
 
 // compactLogs takes one log at a time, which bounds the memory for keys and the disk for copies.

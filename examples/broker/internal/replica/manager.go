@@ -25,6 +25,7 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/storage/aside"
 	"github.com/sluice/sluice/examples/broker/internal/storage/commitlog"
 	"github.com/sluice/sluice/examples/broker/internal/storage/datadir"
+	"github.com/sluice/sluice/handlers/logs/producers"
 	"github.com/sluice/sluice/handlers/logs/recordapi"
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
 	"github.com/sluice/sluice/reactor/client"
@@ -76,6 +77,8 @@ type Options struct {
 	CleanerBackoff time.Duration // log.cleaner.backoff.ms
 	OpenSegments   int           // log.max.open.segments
 	ScrubRate      int           // log.scrub.bytes.per.second; 0 for no scrub
+
+	ProducerExpiration time.Duration // producer.id.expiration.ms
 
 	Aside       aside.Limits // log.aside.retention.bytes and log.aside.retention.hours
 	AcceptOlder bool         // metadata.accept.older
@@ -129,6 +132,7 @@ func NewManager(opts Options) *Manager {
 	// An idle follower shows that it is caught up only once a fetch.
 	opts.FetchWait = min(cmp.Or(opts.FetchWait, defaultFetchWait), opts.MaxLag/2)
 	opts.RetentionCheck = cmp.Or(opts.RetentionCheck, defaultRetentionCheck)
+	opts.ProducerExpiration = cmp.Or(opts.ProducerExpiration, producers.DefaultExpiration)
 	opts.CleanerBackoff = cmp.Or(opts.CleanerBackoff, defaultCleanerBackoff)
 	m := &Manager{opts: opts, fetchers: map[int32][]*fetcher{}, trashed: newSignal(), complaints: rate.Sometimes{First: 10, Interval: time.Second}}
 	m.watchers = map[string][]LeadershipFunc{}
@@ -143,6 +147,7 @@ func NewManager(opts Options) *Manager {
 	m.background.Go(m.watchFollowers)
 	m.background.Go(m.keepHouse)
 	m.background.Go(m.expireLogs)
+	m.background.Go(m.expireProducers)
 	m.background.Go(m.compactLogs)
 	return m
 }

@@ -42,6 +42,7 @@ type cluster struct {
 	// These apply to brokers started afterwards.
 	maxLag, fetchWait time.Duration
 	cleanEvery        time.Duration
+	producerExpiry    time.Duration
 	openSegments      int
 	plane             planes.Plane
 	middleware        []handlers.Middleware
@@ -93,6 +94,7 @@ func (c *cluster) start(id int32, path string) *fixture {
 	f.replicas = replica.NewManager(replica.Options{
 		NodeID: id, Dir: dir, Controller: f, Dial: client.Dialer{}.Dial, Logger: logger, MaxLag: c.maxLag, FetchWait: c.fetchWait,
 		RetentionCheck: c.cleanEvery, CleanerBackoff: c.cleanEvery, OpenSegments: c.openSegments,
+		ProducerExpiration: c.producerExpiry,
 	})
 	t.Cleanup(f.closeLogs)
 	plane := c.plane

@@ -122,3 +122,15 @@ func TestOneRequestDecompressesOnlySoMuch(t *testing.T) {
 	requireCode(t, nil, found[allowed-1].ErrorCode)
 	requireCode(t, kerr.LeaderNotAvailable, found[allowed].ErrorCode)
 }
+
+func TestASilentProducerExpiresAndMayResume(t *testing.T) {
+	c := newCluster(t)
+	c.producerExpiry = time.Millisecond
+	f := c.start(0, t.TempDir())
+	orders := f.newTopic(1)
+	f.write(orders, batchtest.Sequenced(t, 7, 0, 0, "a"))
+	gap := produceRequest(9, orders, batchtest.Sequenced(t, 7, 0, 5, "b"))
+	require.Eventually(t, func() bool { return f.produce(t, gap)[0].ErrorCode == 0 }, patience, glance)
+	newcomer := produceRequest(9, orders, batchtest.Sequenced(t, 8, 0, 5, "c"))
+	requireCode(t, kerr.OutOfOrderSequenceNumber, f.produce(t, newcomer)[0].ErrorCode)
+}

@@ -29,8 +29,9 @@ func (l *Log) Append(b records.Batch, leaderEpoch int32) (int64, error) {
 	if err := l.refused(); err != nil {
 		return 0, err
 	}
-	whole := l.history.Whole || l.Bounds().Start == 0
-	original, repeated, err := l.history.Producers.Check(producers.StampOf(b), whole)
+	stamp := producers.StampOf(b)
+	whole := (l.history.Whole || l.Bounds().Start == 0) && stamp.ID >= l.history.ExpiredBelow
+	original, repeated, err := l.history.Producers.Check(stamp, whole)
 	if err != nil {
 		return 0, err
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
+	"time"
 
 	"github.com/sluice/sluice/examples/broker/internal/storage/durable"
 	"github.com/sluice/sluice/handlers/logs/producers"
@@ -18,6 +19,8 @@ type history struct {
 	Epochs    epochs          `json:"epochs"`
 	Producers producers.Table `json:"producers"`
 	Whole     bool            `json:"whole,omitempty"` // it began at offset 0, so it has seen every producer
+
+	ExpiredBelow int64 `json:"expired_below,omitempty"` // producers with lower ids may have expired
 }
 
 func (h *history) add(header records.Batch) {
@@ -27,6 +30,15 @@ func (h *history) add(header records.Batch) {
 		h.Epochs = append(h.Epochs, epochStart{Epoch: header.LeaderEpoch(), Offset: header.BaseOffset()})
 	}
 	h.Producers.Add(producers.StampOf(header), header.BaseOffset())
+}
+
+// ExpireProducers forgets the idempotent producers that have been silent for so long. Call it regularly.
+func (l *Log) ExpireProducers(now time.Time, silence time.Duration) {
+	l.appendMu.Lock()
+	defer l.appendMu.Unlock()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.history.ExpiredBelow = max(l.history.ExpiredBelow, l.history.Producers.Expire(now, silence))
 }
 
 func (h *history) encode() []byte { return durable.Encode(h) }
