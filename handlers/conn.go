@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"net"
+	"sync/atomic"
 
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/fifo"
@@ -36,6 +37,8 @@ type Conn struct {
 	backlogged bool // the socket has not taken all that was sent
 	mute       bool // no more replies can be delivered
 	cutOff     bool // and the reason is that the client is gone
+
+	slowHooks atomic.Bool // those of its last finished call were, on whichever goroutine wrote the reply
 
 	origin                        *origin // of the last request
 	softwareName, softwareVersion string

@@ -50,7 +50,7 @@ func (w *worker) mayRunHere(c *Conn, r *route, frame []byte) bool {
 // ExpectsQuick reports whether the request in frame is worth a loan.
 func (s *session) ExpectsQuick(frame []byte) bool {
 	key, _, err := protocol.PeekAPI(frame)
-	return err == nil && s.quickCalls&keyBit(key) != 0 && len(frame) <= quickFrameBytes
+	return err == nil && s.quickCalls&keyBit(key) != 0 && len(frame) <= quickFrameBytes && !s.slowHooks.Load()
 }
 
 func (w *worker) runTime() time.Duration {
@@ -77,3 +77,6 @@ func (c *Conn) noteReplyPace(call *Call) {
 		c.quickCalls &^= keyBit(call.key)
 	}
 }
+
+// noteHookPace records how long a finished call's OnDone hooks and observers took.
+func (c *Conn) noteHookPace(took time.Duration) { c.slowHooks.Store(took > quickCallTime) }

@@ -82,7 +82,7 @@ func (c *Conn) answer(call *Call, now clock.Instant) {
 	}
 	call.noteReplySize()
 	c.noteReplyPace(call)
-	call.endLoans(now)
+	call.takeBack(now)
 	if c.pending.Len() == 0 {
 		c.send(call)
 	} else {
@@ -106,8 +106,8 @@ func (c *Call) encode() (err error) {
 	return err
 }
 
-// endLoans takes back what the call lent to user code, none of which will run for it again.
-func (c *Call) endLoans(now clock.Instant) {
+// takeBack reclaims what the call gave to user code, none of which will run for it again.
+func (c *Call) takeBack(now clock.Instant) {
 	c.chargeQuota(now)
 	if c.watch != nil {
 		c.watch.record(c, now)
@@ -142,7 +142,7 @@ func (c *Conn) drop(call *Call, result Result, err error, now clock.Instant) {
 		return
 	}
 	if call.state != answered {
-		call.endLoans(now)
+		call.takeBack(now)
 	}
 	if call.state != running {
 		c.pending.Remove(call)

@@ -128,6 +128,9 @@ func (w *watch) finish(result Result, err error, now clock.Instant) {
 	for _, observe := range w.conn.pool.observers {
 		w.conn.pipe.RunHook("an observer", func() { observe(*o) })
 	}
+	if len(w.hooks)+len(w.conn.pool.observers) > 0 {
+		w.conn.noteHookPace(clock.Now().Sub(now))
+	}
 	*w = watch{}
 	watches.Put(w)
 }

@@ -182,3 +182,56 @@ func TestRecallsLoseNoRequestAndAddNoWorker(t *testing.T) {
 	}
 	srv.awaitEmpty()
 }
+
+func TestHookThatBlocksOnALoanHoldsUpNobodyElse(t *testing.T) {
+	g := newGate(t)
+	a := newAmbush(func(ctx context.Context, c *handlers.Call) error {
+		c.OnDone(func(handlers.Outcome) { _ = g.block(ctx, nil) })
+		return nil
+	})
+	srv := serve(t, planes.Limits{Processors: 1, Workers: 2}, a.route())
+	blocked := srv.dial()
+	a.lure(blocked)
+	blocked.reply(2)
+	srv.dial().expectServed()
+	g.open()
+	blocked.expectServed()
+}
+
+func TestCallWhoseHooksWereSlowLastTimeIsNotLent(t *testing.T) {
+	done := make(chan bool)
+	w := serve(t, planes.Limits{}, raw(testKey, func(_ context.Context, c *handlers.Call) error {
+		c.OnDone(func(handlers.Outcome) {
+			time.Sleep(100 * time.Microsecond)
+			done <- onProcessorThread()
+		})
+		return nil
+	})).dial()
+	for range 50 {
+		w.send(request(testKey, 1, ""))
+		w.reply(1)
+		assert.False(t, receive(t, done))
+		time.Sleep(200 * time.Microsecond) // a request that follows at once joins the same run
+	}
+}
+
+// The first processor, on which light loads gather, is stuck in a handler that claims never to block.
+func TestConnectionsDoNotGatherOnAStuckProcessor(t *testing.T) {
+	g, stuck := newGate(t), make(chan struct{})
+	liar := raw(testKey, func(ctx context.Context, c *handlers.Call) error {
+		close(stuck)
+		return g.block(ctx, c)
+	})
+	srv := serve(t, planes.Limits{Processors: 2}, liar.NonBlocking())
+	first, second := srv.dial(), srv.dial()
+	first.send(request(testKey, 1, ""))
+	receive(t, stuck)
+	pace := time.NewTicker(time.Millisecond)
+	defer pace.Stop()
+	for range 200 {
+		<-pace.C
+		second.expectServed()
+	}
+	g.open()
+	first.reply(1)
+}

@@ -13,7 +13,7 @@ import (
 const balancePeriod = 20 * time.Millisecond
 
 // These are percentages of a processor's time.
-var (
+const (
 	gatherBelow = 70 // the load of two together
 	spreadAbove = 90
 	worthMoving = 30 // the difference between two
@@ -52,11 +52,9 @@ type balance struct {
 	owed    int // hundredths of a connection
 }
 
-func (b *balance) loadAt(now clock.Instant) int {
-	if now.Sub(clock.Instant(b.measuredAt.Load())) > 2*balancePeriod {
-		return 0 // a processor measures itself only when it has events
-	}
-	return int(b.load.Load())
+// isStale is true of a processor that is idle or stuck, since it measures itself only between events.
+func (b *balance) isStale(now clock.Instant) bool {
+	return now.Sub(clock.Instant(b.measuredAt.Load())) > 2*balancePeriod
 }
 
 // rebalance begins a new period if one is due.
@@ -66,12 +64,15 @@ func (p *processor) rebalance(now clock.Instant) {
 	if elapsed < balancePeriod {
 		return
 	}
-	busy := p.busy.Load()
+	busy, wasIdle := p.busy.Load(), b.isStale(now)
 	b.load.Store(min(100*(busy-b.busyThen)/int64(elapsed), 100))
 	b.measuredAt.Store(int64(now))
 	b.busyThen, b.owed = busy, 0
 	b.period++
-	b.target, b.percent = p.reactor.chooseMove(p, now)
+	b.target = nil
+	if canMoveSockets && !wasIdle {
+		b.target, b.percent = p.reactor.chooseMove(p, now)
+	}
 }
 
 func (r *Reactor) chooseMove(p *processor, now clock.Instant) (target *processor, percent int) {
@@ -83,13 +84,20 @@ func (r *Reactor) chooseMove(p *processor, now clock.Instant) (target *processor
 	}
 	loads := make([]int, len(r.processors))
 	for i, other := range r.processors {
-		loads[i] = other.balance.loadAt(now)
+		if !other.balance.isStale(now) {
+			loads[i] = int(other.balance.load.Load())
+		}
 	}
 	m := planMove(loads, self)
 	if m.percent == 0 {
 		return nil, 0
 	}
-	return r.processors[m.to], m.percent
+	target = r.processors[m.to]
+	if target.balance.isStale(now) {
+		target.poller.wake() // unless it is stuck, it will have measured itself by the next period
+		return nil, 0
+	}
+	return target, m.percent
 }
 
 // considerMoving is called after each of a socket's events, and counts the first in a period.

@@ -35,6 +35,9 @@ func TestPlanMove(t *testing.T) {
 }
 
 func TestQuietConnectionsGatherAndLoseNoByte(t *testing.T) {
+	if !canMoveSockets {
+		t.Skip("sockets stay where they are on this system")
+	}
 	const processors, frameBytes = 3, 32 << 10
 	channel := requestchannel.New(requestchannel.Limits{
 		Processors: processors, QueuedRequests: processors, BudgetBytes: 1 << 20, MaxRequestBytes: frameBytes,

@@ -90,12 +90,14 @@ func (p *processor) resume() {
 	}
 	if p.reading != nil {
 		p.reading.conn.WakeProcessor() // it may have a deadline to set, or decrypted bytes left
+		p.reading = nil
 	}
 	for _, c := range p.attended[:cap(p.attended)] {
 		if c != nil {
 			c.WakeProcessor()
 		}
 	}
+	clear(p.attended[:cap(p.attended)])
 	p.thread = p.thread.Successor(clock.Now().Sub(began))
 	p.poller.wake() // a request to stop may have been lost too
 	p.loop()
@@ -146,6 +148,17 @@ func (p *processor) onEvent(fd int, ev event) {
 	if s == nil {
 		return
 	}
+	now := clock.Now()
+	p.handle(s, ev, now)
+	p.events++
+	if p.events%eventsPerTiming == 0 {
+		p.worked(eventsPerTiming * clock.Now().Sub(now))
+		p.rebalance(now)
+	}
+	p.considerMoving(s)
+}
+
+func (p *processor) handle(s *socket, ev event, now clock.Instant) {
 	s.readable = s.readable || ev.readable
 	if ev.peerClosed && !s.peerClosed {
 		s.peerClosed = true
@@ -160,17 +173,10 @@ func (p *processor) onEvent(fd int, ev event) {
 	if !s.readable && s.state != stateHandshake {
 		return
 	}
-	now := clock.Now()
 	ordinary := s.state == stateOpen && p.read(s, now)
 	if !ordinary && p.attend(s, now) {
 		s.conn.WakeProcessor() // to close it
 	}
-	p.events++
-	if p.events%eventsPerTiming == 0 {
-		p.worked(eventsPerTiming * clock.Now().Sub(now))
-		p.rebalance(now)
-	}
-	p.considerMoving(s)
 }
 
 func (p *processor) onWake() bool {
@@ -190,7 +196,9 @@ func (p *processor) onWake() bool {
 		}
 	}
 	clear(conns)
-	p.worked(clock.Now().Sub(began))
+	now := clock.Now()
+	p.worked(now.Sub(began))
+	p.rebalance(now)
 	return !p.stopping.Load()
 }
 
@@ -217,6 +225,7 @@ func (p *processor) beginDrain(s *socket) {
 }
 
 // read takes in what the socket has, as far as there is room. It returns false if the input has ended.
+// It does not return at all if it lends the thread and the loan is recalled: see resume.
 func (p *processor) read(s *socket, now clock.Instant) bool {
 	for reads := 0; ; reads++ {
 		src, ready := s.input()

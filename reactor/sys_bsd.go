@@ -9,6 +9,9 @@ import (
 
 const sendMore = 0
 
+// canMoveSockets is false because gnet's poller cannot take a socket out of a kqueue.
+const canMoveSockets = false
+
 func eventOf(filter netpoll.IOEvent, flags netpoll.IOFlags) event {
 	ended := flags&unix.EV_EOF != 0
 	return event{

@@ -8,6 +8,8 @@ import (
 // sendMore holds a header back until the file region behind it can share its packet.
 const sendMore = unix.MSG_MORE
 
+const canMoveSockets = true
+
 func eventOf(bits netpoll.IOEvent, _ netpoll.IOFlags) event {
 	const ended = unix.EPOLLRDHUP | unix.EPOLLHUP | unix.EPOLLERR
 	return event{

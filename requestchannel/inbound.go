@@ -35,7 +35,7 @@ type StandIn interface {
 	// Takes reports whether the request in frame is one of those.
 	Takes(frame []byte) bool
 
-	// Run borrows a connection as [Taker.Take] would lend it, and returns it.
+	// Run holds a connection as if from [Taker.Take], and gives it back.
 	Run(c *Conn, now clock.Instant)
 }
 

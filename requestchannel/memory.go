@@ -15,10 +15,7 @@ const evictionInterval = 25 * time.Millisecond
 
 // charge changes what the connection holds. No lock may be held if delta is negative.
 func (c *Conn) charge(kind budget.Kind, delta int) {
-	if delta != 0 {
-		c.ch.budget.Add(&c.account, kind, delta)
-	}
-	if delta < 0 {
+	if delta != 0 && c.ch.budget.Add(&c.account, kind, delta) {
 		c.ch.serveBudget()
 	}
 }

@@ -51,7 +51,7 @@ func (ch *Channel) NewTaker() *Taker {
 // AcceptLoans lets processors call worker while Take waits. Call it before the first Take.
 func (t *Taker) AcceptLoans(worker Borrower) { t.worker = worker }
 
-// Take waits for a connection with work and lends it to the caller until [Conn.EndRun] or
+// Take waits for a connection with work, which is the caller's until [Conn.EndRun] or
 // [Conn.Retire]. It also reports whether it had to wait. After Dismiss it returns nil.
 func (t *Taker) Take() (c *Conn, waited bool) {
 	q := t.queue
@@ -138,7 +138,9 @@ func (q *queue) findBorrower(now clock.Instant) *Taker {
 	return nil
 }
 
-func (t *Taker) borrow(now clock.Instant) bool { return t.state.CompareAndSwap(takerIdle, int64(now)) }
+func (t *Taker) borrow(now clock.Instant) bool {
+	return !t.dismissed.Load() && t.state.CompareAndSwap(takerIdle, int64(now))
+}
 
 // endLoan makes up for a wake-up or a dismissal that passed the taker over meanwhile.
 func (t *Taker) endLoan() {

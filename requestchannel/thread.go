@@ -13,20 +13,14 @@ import (
 // processor lends its own thread to an idle worker for one run. If that run turns out to be slow,
 // the loan is recalled: the worker keeps the thread, and the processor goes on with another.
 
-// recallAfter is how long a loan may last. It is checked as often, so a slow handler holds up the
-// processor's other connections for twice this at most.
-const recallAfter = time.Millisecond
-
-// A processor earns credit as time passes, and lends only while it has some.
 const (
-	mostCredit = 50 * time.Millisecond
+	// recallAfter is how long a loan's calls may take. It is checked as often, so a slow handler holds
+	// up the processor's other connections for twice this, if the runtime has a P for the timer.
+	recallAfter = time.Millisecond
 
-	// stallPrice keeps the time for which slow loans hold up a processor under a twentieth of all.
-	stallPrice = 20
-
-	// busyPricePercent keeps a processor that is more than two thirds busy from lending, where there
-	// are CPUs to spare for the workers.
-	busyPricePercent = 150
+	// writeAllowance is the extra time for writing the replies. That is where the kernel most often
+	// gives the CPU to another thread, and a recall helps only if a hook has blocked.
+	writeAllowance = 20 * time.Millisecond
 )
 
 // Thread is a processor's thread, and decides where the requests that it reads are run. It belongs
@@ -39,10 +33,9 @@ type Thread struct {
 	replace func()
 
 	borrower *Taker // of the last loan; asking it again needs no lock
-	credit   time.Duration
-	creditAt clock.Instant
+	credit   credit
 
-	loan    atomic.Int64 // when the current one began, or noLoan or recalled
+	loan    atomic.Int64 // from when the current one is timed, or noLoan or recalled
 	watched atomic.Bool  // the timer is set
 	timer   *time.Timer
 }
@@ -57,8 +50,8 @@ func (ch *Channel) NewThread(agenda *Agenda, standIn StandIn, replace func()) *T
 	return newThread(ch, standIn, replace, mostCredit)
 }
 
-func newThread(ch *Channel, standIn StandIn, replace func(), credit time.Duration) *Thread {
-	t := &Thread{ch: ch, standIn: standIn, replace: replace, credit: credit, creditAt: clock.Now()}
+func newThread(ch *Channel, standIn StandIn, replace func(), balance time.Duration) *Thread {
+	t := &Thread{ch: ch, standIn: standIn, replace: replace, credit: credit{balance, clock.Now()}}
 	t.timer = time.AfterFunc(time.Hour, t.checkLoan)
 	t.timer.Stop()
 	return t
@@ -77,11 +70,9 @@ func (t *Thread) Retire() (replaced bool) { return t.loan.Swap(recalled) == reca
 // Worked records time that the processor has spent on its sockets, loans included.
 func (t *Thread) Worked(d time.Duration) {
 	if machine.CPUs() > t.ch.Limits().Processors {
-		t.spend(d * busyPricePercent / 100)
+		t.credit.spend(d * busyPricePercent / 100)
 	}
 }
-
-func (t *Thread) spend(price time.Duration) { t.credit = max(t.credit-price, -mostCredit) }
 
 // dispatch gets a connection with new requests run: here if it can be, or else through the queue.
 func (t *Thread) dispatch(c *Conn, s slot, unanswered, mayLend bool, now clock.Instant) {
@@ -90,7 +81,7 @@ func (t *Thread) dispatch(c *Conn, s slot, unanswered, mayLend bool, now clock.I
 	case arrived && !unanswered && t.standIn != nil && t.standIn.Takes(frame):
 		s.free()
 		t.standIn.Run(c, now)
-	case arrived && mayLend && expectsQuick(c.Session, frame) && t.hasCredit(now) && t.findBorrower(now):
+	case arrived && mayLend && expectsQuick(c.Session, frame) && t.credit.remains(now) && t.findBorrower(now):
 		s.free()
 		t.lend(c)
 	default:
@@ -98,16 +89,13 @@ func (t *Thread) dispatch(c *Conn, s slot, unanswered, mayLend bool, now clock.I
 	}
 }
 
+// paceKeeper is a Session that remembers which of its requests were quick.
+type paceKeeper interface{ ExpectsQuick(frame []byte) bool }
+
 // expectsQuick asks the workers' state for a connection, which is nil until one has seen it.
 func expectsQuick(s Session, frame []byte) bool {
-	judge, ok := s.(interface{ ExpectsQuick(frame []byte) bool })
-	return ok && judge.ExpectsQuick(frame)
-}
-
-func (t *Thread) hasCredit(now clock.Instant) bool {
-	t.credit = min(t.credit+now.Sub(t.creditAt), mostCredit)
-	t.creditAt = now
-	return t.credit > 0
+	keeper, ok := s.(paceKeeper)
+	return ok && keeper.ExpectsQuick(frame)
 }
 
 func (t *Thread) findBorrower(now clock.Instant) bool {
@@ -121,8 +109,7 @@ func (t *Thread) findBorrower(now clock.Instant) bool {
 	return t.borrower != nil
 }
 
-// lend can be recalled only while the worker runs calls. Writing the replies never blocks, but it
-// is where the kernel most often gives the CPU to another thread, and a recall would not help then.
+// lend ends the goroutine if the loan is recalled.
 func (t *Thread) lend(c *Conn) {
 	borrower, began := t.borrower, clock.Now()
 	t.loan.Store(int64(began))
@@ -130,12 +117,13 @@ func (t *Thread) lend(c *Conn) {
 	defer borrower.endLoan() // deferred, since a handler may end the goroutine
 
 	stalled := borrower.worker.RunCalls(c, began)
-	kept := t.loan.CompareAndSwap(int64(began), noLoan)
+	writing := int64(began.Add(writeAllowance))
+	t.loan.CompareAndSwap(int64(began), writing)
 	borrower.worker.EndRun(c)
-	if !kept {
+	if kept := t.loan.CompareAndSwap(writing, noLoan); !kept {
 		runtime.Goexit()
 	}
-	t.spend(stallPrice * stalled)
+	t.credit.spend(stallPrice * stalled)
 }
 
 func (t *Thread) watch() {

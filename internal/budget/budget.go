@@ -75,7 +75,13 @@ const (
 )
 
 // SetLimit changes the limit. Serve afterwards.
-func (b *Budget[T]) SetLimit(bytes int) { b.limit.Store(int64(bytes)) }
+func (b *Budget[T]) SetLimit(bytes int) {
+	b.limit.Store(int64(bytes))
+	for i := range b.tabs { // their shares have changed
+		b.used[Frames].Add(b.tabs[i].frames.Swap(0))
+		b.used[Results].Add(b.tabs[i].results.Swap(0))
+	}
+}
 
 // Used returns all the bytes that accounts hold.
 func (b *Budget[T]) Used() int64 {
@@ -95,12 +101,15 @@ func (b *Budget[T]) isLarge(bytes int) bool {
 	return IsLarge(bytes) && b.limit.Load() >= leastDividedBytes
 }
 
-// Add counts bytes that exist already, and so is never refused. Serve after a negative delta.
-func (b *Budget[T]) Add(a *Account[T], kind Kind, delta int) {
+// Add counts bytes that exist already, and so is never refused. Serve if it returns true, which it
+// can for a positive delta too, when that clears a tab on which another has just freed bytes.
+func (b *Budget[T]) Add(a *Account[T], kind Kind, delta int) (freed bool) {
 	a.held[kind].Add(int64(delta))
-	if due := b.tabs[a.Tab%tabCount].add(kind, int64(delta), b.limit.Load()); due != 0 {
+	due := b.tabs[a.Tab%tabCount].add(kind, int64(delta), b.limit.Load())
+	if due != 0 {
 		b.used[kind].Add(due)
 	}
+	return delta < 0 || due < 0
 }
 
 // Spare returns how much more may be taken before so many eighths of the limit are in use.

@@ -39,3 +39,13 @@ func TestSmallRequestNeverReachesTheSharedCounters(t *testing.T) {
 	assert.Zero(t, b.used.total())
 	assert.EqualValues(t, 8<<10, b.Used())
 }
+
+func TestLoweringTheLimitClearsTheTabs(t *testing.T) {
+	var b Budget[int]
+	b.SetLimit(256 << 20)
+	var a Account[int]
+	b.Add(&a, Frames, 16<<10)
+	b.SetLimit(64 << 10)
+	assert.EqualValues(t, 16<<10, b.used.total())
+	assert.EqualValues(t, 16<<10, b.Used())
+}
