@@ -46,7 +46,7 @@ func Open(ctx context.Context, store Store, opts Options) (*Endpoint, error) {
 	e := &Endpoint{opts: opts}
 	e.writer = &writer{
 		owner: newOwner(store, opts), cache: &cache{room: opts.CacheBytes},
-		maxBytes: int64(opts.MaxPendingBytes), wake: newSignal(),
+		maxBytes: int64(opts.MaxPendingBytes), appendBytes: maxAppendBytes, wake: newSignal(),
 	}
 	e.sweeper = &sweeper{writer: e.writer, wake: newSignal(), wanted: map[string]int64{}}
 	e.checkpoints = &checkpointer{e: e, wake: newSignal(), turn: make(chan struct{}, 1), due: map[*partition]struct{}{}}
@@ -82,14 +82,15 @@ func (e *Endpoint) start(ctx context.Context) error {
 	}
 	e.background.Go(e.sweeper.run)
 	e.background.Go(e.checkpoints.run)
+	loaded := e.groups.Lead(0, 1, groupsTable)
 	e.background.Go(func() {
 		<-e.Done()
-		groupsTable.changed()
+		e.groups.Resign(0)
 		for _, p := range e.catalog.partitions() {
 			p.changed()
 		}
 	})
-	return <-e.groups.Lead(0, 1, groupsTable)
+	return <-loaded
 }
 
 // Routes returns the routes for a [handlers.Mux]. Several servers may share them.

@@ -2,7 +2,9 @@ package logs_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"net"
 	"os"
@@ -360,4 +362,73 @@ func TestChangesToTopicsDoNotPileUpBehindAStalledStore(t *testing.T) {
 	release()
 	require.Eventually(t, func() bool { return s.offsetAt(latest) == 1 }, patience, time.Millisecond)
 	require.NoError(t, s.kafka.CreateTopic(t.Context(), "refused", 1, nil), "the first request must have been dropped")
+}
+
+func TestAFencedEndpointNoLongerAnswersForGroups(t *testing.T) {
+	store := new(distant)
+	first := serveOrders(t, store, logs.Options{}, nil)
+	committed := func() error {
+		answer := ask[*kmsg.OffsetFetchResponse](first, &kmsg.OffsetFetchRequest{Version: 7, Group: "readers"})
+		return kerr.ErrorForCode(answer.ErrorCode)
+	}
+	require.NoError(t, committed())
+	serve(t, store, logs.Options{})
+	_, err := first.produceWithin(patience, plain(t, "lost"))
+	require.ErrorIs(t, err, kerr.NotLeaderForPartition)
+	assert.Eventually(t, func() bool { return errors.Is(committed(), kerr.NotCoordinator) }, patience, time.Millisecond,
+		"the new owner may have later offsets")
+}
+
+// A narrow store cannot take more than so many bytes before a call's time is up, and then keeps none of them.
+type narrow struct {
+	distant
+	bytesInTime, largest atomic.Int64
+}
+
+func (n *narrow) Append(ctx context.Context, epoch int64, chunks []logs.Chunk) error {
+	var size int64
+	for _, c := range chunks {
+		size += int64(len(c.Data))
+	}
+	if size > n.bytesInTime.Load() {
+		<-ctx.Done()
+		return errInjected
+	}
+	n.largest.Store(max(size, n.largest.Load()))
+	return n.distant.Append(ctx, epoch, chunks)
+}
+
+func TestABacklogThatIsTooLargeForOneTimelyAppendIsStoredInSeveral(t *testing.T) {
+	t.Parallel()
+	const batches, batchBytes = 8, 600 << 10
+	store := new(narrow)
+	store.bytesInTime.Store(2 << 20)
+	s := serveOrders(t, store, logs.Options{StoreTimeout: 200 * time.Millisecond}, nil)
+	abandoned, cancel := context.WithCancel(t.Context())
+	cancel()
+	var sent []string
+	storeBacklog := func() {
+		_, release := store.hold("Append")
+		for range batches {
+			value := strconv.Itoa(len(sent)) + strings.Repeat(" ", batchBytes)
+			if _, err := s.kafka.Append(abandoned, orders, 0, plain(t, value)); errors.Is(err, context.Canceled) {
+				sent = append(sent, strings.TrimSpace(value)) // and not refused, as on a very slow machine
+			}
+		}
+		release()
+		require.Eventually(t, func() bool { return s.offsetAt(latest) == int64(len(sent)) }, patience, time.Millisecond)
+	}
+	storeBacklog()
+	require.NotEmpty(t, sent)
+
+	store.bytesInTime.Store(math.MaxInt64)
+	for round := 0; store.largest.Load() < batches/2*batchBytes; round++ {
+		require.Less(t, round, 10, "appends must grow again once the store is quick")
+		storeBacklog()
+	}
+	stored := s.values(0)
+	for i := range stored {
+		stored[i] = strings.TrimSpace(stored[i])
+	}
+	assert.Equal(t, sent, stored)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sluice/sluice/handlers/logs/internal/reject"
+	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/protocol/records"
 )
 
@@ -66,8 +67,9 @@ type writer struct {
 
 	impatient bool // it stops the endpoint rather than become failing
 
-	turn  sync.Mutex // held across an append
-	spare queue      // guarded by turn
+	turn        sync.Mutex // held across an append; guards this group
+	spare       queue
+	appendBytes int // the most that one append is given
 
 	mu               sync.Mutex
 	queue            queue
@@ -198,7 +200,7 @@ func (w *writer) flush() (outstanding int64) {
 	w.mu.Unlock()
 
 	for done := 0; done < len(taken.chunks); {
-		count, size := fitInAppend(taken.chunks[done:])
+		count, size := w.fitInAppend(taken.chunks[done:])
 		chunks, logs := taken.chunks[done:done+count], taken.logs[done:done+count]
 		if !w.persist(chunks) {
 			w.spare = queue{}
@@ -237,8 +239,8 @@ func (w *writer) outstanding() int64 {
 	return w.accepted - w.stored
 }
 
-func fitInAppend(chunks []Chunk) (count, size int) {
-	for count < len(chunks) && (count == 0 || size+len(chunks[count].Data) <= maxAppendBytes) {
+func (w *writer) fitInAppend(chunks []Chunk) (count, size int) {
+	for count < len(chunks) && (count == 0 || size+len(chunks[count].Data) <= w.appendBytes) {
 		size += len(chunks[count].Data)
 		count++
 	}
@@ -249,11 +251,12 @@ func fitInAppend(chunks []Chunk) (count, size int) {
 func (w *writer) persist(chunks []Chunk) bool {
 	var firstFailure time.Time
 	for wait := minRetryWait; w.life.Err() == nil; wait = min(2*wait, maxRetryWait) {
-		err := w.append(chunks)
+		var err error
+		chunks, err = w.appendAll(chunks)
 		if err != nil && !errors.Is(err, ErrFenced) && !firstFailure.IsZero() {
 			chunks = w.notLanded(chunks)
 		}
-		if err == nil || len(chunks) == 0 {
+		if len(chunks) == 0 {
 			if !firstFailure.IsZero() {
 				w.failing.Store(false)
 			}
@@ -270,6 +273,27 @@ func (w *writer) persist(chunks []Chunk) bool {
 		w.pause(wait)
 	}
 	return false
+}
+
+// appendAll stops at the first error, and returns the chunks that may not be stored. It fits the size of
+// appends to the store's pace, since one that is too large to end in time would be sent for ever.
+func (w *writer) appendAll(chunks []Chunk) (rest []Chunk, err error) {
+	for len(chunks) > 0 {
+		count, size := w.fitInAppend(chunks)
+		began := clock.Now()
+		err := w.append(chunks[:count])
+		switch took := clock.Now().Sub(began); {
+		case err != nil && took >= w.timeout:
+			w.appendBytes = max(min(size, w.appendBytes)/2, maxChunkBytes)
+		case err == nil && took < w.timeout/3:
+			w.appendBytes = min(2*w.appendBytes, maxAppendBytes)
+		}
+		if err != nil {
+			return chunks, err
+		}
+		chunks = chunks[count:]
+	}
+	return nil, nil
 }
 
 // notLanded returns the chunks that a store which refuses repeats could still take.
