@@ -62,14 +62,15 @@ func (p *Proxy) hookProduced(ctx context.Context, c *handlers.Call, req *kmsg.Pr
 		return true, nil
 	}
 	produced, refused := pass{p.produced, p.hookBudget}, make(map[topicPartition]error)
+	unknown := make(map[topicID]bool) // to this request, whatever another client's Metadata reveals meanwhile
 	for _, topic := range req.Topics {
 		name, known := p.nameOf(topic.Topic, topic.TopicID)
+		if !known {
+			unknown[topic.TopicID] = true
+			continue
+		}
 		for i := range topic.Partitions {
 			partition := &topic.Partitions[i]
-			if !known {
-				partition.Records = nil // in case another client's Metadata reveals the name before the refusal below
-				continue
-			}
 			at := Passage{Topic: name, Partition: partition.Partition, Principal: c.Conn().Principal()}
 			partition.Records, err = produced.rewriteProduced(ctx, at, partition.Records)
 			if err != nil {
@@ -83,7 +84,11 @@ func (p *Proxy) hookProduced(ctx context.Context, c *handlers.Call, req *kmsg.Pr
 			return nil
 		})
 	}
-	return c.RefusePartitions(p.TopicName, func(topic string, partition int32) error {
+	names := func(id topicID) (string, bool) {
+		name, known := p.TopicName(id)
+		return name, known && !unknown[id]
+	}
+	return c.RefusePartitions(names, func(topic string, partition int32) error {
 		return refused[topicPartition{topic, partition}]
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -174,6 +175,29 @@ func TestRecordsOfAnUnknownTopicIDDoNotPassTheHooks(t *testing.T) {
 	proxytest.IDOf(t, p.addr, "t")
 	assert.EqualValues(t, 1, proxytest.Ask(t, p.addr, produce).Topics[0].Partitions[0].BaseOffset)
 	assert.NotEmpty(t, proxytest.Ask(t, p.addr, fetch).Topics[0].Partitions[0].RecordBatches)
+}
+
+func TestATopicIDThatIsLearntDuringARequestIsStillRefusedAsUnknown(t *testing.T) {
+	direct := proxytest.StartCluster(t, kfake.NumBrokers(1), kfake.SeedTopics(1, "late", "known")).ListenAddrs()[0]
+	late := proxytest.IDOf(t, direct, "late")
+	var running atomic.Pointer[runningProxy]
+	p := startProxy(t, direct, Config{Produced: func(context.Context, Passage, *records.Record) error {
+		// This is what another client's Metadata would do.
+		running.Load().names.learn([]kmsg.MetadataResponseTopic{{Topic: new("late"), TopicID: late}})
+		return nil
+	}})
+	running.Store(p)
+	req := &kmsg.ProduceRequest{Version: 13, Acks: 1}
+	for _, id := range []topicID{late, proxytest.IDOf(t, p.addr, "known")} {
+		req.Topics = append(req.Topics, kmsg.ProduceRequestTopic{
+			TopicID: id, Partitions: []kmsg.ProduceRequestTopicPartition{{Records: batchOf(t, "a")}},
+		})
+	}
+	codes := map[topicID]int16{}
+	for _, topic := range proxytest.Ask(t, p.addr, req).Topics {
+		codes[topic.TopicID] = topic.Partitions[0].ErrorCode
+	}
+	assert.Equal(t, map[topicID]int16{late: kerr.UnknownTopicID.Code, req.Topics[1].TopicID: 0}, codes)
 }
 
 func TestHooksInflateOnlySoMuchForOneMessage(t *testing.T) {
