@@ -46,6 +46,8 @@ type Conn struct {
 	awaiting fifo.Queue[*Pending]
 	reading  bool
 	err      error // why the connection ended
+
+	stopLogin context.CancelFunc // of the latest; guarded by mu
 }
 
 func newConn(d Dialer, socket net.Conn, addr string) *Conn {
@@ -152,6 +154,9 @@ func (c *Conn) end(cause error) error {
 	c.mu.Lock()
 	c.err = cmp.Or(c.err, cause)
 	cause = c.err
+	if c.stopLogin != nil {
+		c.stopLogin()
+	}
 	c.mu.Unlock()
 	_ = c.socket.Close()
 	return cause

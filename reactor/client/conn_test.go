@@ -3,6 +3,7 @@ package client_test
 import (
 	"context"
 	"crypto/tls"
+	"net"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	clientsasl "github.com/twmb/franz-go/pkg/sasl"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/sluice/sluice/handlers"
@@ -115,4 +117,26 @@ func TestLogsInOverTLSAndRenewsTheLogin(t *testing.T) {
 	require.ErrorIs(t, err, kerr.SaslAuthenticationFailed)
 	_, err = dialer(testcert.NewCA(t).ClientConfig(), "right").Dial(t.Context(), server.Bootstrap())
 	require.ErrorContains(t, err, "certificate")
+}
+
+func TestCloseEndsARenewalThatWaitsForItsCredentials(t *testing.T) {
+	t.Parallel()
+	mechanism, err := sasl.ForPasswords("PLAIN", map[string]string{"node": "right"})
+	require.NoError(t, err)
+	server := planestest.StartConfig(t, planes.Config{Data: planes.Plane{Mux: newMux(nil), Listeners: []planes.Listener{{
+		SASL: &handlers.SASL{Mechanisms: []handlers.Mechanism{mechanism}, Lifetime: 2 * time.Second},
+	}}}})
+	var conn *client.Conn
+	credentials := plain.Plain(func(ctx context.Context) (plain.Auth, error) {
+		if conn != nil {
+			conn.Close()
+			assert.Error(t, ctx.Err(), "a source of tokens would wait for ever")
+		}
+		return plain.Auth{User: "node", Pass: "right"}, nil
+	})
+	conn = dial(t, client.Dialer{SASL: func() clientsasl.Mechanism { return credentials }}, server)
+	for tick := time.Tick(50 * time.Millisecond); err == nil; <-tick {
+		_, err = conn.Raw(t.Context(), echoKey, 0, nil)
+	}
+	require.ErrorIs(t, err, net.ErrClosed)
 }

@@ -18,6 +18,12 @@ const (
 
 // logIn authenticates, for the first time or again (KIP-368). Nothing else may be written meanwhile.
 func (c *Conn) logIn(ctx context.Context) error {
+	ctx, stop := context.WithCancel(ctx) // a mechanism may wait for its credentials, which no socket interrupts
+	defer stop()
+	c.mu.Lock()
+	c.stopLogin = stop
+	c.mu.Unlock()
+
 	mechanism, started := c.dialer.SASL(), time.Now()
 	resp, err := c.loginStep(&kmsg.SASLHandshakeRequest{Version: 1, Mechanism: mechanism.Name()})
 	if err != nil {

@@ -149,7 +149,8 @@ func (l *Link) writeRequests(conn *client.Conn) {
 		x, request, closed := l.nextRequest()
 		switch {
 		case x != nil:
-			if _, err := conn.SendRaw(l.ctx, request); err != nil {
+			// The link's end closes the connection, so no request need pay for watching its context.
+			if _, err := conn.SendRaw(context.Background(), request); err != nil {
 				return // the reader meets the failure too, after the replies that came before it
 			}
 			l.written(x, request.More)
