@@ -24,7 +24,8 @@ func (e *Endpoint) CreateTopic(ctx context.Context, name string, partitions int3
 func (e *Endpoint) TopicName(id [16]byte) (name string, known bool) { return e.catalog.NameOf(id) }
 
 // Append writes a copy of a batch, such as one from [records.Build], and returns its first offset once
-// it is stored. The topic's limits on sizes, keys and timestamps do not apply.
+// it is stored. The topic's limits on sizes, keys and timestamps do not apply. If ctx ends first,
+// the batch may be stored all the same.
 func (e *Endpoint) Append(ctx context.Context, topic string, partition int32, b records.Batch) (int64, error) {
 	p, err := e.catalog.named(topic).partition(partition)
 	if err != nil {

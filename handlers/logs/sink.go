@@ -45,9 +45,9 @@ var (
 // batches come one at a time and in order, and different connections' concurrently.
 //
 // The producer is answered once receive has returned. If that is with a [records.Error], or an error
-// that wraps a *kerr.Error, the producer is shown it. After any other error it is told only to try
-// again, and so it does after a panic, which closes its connection. While the process lives, an
-// idempotent producer's batches are received in order, and none again once it has succeeded.
+// that wraps a *kerr.Error, the producer is shown it. After any other error, which nothing logs, it is
+// told only to try again, and so it does after a panic, which closes its connection. While the process
+// lives, an idempotent producer's batches are received in order, and none again once it has succeeded.
 //
 // A batch may have 1 MiB as it is sent, [records.MaxInflatedBytes] once decompressed, and 200,000 records.
 func Sink(receive func(ctx context.Context, topic string, batch []records.Record) error, options ...SinkOption,

@@ -21,7 +21,7 @@ import (
 // has returned, no write of an earlier epoch may land, even one that was already under way.
 type Store interface {
 	// Own makes the caller the store's only writer. It durably records an epoch that is higher than
-	// any before, and returns it.
+	// any before, and returns it. The first may be any number.
 	Own(ctx context.Context) (epoch int64, err error)
 
 	// List returns the name of each log that has chunks, in any order. It may also name empty ones.
@@ -31,7 +31,7 @@ type Store interface {
 	// Append stores chunks, and returns nil once they are all durable and visible to Read. It is given
 	// all that has gathered, for any number of logs, so that it can write one object or one
 	// transaction. That is up to 32 MiB, or one chunk if that is larger. Each log's chunks are in order,
-	// and the first starts where the log ends.
+	// and the first starts where the log ends. After a call runs out of time, the next ones are smaller.
 	//
 	// After an error any of them may have been stored, but each whole or not at all, and none without
 	// those before it in its log. The same chunks are then sent again, so a chunk may find its offset
@@ -49,12 +49,12 @@ type Store interface {
 	Read(ctx context.Context, log string, offset int64, maxBytes int) ([]Chunk, error)
 
 	// Trim frees the chunks of a log whose End is at most offset, which may be all of them. They will
-	// not be asked for again, so it may keep the last of them, or all, for as long as suits it. Later
-	// appends go on from where the log ended.
+	// not be asked for again, so it may stop at a lower offset, or free none, for as long as suits it.
+	// Later chunks go on from where the log ended, which the store need not remember.
 	Trim(ctx context.Context, epoch int64, log string, offset int64) error
 
 	// Delete removes a log, if it exists, and all that is known of it. Its name may be used again, from
-	// offset 0.
+	// offset 0. A Delete or Trim that fails is called again, so a long one should keep its progress.
 	Delete(ctx context.Context, epoch int64, log string) error
 }
 
