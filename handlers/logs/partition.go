@@ -44,8 +44,8 @@ func (e *Endpoint) newPartition(topicID [16]byte, index int) *partition {
 	p := &partition{e: e, replicas: make([]replica, e.opts.Nodes)}
 	p.name = logName(topicID, index)
 	p.changed = func() {
+		p.watchers.Notify() // first, so that a client whose call the change ends finds it in its session
 		e.waiting.Notify(p)
-		p.watchers.Notify()
 	}
 	for node := range p.replicas {
 		p.replicas[node] = replica{p, int32(node)}

@@ -146,7 +146,7 @@ func (f *incrementalFetch) readDue() (ready bool) {
 		if readable {
 			f.take(&r, &taken)
 		}
-		if r.slice.Length > 0 || m.isNews(answer) || f.follower != nil && r.followerLags() {
+		if f.worthTelling(m, &r) {
 			f.reads, f.told = append(f.reads, r), append(f.told, m)
 			answer = new(kmsg.FetchResponseTopicPartition)
 			return false
@@ -155,6 +155,16 @@ func (f *incrementalFetch) readDue() (ready bool) {
 		return !m.isDue
 	})
 	return ready || f.worthSending(taken)
+}
+
+func (f *incrementalFetch) worthTelling(m *member, r *partitionRead) bool {
+	switch {
+	case r.slice.Length > 0 || isFault(r.answer):
+		return true
+	case r.throttled && r.slice.More:
+		return false // it would take up one of a follower's answers in every reply, until its turn came
+	}
+	return m.isNews(r.answer) || f.follower != nil && r.followerLags()
 }
 
 // layOut moves the reads' answers into resp, where each topic is listed once.

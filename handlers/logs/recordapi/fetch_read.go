@@ -17,6 +17,10 @@ const (
 	maxFetchFiles = 256
 	copiedBytes   = 64 << 10
 
+	// followerCopyBytes is as much as a reply may hold without waiting for the byte budget, where a
+	// follower would queue behind slow consumers.
+	followerCopyBytes = 64 << 10
+
 	maxSlowReads = 2048
 )
 
@@ -35,15 +39,16 @@ type partitionRead struct {
 // A tally is what one attempt at a fetch has taken so far.
 type tally struct {
 	bytes, allowance int64
+	copyRoom         int64 // how much more may be copied from files
 	files, slowReads int
 	pressing         bool // waiting adds nothing, as for a reader that is behind
 }
 
 func (f *fetchPlan) newTally() tally {
 	if f.follower == nil {
-		return tally{}
+		return tally{copyRoom: maxFetchBytes}
 	}
-	return tally{allowance: f.follower.allowance}
+	return tally{allowance: f.follower.allowance, copyRoom: followerCopyBytes}
 }
 
 func (f *fetchPlan) worthSending(t tally) bool {
@@ -54,18 +59,19 @@ func (f *fetchPlan) worthSending(t tally) bool {
 func (f *fetchPlan) take(r *partitionRead, t *tally) {
 	// The first batch goes out whatever its size, or a consumer could stall on it (KIP-74).
 	q := Query{Offset: r.offset, MaxBytes: min(r.maxBytes, f.maxBytes-t.bytes), AtLeastOne: t.bytes == 0}
+	copyable := min(copiedBytes, t.copyRoom)
 	switch {
 	case t.slowReads == maxSlowReads:
 		q.MaxBytes = 0
 	case t.files == maxFetchFiles:
-		q.MaxBytes = min(q.MaxBytes, copiedBytes)
+		q.MaxBytes = min(q.MaxBytes, copyable)
 	}
 	if r.throttled {
 		q.MaxBytes, q.AtLeastOne = min(q.MaxBytes, t.allowance), q.AtLeastOne && t.allowance > 0
 	}
 	err := r.read(q, f.follower != nil)
-	if err == nil && r.slice.Length == 0 && r.slice.More && q.MaxBytes >= records.HeaderSize {
-		err = r.insist(min(q.MaxBytes, copiedBytes), f.follower != nil)
+	if err == nil && r.slice.Length == 0 && r.slice.More && min(q.MaxBytes, copyable) >= records.HeaderSize {
+		err = r.insist(min(q.MaxBytes, copyable), f.follower != nil)
 	}
 	if err != nil {
 		f.fail(r.answer, err)
@@ -76,10 +82,13 @@ func (f *fetchPlan) take(r *partitionRead, t *tally) {
 	switch {
 	case r.slice.Slow:
 		t.slowReads++
-	case r.slice.File != nil && t.files >= sparingFiles && r.slice.Length <= copiedBytes:
+	case r.slice.File != nil && t.files >= sparingFiles && r.slice.Length <= copyable:
 		r.copyLater()
 	case r.slice.File != nil:
 		t.files++
+	}
+	if r.copied {
+		t.copyRoom -= r.slice.Length
 	}
 	if r.throttled {
 		t.allowance -= r.slice.Length

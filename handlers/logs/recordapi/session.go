@@ -39,6 +39,7 @@ type session struct {
 	epoch   int32      // of the next request
 	closed  bool
 	members map[partitionKey]*member
+	peak    int // of len(members). The map and the lists never shrink, so it is what bytes counts
 	bytes   int
 	stale   []*member // to be looked up, and their logs compared, when the next request arrives
 	due     []*member // to be read, in the order that decides who gets a reply's bytes
@@ -108,7 +109,7 @@ func (s *session) update(topics []kmsg.FetchRequestTopic) {
 			if m == nil {
 				m = &member{session: s, key: key, toldWatermark: -1, toldStart: -1}
 				s.members[key] = m
-				s.bytes += key.cost()
+				s.charge(key)
 			}
 			m.asked = asked
 			m.asked.UnknownTags = kmsg.Tags{}
@@ -117,7 +118,13 @@ func (s *session) update(topics []kmsg.FetchRequestTopic) {
 	}
 }
 
-func (k topicKey) cost() int { return memberBytes + len(k.name) }
+func (s *session) charge(added partitionKey) {
+	s.bytes += len(added.name)
+	if len(s.members) > s.peak {
+		s.peak++
+		s.bytes += memberBytes
+	}
+}
 
 func (s *session) forget(topics []kmsg.FetchRequestForgottenTopic) {
 	for _, t := range topics {
@@ -134,7 +141,7 @@ func (s *session) remove(m *member) {
 	m.watch(nil)
 	m.isGone = true
 	delete(s.members, m.key)
-	s.bytes -= m.key.cost()
+	s.bytes -= len(m.key.name)
 }
 
 func (s *session) markStale(m *member) {
@@ -206,9 +213,9 @@ func isFault(answer *kmsg.FetchResponseTopicPartition) bool {
 	return answer.ErrorCode != 0 || answer.DivergingEpoch.EndOffset >= 0
 }
 
-// isNews reports whether an answer without records says anything that the client has not been told.
+// isNews reports whether an answer has offsets that the client has not been told.
 func (m *member) isNews(answer *kmsg.FetchResponseTopicPartition) bool {
-	return isFault(answer) || answer.HighWatermark != m.toldWatermark || answer.LogStartOffset != m.toldStart
+	return answer.HighWatermark != m.toldWatermark || answer.LogStartOffset != m.toldStart
 }
 
 func (m *member) tell(answer *kmsg.FetchResponseTopicPartition) {

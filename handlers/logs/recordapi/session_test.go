@@ -2,7 +2,10 @@ package recordapi
 
 import (
 	"context"
+	"math/rand/v2"
+	"os"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -23,14 +26,21 @@ type tallied struct {
 	Backend
 	partitions []talliedPartition
 	uses       atomic.Int64
+	file       *os.File // if set, records are read from it
 }
 
 // A talliedPartition has a byte for each offset.
 type talliedPartition struct {
 	Partition
-	uses     *atomic.Int64
-	end      atomic.Int64
-	watchers Watchers
+	of        *tallied
+	end       atomic.Int64
+	throttled atomic.Bool // its follower is out of sync, and is allowed nothing
+	watchers  Watchers
+}
+
+func (p *talliedPartition) grow(bytes int64) {
+	p.end.Add(bytes)
+	p.watchers.Notify()
 }
 
 func (b *tallied) Topic(string) (Topic, error)       { return b, nil }
@@ -53,15 +63,21 @@ func (p *talliedPartition) Watchers() *Watchers { return &p.watchers }
 func (*talliedPartition) CountConsumed(int64)   {}
 
 func (p *talliedPartition) Leading(int32) (Standing, error) {
-	p.uses.Add(1)
+	p.of.uses.Add(1)
 	return Standing{HighWatermark: p.end.Load()}, nil
 }
 
 func (p *talliedPartition) Read(q Query) (Slice, error) {
-	p.uses.Add(1)
+	p.of.uses.Add(1)
 	var slice Slice
-	if slice.Length = min(q.Below, p.end.Load()) - q.Offset; slice.Length > 0 {
+	rest := min(q.Below, p.end.Load()) - q.Offset
+	slice.Length = min(rest, q.MaxBytes)
+	slice.More = slice.Length < rest
+	if slice.File = p.of.file; slice.File == nil && slice.Length > 0 {
 		slice.Load = func(context.Context) ([]byte, error) { return make([]byte, slice.Length), nil }
+	}
+	if slice.Length == 0 {
+		slice.File = nil
 	}
 	return slice, nil
 }
@@ -74,21 +90,31 @@ type inStep struct {
 
 func (inStep) Admits(c *handlers.Conn) bool                       { return c.Listener() == "brokers" }
 func (inStep) Acknowledge(Partition, Progress) (*EpochEnd, error) { return nil, nil }
-func (inStep) InSync(Partition, int32) bool                       { return true }
+func (f inStep) InSync(p Partition, id int32) bool                { return f.Throttle(p, id) == 0 }
 func (inStep) Watchers(p Partition) *Watchers                     { return p.Watchers() }
-func (inStep) Throttle(Partition, int32) int64                    { return 0 }
+func (inStep) Allowance(int64) (int64, time.Duration)             { return 0, time.Minute }
+func (inStep) Spend(int64)                                        {}
+func (inStep) Wake(Partition)                                     {}
+
+func (inStep) Throttle(p Partition, _ int32) (rate int64) {
+	if p.(*talliedPartition).throttled.Load() {
+		return 1
+	}
+	return 0
+}
 
 func (f inStep) Await(ctx context.Context, c *handlers.Call, ps []Partition, wait time.Duration, try Attempt) error {
 	return f.tallied.Await(ctx, c, ps, wait, try)
 }
 
 // serveTallied gives each listener's clients a principal of their own, except that "public" shares the brokers'.
-func serveTallied(t *testing.T, partitions, slots int) (*tallied, *planestest.Server) {
+func serveTallied(t *testing.T, partitions, slots int, middleware ...handlers.Middleware) (*tallied, *planestest.Server) {
 	b := &tallied{partitions: make([]talliedPartition, partitions)}
 	for i := range b.partitions {
-		b.partitions[i].uses = &b.uses
+		b.partitions[i].of = b
 	}
 	mux := handlers.NewMux(Routes(Config{Backend: b, Followers: inStep{tallied: b}, FetchSessions: slots})...)
+	mux.Use(middleware...)
 	mux.MapPrincipal(func(c *handlers.Conn) (string, error) {
 		return strings.Replace(c.Listener(), "brokers", "public", 1), nil
 	})
@@ -144,8 +170,7 @@ func TestAFetchInASessionUsesOnlyThePartitionsThatChanged(t *testing.T) {
 				req := fetchFrom(replica, id, 2+round, 1)
 				req.MaxWaitMillis, req.Topics[0].Partitions[0].FetchOffset = 60_000, int64(round)
 				reply := start(t, conn, req)
-				b.partitions[0].end.Add(1)
-				b.partitions[0].watchers.Notify()
+				b.partitions[0].grow(1)
 				require.Len(t, reply().Topics[0].Partitions, 1)
 			}
 			assert.Less(t, b.uses.Load(), int64(20*rounds))
@@ -224,4 +249,59 @@ func TestTheCacheBoundsBytesAndFreesIdleSessions(t *testing.T) {
 	cache.endIdle(now)
 	assert.Nil(t, cache.find(idle.id, owner{}))
 	assert.True(t, cache.renew(busy, now))
+}
+
+func TestASessionPaysForTheRoomThatForgottenPartitionsLeave(t *testing.T) {
+	const partitions = 1000
+	s := newSession(owner{}, fetchFrom(consumer, 0, 0, partitions), new(kmsg.FetchResponse))
+	var watchers Watchers
+	var all []int32
+	for key, m := range s.members {
+		m.watch(&watchers)
+		all = append(all, key.index)
+	}
+	s.forget([]kmsg.FetchRequestForgottenTopic{{Partitions: all[1:]}})
+	assert.Equal(t, partitions*memberBytes, s.bytes, "its map and lists are as large as ever")
+	assert.Less(t, cap(watchers.members), 10)
+	s.update(fetchFrom(consumer, 0, 0, partitions).Topics)
+	assert.Equal(t, partitions*memberBytes, s.bytes)
+}
+
+// Writes race with fetches, replies have room for only some of the news, and some are lost.
+func TestASessionThatWaitsMissesNoWrite(t *testing.T) {
+	const partitions, bursts, writers = 150, 100, 3
+	for name, replica := range map[string]int32{"consumer": consumer, "follower": aFollower} {
+		t.Run(name, func(t *testing.T) {
+			b, server := serveTallied(t, partitions, 0)
+			conn, random := server.DialListener("brokers"), rand.New(rand.NewPCG(1, 0))
+			opening := fetchFrom(replica, 0, 0, partitions)
+			asked := opening.Topics[0].Partitions
+			req := fetchFrom(replica, ask(t, conn, opening).SessionID, 0, 0)
+			req.MaxBytes, req.MaxWaitMillis = 2, 60_000
+			for range bursts {
+				var writing sync.WaitGroup
+				for range writers {
+					p := &b.partitions[random.IntN(partitions)]
+					writing.Go(func() { p.grow(1) })
+				}
+				for unread := writers; unread > 0; {
+					req.SessionEpoch++
+					ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+					resp, err := req.RequestWith(ctx, conn)
+					cancel()
+					require.NoError(t, err)
+					require.Len(t, resp.Topics, 1)
+					if req.Topics[0].Partitions = nil; random.IntN(4) == 0 {
+						continue
+					}
+					for _, got := range resp.Topics[0].Partitions {
+						asked[got.Partition].FetchOffset += int64(len(got.RecordBatches))
+						req.Topics[0].Partitions = append(req.Topics[0].Partitions, asked[got.Partition])
+						unread -= len(got.RecordBatches)
+					}
+				}
+				writing.Wait()
+			}
+		})
+	}
 }

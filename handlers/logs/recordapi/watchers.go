@@ -34,4 +34,7 @@ func (w *Watchers) remove(m *member) {
 	w.members[m.slot] = w.members[last]
 	w.members[last] = nil
 	w.members = w.members[:last]
+	if last < cap(w.members)/4 { // no session pays for the spare room
+		w.members = append([]*member(nil), w.members...)
+	}
 }

@@ -122,15 +122,24 @@ func TestFetchRepliesAreCappedWhateverTheClientAsks(t *testing.T) {
 }
 
 func TestOneFetchServesMorePartitionsThanItMayOpenFiles(t *testing.T) {
-	c := newCluster(t)
-	c.openSegments = 16
-	f := c.start(0, seeded.QuickDir(t))
-	wide := f.newTopic(40)
-	for partition := range int32(len(wide.Partitions)) {
-		f.fill(t, wide, partition, 0, fmt.Sprint(partition))
-	}
-	for partition, got := range f.fetch(t, fetchRequest(12, wide, make([]int64, len(wide.Partitions))...)) {
-		require.Equal(t, []string{fmt.Sprint(partition)}, batchtest.Values(t, got.RecordBatches))
+	for name, tc := range map[string]struct{ openSegments, partitions int }{
+		"by the reply's limit":  {1024, 257},
+		"by the broker's limit": {16, 40},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t)
+			c.openSegments = tc.openSegments
+			f := c.start(0, seeded.QuickDir(t))
+			wide := f.newTopic(tc.partitions)
+			for partition := range int32(tc.partitions) {
+				f.fill(t, wide, partition, 0, fmt.Sprint(partition))
+			}
+			answers := f.fetch(t, fetchRequest(12, wide, make([]int64, tc.partitions)...))
+			require.Len(t, answers, tc.partitions)
+			for partition, got := range answers {
+				require.Equal(t, []string{fmt.Sprint(partition)}, batchtest.Values(t, got.RecordBatches))
+			}
+		})
 	}
 }
 
