@@ -42,6 +42,7 @@ type Proxy struct {
 	listeners *listeners
 	dialer    *upstream.Dialer
 	links     handlers.Local[*upstream.Link]
+	sessions  handlers.Local[int32] // the fetch session that each connection opened last
 	names     topicNames
 
 	cluster       atomic.Pointer[upstream.Cluster] // nil until a survey has succeeded

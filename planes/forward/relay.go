@@ -6,6 +6,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/handlers"
@@ -36,6 +37,9 @@ type relay struct {
 func (p *Proxy) forward(ctx context.Context, c *handlers.Call) error {
 	switch req := c.Request().(type) {
 	case *kmsg.FetchRequest:
+		if p.continuesForeignSession(c, req) {
+			return c.Refuse(kerr.FetchSessionIDNotFound)
+		}
 		limit := p.config.Load().MaxFetchBytes
 		req.MaxBytes, req.MinBytes = min(req.MaxBytes, limit), min(req.MinBytes, limit)
 	case *kmsg.ProduceRequest:
@@ -50,6 +54,13 @@ func (p *Proxy) forward(ctx context.Context, c *handlers.Call) error {
 	r.exchange = p.linkOf(c).Send(c.Request(), p.bodyOf(c), c.ClientID(), wake)
 	c.OnDone(func(handlers.Outcome) { r.exchange.Release() })
 	return nil
+}
+
+// continuesForeignSession keeps clients from each other's sessions (KIP-227), which the cluster cannot
+// do, since it sees them all as the proxy.
+func (p *Proxy) continuesForeignSession(c *handlers.Call, req *kmsg.FetchRequest) bool {
+	isFull := req.SessionEpoch == 0 || req.SessionEpoch == -1
+	return !isFull && req.SessionID != *p.sessions.Of(c.Conn())
 }
 
 // bodyOf spares a large Produce its copy, if nothing can have changed it.
@@ -98,6 +109,9 @@ func (r *relay) answer(ctx context.Context) error {
 	case *kmsg.MetadataResponse:
 		r.proxy.names.learn(resp.Topics)
 	case *kmsg.FetchResponse:
+		if resp.SessionID != 0 {
+			*r.proxy.sessions.Of(r.call.Conn()) = resp.SessionID
+		}
 		r.proxy.hookFetched(ctx, r.call, resp)
 	}
 	return r.proxy.rewriteAddresses(r.call.Conn(), r.call.Response())
