@@ -3,6 +3,7 @@ package metadata
 import (
 	"bytes"
 	"encoding/json"
+	"slices"
 	"strings"
 	"testing"
 
@@ -60,6 +61,30 @@ func decodeSnapshot(t testing.TB, s snapshot) (*Image, error) {
 	return Decode(bytes.NewReader(encoded))
 }
 
+// requireShortcutsHold compares the lists that spare a walk of all topics with such a walk.
+func requireShortcutsHold(t *testing.T, before, after *Image) {
+	var unsettled []*Topic
+	patched := map[[16]byte]*Topic{}
+	for topic := range before.Topics() {
+		patched[topic.ID] = topic
+	}
+	for old, now := range after.ChangedTopics(before) {
+		if now == nil {
+			delete(patched, old.ID)
+		} else {
+			patched[now.ID] = now
+		}
+	}
+	for topic := range after.Topics() {
+		require.Same(t, topic, patched[topic.ID])
+		if !topic.isSettled() {
+			unsettled = append(unsettled, topic)
+		}
+	}
+	require.Len(t, patched, after.topics.Len())
+	require.ElementsMatch(t, unsettled, slices.Collect(after.UnsettledTopics()))
+}
+
 func FuzzCommands(f *testing.F) {
 	start := newCluster()
 	kinds, untouched := len(sensibleCommands(start)), start.encoded(f)
@@ -72,7 +97,9 @@ func FuzzCommands(f *testing.F) {
 			entry, err := json.Marshal(sent)
 			require.NoError(t, err)
 			require.NoError(t, json.Unmarshal(entry, &logged))
+			before := c.Image
 			c.do(logged)
+			requireShortcutsHold(t, before, c.Image)
 			c.PreferredElections(10)
 		}
 		// Decode checks that the image makes sense.
