@@ -65,9 +65,9 @@ func (p *partition) expire(now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.history.raiseStart(p.history.expired(p.config, p.durable.Load(), now))
-	if below := p.history.Producers.Expire(now, p.e.opts.ProducerExpiration); below > 0 {
+	if below, changed := p.history.Producers.Expire(now, p.e.opts.ProducerExpiration); changed {
 		p.history.ExpiredBelow = max(p.history.ExpiredBelow, below)
-		p.uncovered++ // so that the checkpoint is stored without them
+		p.uncovered++ // so that the checkpoint is stored
 	}
 }
 

@@ -28,3 +28,20 @@ func TestASilentProducerExpiresForGoodAndMayResume(t *testing.T) {
 	_, err := s.produceWithin(patience, batchtest.Sequenced(t, 8, 0, 5, "a newcomer starts at 0"))
 	require.ErrorIs(t, err, kerr.OutOfOrderSequenceNumber)
 }
+
+func TestAProducersSilenceOutlastsARestart(t *testing.T) {
+	const silence = 300 * time.Millisecond
+	store := new(logs.Memory)
+	s := serveOrders(t, store, logs.Options{}, map[string]string{"retention.ms": "-1"})
+	s.mustProduce(batchtest.Sequenced(t, 7, 0, 0, "a"))
+	require.NoError(t, s.kafka.Close(t.Context()))
+	for began := time.Now(); ; {
+		require.Less(t, time.Since(began), patience)
+		s = serve(t, store, logs.Options{RetentionCheck: time.Millisecond, ProducerExpiration: silence})
+		time.Sleep(silence / 10) // no one process sees enough of the silence
+		if _, err := s.produceWithin(patience, batchtest.Sequenced(t, 7, 0, 5, "after a gap")); err == nil {
+			return
+		}
+		require.NoError(t, s.kafka.Close(t.Context()))
+	}
+}

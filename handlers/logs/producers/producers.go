@@ -132,22 +132,23 @@ func (t Table) forgetOldest() {
 // the first call after a batch, and not from the batch's timestamp, which its client chose.
 //
 // It returns an id above all that it forgot, or 0. A producer with a lower id may resume at any
-// sequence, so keep the highest result, and check such a producer's batches without whole.
-func (t *Table) Expire(now time.Time, silence time.Duration) (expiredBelow int64) {
+// sequence, so keep the highest result, and check such a producer's batches without whole. Store a table
+// that has changed, or each restart would begin its producers' silence again.
+func (t *Table) Expire(now time.Time, silence time.Duration) (expiredBelow int64, changed bool) {
 	for id, p := range *t {
 		switch {
 		case p.SilentSince == 0:
 			p.SilentSince = now.UnixMilli()
-			(*t)[id] = p
+			(*t)[id], changed = p, true
 		case now.UnixMilli()-p.SilentSince >= silence.Milliseconds():
 			delete(*t, id)
-			expiredBelow = max(expiredBelow, id+1)
+			expiredBelow, changed = max(expiredBelow, id+1), true
 		}
 	}
 	if expiredBelow > 0 {
 		*t = maps.Collect(maps.All(*t)) // a map never shrinks
 	}
-	return expiredBelow
+	return expiredBelow, changed
 }
 
 // Below returns a copy without the batches from offset on. It fails if a producer would have none

@@ -70,11 +70,17 @@ func TestOnlyTheSilentExpire(t *testing.T) {
 		table.Add(Stamp{ID: id}, id)
 	}
 	now := time.Now()
-	assert.Zero(t, table.Expire(now, time.Hour))
-	assert.Zero(t, table.Expire(now.Add(time.Hour-time.Millisecond), time.Hour))
+	expire := func(after time.Duration, wantBelow int64, wantChanged bool) {
+		t.Helper()
+		below, changed := table.Expire(now.Add(after), time.Hour)
+		assert.Equal(t, wantBelow, below)
+		assert.Equal(t, wantChanged, changed)
+	}
+	expire(0, 0, true)
+	expire(time.Hour-time.Millisecond, 0, false)
 	table.Add(Stamp{ID: 999, First: 1, Last: 1}, 1000)
-	assert.EqualValues(t, 999, table.Expire(now.Add(time.Hour), time.Hour))
+	expire(time.Hour, 999, true)
 	assert.Len(t, table, 1)
-	assert.EqualValues(t, 1000, table.Expire(now.Add(2*time.Hour), time.Hour))
+	expire(2*time.Hour, 1000, true)
 	assert.Empty(t, table)
 }

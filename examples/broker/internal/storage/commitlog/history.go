@@ -36,9 +36,24 @@ func (h *history) add(header records.Batch) {
 func (l *Log) ExpireProducers(now time.Time, silence time.Duration) {
 	l.appendMu.Lock()
 	defer l.appendMu.Unlock()
+	if l.refused() != nil {
+		return
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.history.ExpiredBelow = max(l.history.ExpiredBelow, l.history.Producers.Expire(now, silence))
+	below, changed := l.history.Producers.Expire(now, silence)
+	l.history.ExpiredBelow, l.aged = max(l.history.ExpiredBelow, below), l.aged || changed
+}
+
+// saveAging is for closing a log whose last segment needs no new seal. If it fails, producers are only
+// remembered for longer.
+func (l *Log) saveAging(last *segment) {
+	if !l.aged || last.contents.size == 0 {
+		return
+	}
+	if err := durable.WriteFile(last.path(historySuffix), l.history.encode()); err != nil {
+		l.config.Logger.Warn("cannot save which producers have expired", "error", err)
+	}
 }
 
 func (h *history) encode() []byte { return durable.Encode(h) }

@@ -58,6 +58,7 @@ type Log struct {
 	segments   []*segment   // in offset order, never empty; the last is active, and changes under appendMu too
 	unsealed   []*segment   // rolled and waiting for the sealer, which is running if there are any
 	history    history      // changed under appendMu too
+	aged       bool         // ExpireProducers has changed the history
 	checkpoint checkpoint   // changed under changeMu too
 	cuts       int          // counts truncations; changed under changeMu too
 
@@ -133,6 +134,9 @@ func (l *Log) Close() error {
 	defer l.changeMu.Unlock()
 	s := l.active()
 	l.config.Files.forget(s)
+	if fault == nil && !s.dirty {
+		l.saveAging(s)
+	}
 	if fault != nil || !s.dirty { // after a failed write or sync, no seal may vouch for the segment
 		return errors.Join(fault, l.sealErr)
 	}

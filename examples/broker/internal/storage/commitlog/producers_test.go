@@ -2,6 +2,7 @@ package commitlog
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -26,4 +27,25 @@ func TestALogThatMissedItsFirstRecordsTakesAnySequence(t *testing.T) {
 	require.NoError(t, l.RestartAt(100))
 	mustAppend(t, l, batchtest.Sequenced(t, 1, 0, 40, ""))
 	mustAppend(t, l, batchtest.Sequenced(t, 2, 0, 7, ""))
+}
+
+func TestProducersExpireForGoodHoweverOftenTheLogIsReopened(t *testing.T) {
+	config, now := rollingAt(1<<20), time.Now()
+	l := newLog(t, config)
+	reopen := func() {
+		require.NoError(t, l.Close())
+		l = mustOpen(t, l.dir, config, true)
+	}
+	defer func() { require.NoError(t, l.Close()) }()
+	for id := range int64(100) {
+		mustAppend(t, l, batchtest.Sequenced(t, id, 0, 0, ""))
+	}
+	reopen()
+	l.ExpireProducers(now, time.Hour)
+	reopen()
+	require.Len(t, l.history.Producers, 100)
+	l.ExpireProducers(now.Add(time.Hour), time.Hour)
+	reopen()
+	require.Empty(t, l.history.Producers)
+	mustAppend(t, l, batchtest.Sequenced(t, 99, 0, 1, "it resumes"))
 }
