@@ -223,7 +223,7 @@ func TestConnectionsDoNotGatherOnAStuckProcessor(t *testing.T) {
 		return g.block(ctx, c)
 	})
 	srv := serve(t, planes.Limits{Processors: 2}, liar.NonBlocking())
-	first, second := srv.dial(), srv.dial()
+	second, first := srv.dial(), srv.dial() // the acceptor begins with the second processor
 	first.send(request(testKey, 1, ""))
 	receive(t, stuck)
 	pace := time.NewTicker(time.Millisecond)
