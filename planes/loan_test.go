@@ -226,6 +226,7 @@ func TestConnectionsDoNotGatherOnAStuckProcessor(t *testing.T) {
 	second, first := srv.dial(), srv.dial() // the acceptor begins with the second processor
 	first.send(request(testKey, 1, ""))
 	receive(t, stuck)
+	time.Sleep(100 * time.Millisecond) // until its last measurement is stale
 	pace := time.NewTicker(time.Millisecond)
 	defer pace.Stop()
 	for range 200 {

@@ -43,14 +43,15 @@ func TestClusterElectsAWholeCopy(t *testing.T) {
 		config.FaultyDisks = true
 		s := &scenario{Cluster: clustertest.Start(t, config), t: t}
 		s.CreateTopic(ledger, [][]int32{{0, 1, 2}}, "min.insync.replicas=2", "flush.messages=1")
-		s.writeMany(0, 20)
+		s.writeMany(20)
 		return s
 	})
 }
 
-func (s *scenario) writeMany(leader int32, count int) {
+// writeMany writes through node 0.
+func (s *scenario) writeMany(count int) {
 	for range count {
-		s.write(leader, fmt.Sprint("record ", len(s.log)))
+		s.write(0, fmt.Sprint("record ", len(s.log)))
 	}
 }
 
@@ -177,7 +178,7 @@ func emptiedSegmentGoesFirst(s *scenario) {
 func lostFirstSegment(s *scenario) {
 	require.NoError(s.t, s.Node(0).SetConfig(ledger, "segment.ms", "1"))
 	for len(s.Node(0).Segments(ledger, 0)) < 2 {
-		s.writeMany(0, 1)
+		s.writeMany(1)
 	}
 	s.stopInTurn(1, 2, 0)
 	whole := s.Node(0).Stored(ledger, 0)
@@ -213,7 +214,7 @@ func oldCopy(s *scenario) {
 	restore := s.Node(2).Backup()
 	s.restart(2)
 	s.AwaitInSync(ledger, 3)
-	s.writeMany(0, 5)
+	s.writeMany(5)
 	s.stopInTurn(0, 1, 2)
 	restore()
 	s.restart(2)
@@ -226,7 +227,7 @@ func oldCopy(s *scenario) {
 
 func restartedMachine(s *scenario) {
 	require.NoError(s.t, s.Node(0).SetConfig(ledger, "flush.messages", "1000000"))
-	s.writeMany(0, 5)
+	s.writeMany(5)
 	clustertest.Kill(s.brokers()...)
 	clustertest.LosePower(clustertest.DropAll, s.Node(0))
 	s.restart(0)

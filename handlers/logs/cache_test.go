@@ -18,6 +18,7 @@ func TestTheCacheLetsGoOfWhatItEvictsFromALogThatStaysInIt(t *testing.T) {
 	c.add([]*log{busy}, []Chunk{{End: 1, Data: make([]byte, 1<<20)}})
 
 	runtime.GC()
-	assert.True(t, evicted.Value() == nil, "the evicted chunk is still in memory")
+	inMemory := evicted.Value() != nil
+	assert.False(t, inMemory, "the evicted chunk is still in memory")
 	assert.Len(t, c.read(quiet, 1, 1), 1)
 }

@@ -31,6 +31,7 @@ func TestASmallReadOfTheStoreDoesNotKeepItsWholeChunk(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, store.Delete(t.Context(), e.writer.epoch, p.name))
 	runtime.GC()
-	assert.True(t, whole.Value() == nil, "the chunk is still in memory")
+	inMemory := whole.Value() != nil
+	assert.False(t, inMemory, "the chunk is still in memory")
 	assert.Equal(t, []string{"value"}, batchtest.Values(t, first))
 }

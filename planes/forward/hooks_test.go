@@ -218,7 +218,8 @@ func TestHooksInflateOnlySoMuchForOneMessage(t *testing.T) {
 	proxytest.Send(t, client, req, 1)
 	link := broker.Accept(t)
 	passed := link.Next(t)
-	require.Equal(t, fitting, len(passed.Request.(*kmsg.ProduceRequest).Topics[0].Partitions))
+	partitionsPassed := len(passed.Request.(*kmsg.ProduceRequest).Topics[0].Partitions)
+	require.Equal(t, fitting, partitionsPassed)
 	link.Reply(t, passed, new(kmsg.ProduceResponse))
 	produced := kmsg.ProduceResponse{Version: 8}
 	proxytest.Receive(t, client, &produced)

@@ -15,7 +15,7 @@ var (
 	errGzipMembers   = errors.New("librdkafka reads only the first gzip member")
 	errXerialVersion = errors.New("aiokafka reads only version 1 of the Xerial format")
 	errLZ4Frame      = errors.New("clients read only a single, whole lz4 frame of the standard kind")
-	errLZ4Options    = errors.New("Kafka reads only independent lz4 blocks, with no dictionary or reserved bit")
+	errLZ4Options    = errors.New("lz4 blocks must be independent, with no dictionary or reserved bit, for Kafka to read them")
 	errLZ4Block      = errors.New("an lz4 block is empty, or has a match too near its end")
 )
 

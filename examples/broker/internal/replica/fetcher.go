@@ -128,7 +128,8 @@ func (f *fetcher) exchange(ctx context.Context, r round) error {
 	}
 	resp := reply.(*kmsg.FetchResponse)
 	err = kerr.ErrorForCode(resp.ErrorCode)
-	if f.session.epoch != 0 && (err == kerr.FetchSessionIDNotFound || err == kerr.InvalidFetchSessionEpoch) {
+	sessionIsLost := errors.Is(err, kerr.FetchSessionIDNotFound) || errors.Is(err, kerr.InvalidFetchSessionEpoch)
+	if sessionIsLost && f.session.epoch != 0 {
 		f.session.epoch = 0
 		return nil
 	}

@@ -234,7 +234,7 @@ func (m *Manager) Close() error {
 	m.cancel()
 	m.applyMu.Unlock() // a repair may be waiting for it, and will find nothing to do
 	if wasClosed {
-		return nil
+		return nil //nolint:nilerr // the context's error only says that this has been done
 	}
 	m.background.Wait()
 	if m.image.Load() == nil { // the logs are as they were found

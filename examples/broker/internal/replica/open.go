@@ -77,10 +77,10 @@ func (p *Partition) open(wasClean bool) error {
 func judge(log *commitlog.Log, saved datadir.Watermark) (_ metadata.Fault, committed int64) {
 	bounds, found := log.Bounds(), log.Recovery()
 	epoch := log.EpochAt(saved.Offset - 1)
-	comparable := saved.Offset > bounds.Start && saved.Epoch != commitlog.NoEpoch && epoch != commitlog.NoEpoch
+	canCompare := saved.Offset > bounds.Start && saved.Epoch != commitlog.NoEpoch && epoch != commitlog.NoEpoch
 	short := bounds.End < saved.Offset
 	switch {
-	case found.EpochFell, comparable && epoch > saved.Epoch, comparable && epoch < saved.Epoch && !short:
+	case found.EpochFell, canCompare && epoch > saved.Epoch, canCompare && epoch < saved.Epoch && !short:
 		return metadata.Damaged, 0
 	case found.Short || short:
 		return metadata.Short, saved.Offset

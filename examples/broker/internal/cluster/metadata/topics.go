@@ -9,11 +9,11 @@ import (
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
 
-// The items of the commands that create and extend topics.
-type (
-	NewTopic      = topicconfig.NewTopic
-	NewPartitions = topicconfig.NewPartitions
-)
+// NewTopic is an item of the command that creates topics.
+type NewTopic = topicconfig.NewTopic
+
+// NewPartitions is an item of the command that extends topics.
+type NewPartitions = topicconfig.NewPartitions
 
 var errNoTopic = reject.With(kerr.UnknownTopicOrPartition, "the topic has been deleted")
 
