@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/examples/broker/internal/testkit/clustertest"
 )
@@ -32,6 +33,9 @@ func TestClusterElectsAWholeCopy(t *testing.T) {
 		"a machine that restarted":           restartedMachine,
 		"damage in a sealed segment":         sealedDamage,
 		"damage in a follower":               sealedDamageInAFollower,
+		"a bit that flips under the leader":  func(s *scenario) { damageUnderLeader(s, flipLastByte) },
+		"a file cut under the leader":        func(s *scenario) { damageUnderLeader(s, dropLastByte) },
+		"damage in a lone leader's tail":     damagedTail,
 		"a full disk under the leader":       func(s *scenario) { badDiskUnderLeader(s, s.Node(0).FillDisk) },
 		"failing syncs under the leader":     func(s *scenario) { badDiskUnderLeader(s, s.Node(0).FailSyncs) },
 	}
@@ -258,6 +262,45 @@ func sealedDamage(s *scenario) {
 	s.AwaitState(ledger, 0, 0, 1, 2)
 	_, _ = s.Node(0).Read(ledger) // it gets the batches before the damage
 	s.awaitLog(0, "repairing a log from its leader")
+	s.requireNothingLost()
+	assert.Positive(s.t, bytesAside(s.t, s.Node(0).Dir))
+}
+
+func flipLastByte(data []byte) []byte {
+	data[len(data)-1] ^= 1
+	return data
+}
+
+func dropLastByte(data []byte) []byte { return data[:len(data)-1] }
+
+// The leader wrote these bytes itself, and sends them without looking.
+func damageUnderLeader(s *scenario, spoil func([]byte) []byte) {
+	data, err := os.ReadFile(s.segment(0))
+	require.NoError(s.t, err)
+	require.NoError(s.t, os.WriteFile(s.segment(0), spoil(data), 0o644))
+	s.Await(func() error {
+		_, _ = clustertest.Call[*kmsg.FetchResponse](s.Node(0), clustertest.Data, &kmsg.FetchRequest{
+			Version: 4, ReplicaID: -1, MaxBytes: 1 << 20,
+			Topics: []kmsg.FetchRequestTopic{{Topic: ledger, Partitions: []kmsg.FetchRequestTopicPartition{{PartitionMaxBytes: 1 << 20}}}},
+		})
+		if !strings.Contains(s.Node(0).Log(), "repairing a log from its leader") {
+			return errors.New("node 0 has not given way")
+		}
+		return nil
+	})
+	s.requireNothingLost()
+}
+
+// A follower joins the ISR only once it has all that the leader was elected with, and none can copy that.
+func damagedTail(s *scenario) {
+	s.stopInTurn(2, 1)
+	require.NoError(s.t, s.Node(0).Write(ledger, clustertest.AcksLeader, "never committed"))
+	s.Node(0).Stop()
+	s.Node(0).FlipBit(s.segment(0), 8*int64(len(s.Node(0).Stored(ledger, 0))-1))
+	s.Node(0).Flags = append(s.Node(0).Flags, "--override", "log.scrub.bytes.per.second=0") // so that it is elected
+	s.restart(0)
+	s.AwaitState(ledger, 0, 0)
+	s.restart(1, 2)
 	s.requireNothingLost()
 	assert.Positive(s.t, bytesAside(s.t, s.Node(0).Dir))
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -10,6 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/sluice/sluice/examples/broker/internal/testkit/clustertest"
 )
 
 func writeValues(t *testing.T, p *process, topic string, values ...string) {
@@ -111,4 +114,24 @@ func TestOlderMetadataIsRefusedInTheFirstFormatToo(t *testing.T) {
 	restore()
 	requireRefusal(t, olderThanLogs, dir, held...)
 	requireRefusal(t, olderThanLogs, dir)
+}
+
+// Broker 1 is down while the others take the metadata further than it had got.
+func TestMetadataThatWasPutBackIsRefusedAfterItHasMovedOn(t *testing.T) {
+	t.Parallel()
+	cluster := clustertest.New(t, oneController(t))
+	s := &scenario{Cluster: cluster, t: t}
+	s.restart(9, 1)
+	s.Node(9).Stop()
+	restore := s.Node(9).Backup("metadata")
+	s.restart(9)
+	s.CreateTopic("forgotten", [][]int32{{1}})
+	s.stopInTurn(1, 9)
+	restore()
+
+	s.restart(9, 0)
+	for i := range 10 {
+		s.CreateTopic(fmt.Sprint("since-", i), [][]int32{{0}})
+	}
+	assert.Contains(t, s.Node(1).StartToFail(), olderThanLogs)
 }

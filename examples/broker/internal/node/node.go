@@ -101,7 +101,7 @@ func (n *node) join() {
 	last := n.dir.LastRun()
 	n.member.Start(&member.Broker{
 		Describe: n.describe, Apply: n.replicas.Apply, AcceptsOlder: enabled(n.settings.Load(), acceptOlderName),
-		Past: metadata.Past{BrokerEpoch: last.BrokerEpoch, Changes: last.Changes, Stop: last.Stop},
+		Past: metadata.Past{BrokerEpoch: last.BrokerEpoch, Changes: last.Changes, Era: last.Era, Stop: last.Stop},
 	})
 }
 

@@ -57,6 +57,13 @@ func (h *health) isWell() bool {
 	return max(h.passing, h.lasting) == metadata.NoFault
 }
 
+// isDamaged reports whether the log has a batch that cannot be read.
+func (h *health) isDamaged() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.lasting == metadata.Damaged
+}
+
 func (h *health) repairNeeded() (needed bool, keepBelow int64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -65,7 +65,7 @@ func (m *Manager) recordRun(nextProducerID int64) {
 	defer m.runMu.Unlock()
 	image := m.image.Load()
 	run := datadir.Run{
-		BrokerEpoch: m.opts.Controller.BrokerEpoch(), Changes: image.Changes(),
+		BrokerEpoch: m.opts.Controller.BrokerEpoch(), Changes: image.Changes(), Era: image.Era(),
 		NextProducerID: max(nextProducerID, image.NextProducerID(), m.run.NextProducerID, m.opts.Dir.LastRun().NextProducerID),
 	}
 	if run == m.run {
@@ -147,7 +147,8 @@ func (p *Partition) report() (_ metadata.LogReport, needed bool) {
 	}
 	r.Objects, p.objects = p.objects, false
 	reported, found := state.CopyOf(self)
-	if state.Leader == noLeader && state.ComparesCopies() && (!found || reported.Unreadable != (p.broken != nil)) {
+	outdated := reported.Unreadable != (p.broken != nil) || p.broken == nil && reported.Damaged != p.health.isDamaged()
+	if state.Leader == noLeader && state.ComparesCopies() && (!found || outdated) {
 		r.Copy = p.describeCopy()
 	}
 	hasNews := r.Fault != metadata.NoFault || r.LogEpoch > 0 || r.Objects || r.Copy != nil
@@ -160,7 +161,7 @@ func (p *Partition) describeCopy() *metadata.Copy {
 		return &metadata.Copy{Unreadable: true}
 	}
 	bounds, vouched := p.log.Bounds(), p.vouched()
-	c := &metadata.Copy{Start: bounds.Start, End: bounds.End}
+	c := &metadata.Copy{Start: bounds.Start, End: bounds.End, Damaged: p.health.isDamaged()}
 	if vouched > 0 {
 		c.Committed = metadata.Mark{Epoch: p.log.EpochAt(vouched - 1), End: vouched}
 	}

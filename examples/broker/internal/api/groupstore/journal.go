@@ -59,9 +59,7 @@ func (j *partitionJournal) read(offset int64) ([]byte, error) {
 		return nil, err
 	}
 	defer slice.Release()
-	chunk := make([]byte, slice.Length)
-	_, err = slice.File.ReadAt(chunk, slice.Position)
-	return chunk, err
+	return slice.Load(nil)
 }
 
 func replayBatch(b records.Batch, replay func(journal.Record) error) error {

@@ -96,16 +96,17 @@ func (c *Controller) register(ctx context.Context, live *sessions, a *metadata.A
 type Heartbeat struct {
 	// Broker has the registration's epoch, the present addresses, and whether it wants to shut down.
 	Broker metadata.Broker
-	// Applied is the version of the last image that the broker has acted on, and Changes that image's count.
+	// Applied is the version of the last image that the broker has acted on, and Changes and Era are that image's.
 	Applied int64
 	Changes int64 `json:",omitempty"`
+	Era     int64 `json:",omitempty"`
 }
 
 func (c *Controller) heartbeat(ctx context.Context, live *sessions, h *Heartbeat) (none struct{}, err error) {
 	ref := metadata.BrokerRef{ID: h.Broker.ID, Epoch: h.Broker.Epoch}
 	image := c.log.image()
 	b, err := image.Registration(ref)
-	if h.Applied > image.Version || h.Changes > image.Changes() {
+	if h.Applied > image.Version || image.Forgets(h.Changes, h.Era) {
 		err = metadata.ErrOlderThanLogs
 	}
 	if err != nil {
@@ -119,7 +120,7 @@ func (c *Controller) heartbeat(ctx context.Context, live *sessions, h *Heartbeat
 	switch {
 	case h.Broker.ShuttingDown && !b.ShuttingDown:
 		_, err = c.commit(ctx, &metadata.Command{ShutDown: &ref})
-	case b.Fenced && !b.ShuttingDown && h.Applied >= b.Epoch:
+	case b.Fenced && !b.ShuttingDown && h.Applied >= b.Epoch && !live.stalls.holds(b.ID, h.Applied):
 		if _, err = c.commit(ctx, &metadata.Command{Unfence: &ref}); err == nil {
 			c.logger.Info("unfenced a broker", "id", b.ID)
 		}

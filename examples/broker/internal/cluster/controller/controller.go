@@ -128,7 +128,9 @@ func (c *Controller) startTerm(ctx context.Context) (end func()) {
 func (c *Controller) lead(ctx context.Context) {
 	o := &c.options
 	// Once this is applied, so is everything that earlier controllers committed.
-	activation := &metadata.Activation{ClusterID: cmp.Or(o.ClusterID, metadata.FormatID(metadata.NewID())), UncleanByDefault: o.UncleanByDefault}
+	activation := &metadata.Activation{
+		ClusterID: cmp.Or(o.ClusterID, metadata.FormatID(metadata.NewID())), UncleanByDefault: o.UncleanByDefault, Era: metadata.NewEra(),
+	}
 	sweeps := time.Tick(o.HeartbeatInterval / 5)
 	for {
 		if _, err := c.commit(ctx, &metadata.Command{Activate: activation}); err == nil {
@@ -159,6 +161,7 @@ func (c *Controller) lead(ctx context.Context) {
 			c.fence(ctx, live.expired(time.Now(), c.log.image().Brokers()))
 		case now := <-waitChecks:
 			c.explainWaits(waits, now)
+			c.fenceStalled(ctx, &live.stalls)
 		case <-reminders:
 			c.explainLevel(live)
 		case <-ctx.Done():

@@ -53,6 +53,8 @@ func TestATermEndsWithoutWaitingForThePlanner(t *testing.T) {
 func TestARunningBrokerThatHasSeenNewerMetadataIsRefused(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := startAlone(t, Balancing{})
+		_, err := Fetch.Serve(t.Context(), c, &Position{Of: &Node{ID: 1, Level: metadata.MaxLevel}})
+		require.NoError(t, err)
 		self := metadata.Broker{ID: 2, Incarnation: "first", Directory: "disk"}
 		epoch, err := Register.Serve(t.Context(), c, &metadata.Arrival{Broker: self})
 		require.NoError(t, err)
@@ -64,9 +66,65 @@ func TestARunningBrokerThatHasSeenNewerMetadataIsRefused(t *testing.T) {
 		for _, ahead := range []Heartbeat{
 			{Broker: self, Applied: image.Version + 1},
 			{Broker: self, Applied: image.Version, Changes: image.Changes() + 1},
+			{Broker: self, Applied: image.Version, Changes: image.Changes(), Era: image.Era() + 1},
 		} {
 			_, err = SendHeartbeat.Serve(t.Context(), c, &ahead)
 			require.ErrorIs(t, err, metadata.ErrOlderThanLogs)
 		}
+	})
+}
+
+// Broker 3's disk hangs, so it acts on no metadata, while its heartbeats go on.
+func TestABrokerThatNeverReportsItsLogCountsAsAway(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := startAlone(t, Balancing{})
+		do := func(command metadata.Command) {
+			_, err := c.commit(t.Context(), &command)
+			require.NoError(t, err)
+		}
+		broker := func(id int32) metadata.Broker {
+			b, _ := c.log.image().Broker(id)
+			return b
+		}
+		partition := func() metadata.Partition { return c.log.image().Topic("t").Partitions[0] }
+		beat := func(id int32, applied int64) {
+			_, err := SendHeartbeat.Serve(t.Context(), c, &Heartbeat{Broker: broker(id), Applied: applied})
+			require.NoError(t, err)
+		}
+		start := func(id int32, incarnation string) {
+			do(metadata.Command{Arrive: &metadata.Arrival{
+				Broker: metadata.Broker{ID: id, Incarnation: incarnation, Directory: "disk"}, DefaultMinISR: 2,
+				Past: metadata.Past{BrokerEpoch: broker(id).Epoch, Stop: metadata.Killed},
+			}})
+			beat(id, broker(id).Epoch)
+		}
+		do(metadata.Command{RaiseLevel: &metadata.LevelRaise{Level: metadata.LevelWholeCopies}})
+		start(2, "first")
+		start(3, "first")
+		do(metadata.Command{CreateTopics: []metadata.NewTopic{{Name: "t", ID: [16]byte{1}, Assignment: [][]int32{{2, 3}}}}})
+		hungAt := c.log.image().Version
+		do(metadata.Command{Fence: []metadata.BrokerRef{broker(2).Ref(), broker(3).Ref()}})
+		beat(3, hungAt)
+		start(2, "second")
+		run := func() {
+			for range 60 {
+				time.Sleep(250 * time.Millisecond)
+				beat(2, c.log.image().Version)
+				beat(3, hungAt)
+			}
+		}
+		run()
+		require.False(t, broker(3).Fenced, "with no log to compare, nothing would be gained")
+
+		do(metadata.Command{Report: &metadata.Reports{Broker: broker(2).Ref(), Logs: []metadata.LogReport{
+			{TopicID: [16]byte{1}, LeaderEpoch: partition().LeaderEpoch, Copy: &metadata.Copy{}},
+		}}})
+		run()
+		require.EqualValues(t, 2, partition().Leader)
+		assert.True(t, broker(3).Fenced)
+
+		beat(3, c.log.image().Version)
+		assert.False(t, broker(3).Fenced)
+		assert.EqualValues(t, metadata.NoLeader, partition().Leader, "the logs are compared again, as for any that was away")
 	})
 }

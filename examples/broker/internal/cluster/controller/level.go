@@ -94,6 +94,7 @@ func (c *Controller) hear(ctx context.Context, live *sessions, node Node) {
 	if raise == nil {
 		return
 	}
+	raise.Era = metadata.NewEra()
 	if _, err := c.commit(ctx, &metadata.Command{RaiseLevel: raise}); err == nil { // or the next Fetch tries again
 		c.logger.Info("raised the feature level", "level", raise.Level)
 	}

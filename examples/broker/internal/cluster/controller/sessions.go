@@ -12,6 +12,7 @@ import (
 type sessions struct {
 	interval, timeout time.Duration
 	roll              roll
+	stalls            stalls
 
 	mu        sync.Mutex
 	began     time.Time

@@ -55,7 +55,7 @@ func (m *Member) sendHeartbeats(broker *Broker) error {
 	ticks, leaving := time.Tick(m.options.HeartbeatInterval), m.leaving
 	for {
 		v := m.view.Load()
-		beat := controller.Heartbeat{Broker: broker.Describe(), Applied: v.image.Version, Changes: v.image.Changes()}
+		beat := controller.Heartbeat{Broker: broker.Describe(), Applied: v.image.Version, Changes: v.image.Changes(), Era: v.image.Era()}
 		beat.Broker.ID, beat.Broker.Epoch, beat.Broker.ShuttingDown = m.options.NodeID, m.BrokerEpoch(), leaving == nil
 		// A frozen voter must not use up the session that its successor has begun.
 		_, err := call(m.ctx, m.heartbeats, controller.SendHeartbeat, m.options.SessionTimeout/4, &beat)

@@ -20,8 +20,9 @@ type Arrival struct {
 type Past struct {
 	// BrokerEpoch is 0 if the directory does not say.
 	BrokerEpoch int64
-	// Changes is the most that the process saw of [Image.Changes].
+	// Changes and Era are those of the last Image that the process recorded.
 	Changes int64
+	Era     int64 `json:",omitempty"`
 	Stop    Stop
 }
 
@@ -43,10 +44,6 @@ func (s Stop) String() string {
 	return [...]string{"unknown", "machine restarted", "killed", "clean"}[min(max(s, Copied), Clean)]
 }
 
-// Changes counts the commands that a broker or an administrator has caused. Unlike Version, it does
-// not rise while a controller runs by itself, so metadata that has been put back stays behind.
-func (m *Image) Changes() int64 { return m.changes }
-
 // NextProducerID is the first that no broker has been given.
 func (m *Image) NextProducerID() int64 { return m.nextProducerID }
 
@@ -55,7 +52,7 @@ func (m *Image) DefaultMinISR() int { return m.defaultMinISR }
 
 // CheckAge refuses a broker whose directory has seen changes that this metadata has forgotten.
 func (m *Image) CheckAge(a *Arrival) error {
-	if a.AcceptsOlder || a.Past.BrokerEpoch <= m.brokers[a.ID].Epoch && a.Past.Changes <= m.changes {
+	if a.AcceptsOlder || a.Past.BrokerEpoch <= m.brokers[a.ID].Epoch && !m.Forgets(a.Past.Changes, a.Past.Era) {
 		return nil
 	}
 	return ErrOlderThanLogs
@@ -82,7 +79,7 @@ func (d *draft) arrive(a *Arrival) error {
 	}
 	b.MinISR, b.Killed = a.DefaultMinISR, a.Past.Stop == Killed
 	most := a.standingAfter(old)
-	if a.Past.Changes > d.changes { // its ISRs have been forgotten
+	if d.Forgets(a.Past.Changes, a.Past.Era) { // its ISRs have been forgotten
 		most = unproven
 	}
 	if most > unproven {

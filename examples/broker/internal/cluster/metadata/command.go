@@ -44,6 +44,8 @@ type Activation struct {
 	ClusterID string
 	// UncleanByDefault applies to topics that do not set unclean.leader.election.enable.
 	UncleanByDefault bool
+	// Era is a random number for the changes that follow. The first feature level ignores it.
+	Era int64 `json:",omitempty"`
 }
 
 // A BrokerRef names one registration, so that a late command cannot act on its successor.
@@ -163,6 +165,7 @@ func each[T any](items []T, apply func(T) error) []Refusal {
 }
 
 func (d *draft) activate(a *Activation) {
+	d.beginEra(a.Era)
 	if d.ClusterID == "" {
 		d.ClusterID = a.ClusterID
 	}

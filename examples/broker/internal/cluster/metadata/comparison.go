@@ -68,6 +68,11 @@ func (c comparison) clean() (winner Copy, isWhole bool, _ *Wait) {
 	case len(sound) == 0:
 		return Copy{}, false, &Wait{Conflict: true}
 	}
+	// What a damaged log has beyond a whole one was never committed.
+	intact := slices.DeleteFunc(slices.Clone(sound), func(one Copy) bool { return one.Damaged })
+	if slices.ContainsFunc(intact, standsAtLeast(whole)) {
+		sound = intact
+	}
 	// An unproven log's later epoch may be one that was abandoned, so it wins only by holding all of the other's.
 	winner = c.extended(sound[max(slices.IndexFunc(sound, standsAtLeast(doubtful)), 0)], sound)
 	rival := func(other Copy) bool { return compareFullness(other, winner) > 0 && !winner.holds(other.tip()) }
@@ -153,4 +158,22 @@ func (m *Image) Waits() (waits []NamedWait) {
 		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
 	})
 	return waits
+}
+
+// OwedReports counts, for each broker that is up, the partitions that have another replica's report and wait for its own.
+func (m *Image) OwedReports() map[int32]int {
+	owed := map[int32]int{}
+	for t := range m.UnsettledTopics() {
+		for _, p := range t.Partitions {
+			if p.Leader != NoLeader || !p.ComparesCopies() {
+				continue
+			}
+			if c := m.compare(p); c.copies != nil {
+				for _, id := range c.silent {
+					owed[id]++
+				}
+			}
+		}
+	}
+	return owed
 }

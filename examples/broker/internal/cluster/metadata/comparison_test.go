@@ -152,13 +152,50 @@ func TestOlderMetadataStaysOlderWhileTheControllerRuns(t *testing.T) {
 	}
 }
 
+func TestOlderMetadataStaysOlderHoweverMuchItChanges(t *testing.T) {
+	c := comparingCluster(t)
+	changeUnder := func(c *cluster, era int64) {
+		c.do(Command{Activate: &Activation{Era: era}})
+		c.set("retention.ms", "1")
+	}
+	pastOf := func(c *cluster) Past {
+		return Past{BrokerEpoch: c.ref(0).Epoch, Changes: c.Changes(), Era: c.Era(), Stop: Clean}
+	}
+	changeUnder(c, 1)
+	c.crash(0, 1, 2)
+	backup, shared := encoded(t, c.Image), pastOf(c)
+	c.set("retention.ms", "2")
+	forgotten := pastOf(c)
+
+	image, err := Decode(bytes.NewBufferString(backup))
+	require.NoError(t, err)
+	restored := &cluster{image}
+	for era := range int64(maxEras - 1) {
+		restored.do(Command{Activate: &Activation{Era: -1}}) // it changes nothing
+		changeUnder(restored, 2+era)
+		require.ErrorIs(t, restored.arrive(0, forgotten).Refused.Err(), kerr.InvalidRegistration)
+		require.False(t, restored.Forgets(shared.Changes, shared.Era))
+	}
+	assert.Equal(t, shared.Era, restored.eraOf(shared.Changes))
+
+	accepted := *restored
+	arrival := &Arrival{Broker: Broker{ID: 0, Incarnation: "next", Directory: "disk"}, Past: forgotten, AcceptsOlder: true}
+	require.NoError(t, accepted.do(Command{Arrive: arrival}).Refused.Err())
+	assert.Equal(t, unproven, accepted.first().standing(0))
+
+	changeUnder(restored, 1000)
+	assert.Len(t, restored.eras, maxEras)
+	require.NoError(t, restored.arrive(0, shared).Refused.Err(), "it has only been away for long")
+}
+
 func TestTheFirstLevelStoresNothingNew(t *testing.T) {
 	c := newCluster()
+	c.do(Command{Activate: &Activation{Era: 1}})
 	c.crash(0, 1)
 	require.ErrorIs(t, c.arrive(0, Past{}).Refused.Err(), kerr.UnsupportedVersion)
 	require.ErrorIs(t, c.do(Command{Report: &Reports{Broker: *c.ref(2)}}).Refused.Err(), kerr.UnsupportedVersion)
 	require.ErrorIs(t, c.do(Command{RaiseLevel: &LevelRaise{Level: MaxLevel}}).Refused.Err(), kerr.StaleBrokerEpoch)
-	assert.NotRegexp(t, "Level|MinISR|Changes|Eligible|Doubtful|Unheard|Copies|Reset|Killed|StartedFrom", encoded(t, c.Image))
+	assert.NotRegexp(t, "Level|MinISR|Changes|Eras|Eligible|Doubtful|Unheard|Copies|Reset|Killed|StartedFrom", encoded(t, c.Image))
 
 	_, err := Decode(bytes.NewBufferString(`{"Level":99}`))
 	require.ErrorContains(t, err, "feature level 99")
@@ -183,4 +220,29 @@ func TestAnAbandonedLogDoesNotWinByHavingDeletedMore(t *testing.T) {
 			c.require(t, 1, 1)
 		})
 	}
+}
+
+// No follower can copy past the damage, so none would ever join the ISR and take over.
+func TestADamagedLoneLeaderGivesWayToAWholeReplica(t *testing.T) {
+	c := comparingCluster(t)
+	c.crash(2)
+	c.crash(1)
+	c.report(0, LogReport{Fault: Damaged})
+	c.require(t, 0, 0)
+
+	c.comeBack(1, Clean, nil)
+	c.report(0, LogReport{Fault: Damaged})
+	require.EqualValues(t, NoLeader, c.first().Leader)
+	committed := Mark{Epoch: 4, End: 10}
+	longer := logOf(committed, 4, 20)
+	longer.Damaged = true
+	c.report(0, LogReport{Copy: longer})
+
+	short := *c
+	short.report(1, LogReport{Copy: logOf(Mark{}, 4, 9)})
+	assert.Equal(t, &Wait{For: []int32{2}}, short.Waiting(short.first()), "what it had committed still counts")
+
+	c.report(1, LogReport{Copy: logOf(committed, 4, 12)})
+	c.require(t, 1, 1)
+	assert.Zero(t, c.first().Reset)
 }

@@ -31,6 +31,8 @@ type Copy struct {
 	Broker int32
 	// Unreadable is set, and nothing below it, if the log cannot be opened.
 	Unreadable bool `json:",omitempty"`
+	// Damaged is set if some batch cannot be read, so that no follower could copy the whole log.
+	Damaged bool `json:",omitempty"`
 
 	Start, End int64        `json:",omitempty"`
 	Epochs     []EpochStart `json:",omitempty"`
@@ -39,8 +41,8 @@ type Copy struct {
 }
 
 func (c Copy) equal(d Copy) bool {
-	return c.Broker == d.Broker && c.Unreadable == d.Unreadable && c.Start == d.Start && c.End == d.End &&
-		c.Committed == d.Committed && slices.Equal(c.Epochs, d.Epochs)
+	return c.Broker == d.Broker && c.Unreadable == d.Unreadable && c.Damaged == d.Damaged &&
+		c.Start == d.Start && c.End == d.End && c.Committed == d.Committed && slices.Equal(c.Epochs, d.Epochs)
 }
 
 func (c Copy) tip() Mark {

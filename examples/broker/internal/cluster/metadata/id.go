@@ -1,9 +1,17 @@
 package metadata
 
-import "github.com/sluice/sluice/handlers/logs/topicconfig"
+import (
+	"math"
+	"math/rand/v2"
+
+	"github.com/sluice/sluice/handlers/logs/topicconfig"
+)
 
 // NewID returns a random id for a cluster, a directory or a process.
 func NewID() [16]byte { return topicconfig.NewID() }
 
 // FormatID returns an id as Kafka writes it.
 func FormatID(id [16]byte) string { return topicconfig.FormatID(id) }
+
+// NewEra returns a random id for a controller's changes.
+func NewEra() int64 { return 1 + rand.Int64N(math.MaxInt64) }

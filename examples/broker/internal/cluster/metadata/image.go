@@ -25,6 +25,7 @@ type Image struct {
 	uncleanByDefault bool
 	defaultMinISR    int
 	changes          int64
+	eras             []era // oldest first
 	nextProducerID   int64
 	partitionCount   int
 	brokers          map[int32]Broker

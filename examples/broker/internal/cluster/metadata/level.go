@@ -27,6 +27,8 @@ type LevelRaise struct {
 	Level int
 	// Brokers are the processes that were found to understand it. They must be all that are registered.
 	Brokers []Upgraded
+	// Era is as in an Activation.
+	Era int64 `json:",omitempty"`
 }
 
 // Upgraded is what a broker would have registered, had the level allowed it.
@@ -67,6 +69,7 @@ func (d *draft) raiseLevel(raise *LevelRaise) error {
 		brokers[i].MinISR = raise.Brokers[found].MinISR
 	}
 	d.level = raise.Level
+	d.beginEra(raise.Era)
 	d.putBrokers(brokers...)
 	d.agreeOnMinISR()
 	d.settleAll()

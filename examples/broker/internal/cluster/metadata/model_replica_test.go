@@ -49,6 +49,7 @@ type node struct {
 	running, registered bool
 	epoch               int64
 	fault               Fault
+	rotten              bool // a read has found damage, which lasts until another leads
 	view                Partition
 	watermark           int
 
@@ -82,7 +83,7 @@ func (n *node) describe() *Copy {
 	if n.fault == Unreadable {
 		return &Copy{Unreadable: true}
 	}
-	c := &Copy{End: int64(len(n.log)), Committed: markAt(n.log, n.vouched())}
+	c := &Copy{End: int64(len(n.log)), Committed: markAt(n.log, n.vouched()), Damaged: n.rotten}
 	for offset, r := range n.log {
 		if offset == 0 || r.epoch != n.log[offset-1].epoch {
 			c.Epochs = append(c.Epochs, EpochStart{Epoch: r.epoch, Offset: int64(offset)})

@@ -217,6 +217,9 @@ func (w *world) talk(n *node) {
 		}
 	}
 	n.learn(w.first())
+	if n.rotten = n.rotten && (n.view.Leader == NoLeader || n.view.inSync(n.id)); n.rotten {
+		n.fault = Damaged
+	}
 	report := LogReport{TopicID: topicID, LeaderEpoch: n.view.LeaderEpoch, Fault: n.fault}
 	if _, reported := n.view.CopyOf(n.id); n.view.Leader == NoLeader && !reported {
 		report.Copy = n.describe()
@@ -268,7 +271,7 @@ func (w *world) kill(n *node) {
 	if n.registered {
 		n.past.Stop = Killed
 	}
-	n.running, n.registered, n.proposal = false, false, nil
+	n.running, n.registered, n.proposal, n.rotten = false, false, nil, false
 }
 
 func (w *world) stop(n *node) {
@@ -357,6 +360,11 @@ func (w *world) failWrites(n *node) {
 	}
 }
 
+// rot leaves the records in place, so it tests only who is elected.
+func (w *world) rot(n *node) {
+	n.rotten = n.leads()
+}
+
 func (w *world) setMinISR(*node) {
 	value := strconv.Itoa(1 + w.random.IntN(3))
 	w.do(Command{AlterConfigs: []ConfigChange{{TopicID: topicID, Values: map[string]*string{minISRSetting: &value}}}})
@@ -381,7 +389,7 @@ var events = slices.Concat(
 	[]event{
 		{"power", (*world).losePower}, {"all power", (*world).loseAllPower}, {"kill all", (*world).killAll},
 		{"empty", (*world).empty}, {"break", (*world).breakLog}, {"full", (*world).failWrites},
-		{"min ISR", (*world).setMinISR}, {"prefer", (*world).prefer},
+		{"min ISR", (*world).setMinISR}, {"prefer", (*world).prefer}, {"rot", (*world).rot},
 	},
 )
 

@@ -72,6 +72,8 @@ func (m *Image) Heeds(p Partition, id int32, fault Fault) bool {
 	switch {
 	case fault == NoFault || !p.ComparesCopies():
 		return false
+	case p.Leader == id && fault == Damaged && slices.ContainsFunc(p.Eligible, m.active):
+		return true // they may be unable to copy past the damage, and so to join the ISR
 	case p.Leader == id:
 		return fault == Unreadable || slices.ContainsFunc(p.ISR, func(other int32) bool { return other != id && m.active(other) })
 	case p.Leader != NoLeader && p.inSync(id):

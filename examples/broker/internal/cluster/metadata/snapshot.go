@@ -17,6 +17,7 @@ type snapshot struct {
 	UncleanByDefault bool
 	DefaultMinISR    int   `json:",omitempty"`
 	Changes          int64 `json:",omitempty"`
+	Eras             []era `json:",omitempty"`
 	NextProducerID   int64
 	Brokers          []Broker
 	BrokerConfigs    map[int32]map[string]string
@@ -27,7 +28,7 @@ type snapshot struct {
 func (m *Image) Encode(w io.Writer) error {
 	return json.NewEncoder(w).Encode(snapshot{
 		Version: m.Version, ClusterID: m.ClusterID, Level: m.level, UncleanByDefault: m.uncleanByDefault,
-		DefaultMinISR: m.defaultMinISR, Changes: m.changes, NextProducerID: m.nextProducerID,
+		DefaultMinISR: m.defaultMinISR, Changes: m.changes, Eras: m.eras, NextProducerID: m.nextProducerID,
 		Brokers: m.Brokers(), BrokerConfigs: m.brokerConfigs, Topics: m.SortedTopics(),
 	})
 }
@@ -55,7 +56,8 @@ func (s *snapshot) image() (*Image, error) {
 	}
 	d := newDraft(&Image{
 		Version: s.Version, ClusterID: s.ClusterID, level: s.Level, uncleanByDefault: s.UncleanByDefault,
-		defaultMinISR: s.DefaultMinISR, changes: s.Changes, nextProducerID: s.NextProducerID, brokerConfigs: s.BrokerConfigs,
+		defaultMinISR: s.DefaultMinISR, changes: s.Changes, eras: s.Eras,
+		nextProducerID: s.NextProducerID, brokerConfigs: s.BrokerConfigs,
 	})
 	for _, b := range s.Brokers {
 		if err := b.check(); err != nil {

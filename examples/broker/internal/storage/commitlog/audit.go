@@ -41,18 +41,17 @@ func (e *damageError) Error() string {
 }
 func (e *damageError) Unwrap() error { return ErrDamaged }
 
-func (v *view) damagedAt(position int64) error {
-	err := &damageError{path: v.segment.path(logSuffix), position: position}
-	if !v.segment.retired.Load() {
-		v.segment.log.report(Corrupted, v.base, err)
-	}
-	return err
+func (v *view) damagedAt(position int64) error { return v.segment.damagedAt(position) }
+
+func (s *segment) damagedAt(position int64) error {
+	return s.failedRead(&damageError{path: s.path(logSuffix), position: position})
 }
 
 // vouch returns a *damageError for the first damage between two positions. The first must be an
 // index entry's, or lie in what an earlier call covered.
-func (v *view) vouch(from, to int64) error {
-	a := &v.segment.audit
+func (v *view) vouch(from, to int64) error { return v.check(&v.segment.audit, from, to) }
+
+func (v *view) check(a *audit, from, to int64) error {
 	if to = min(to, a.size); from >= to {
 		return nil
 	}
@@ -63,7 +62,7 @@ func (v *view) vouch(from, to int64) error {
 	}
 	for block := from / auditBlockBytes; block*auditBlockBytes < to; block++ {
 		if !a.done[block] {
-			if err := v.auditBlock(block * auditBlockBytes); err != nil {
+			if err := v.auditBlock(a, block*auditBlockBytes); err != nil {
 				return err
 			}
 			a.done[block] = true
@@ -85,8 +84,7 @@ const scanBufferBytes = 64 << 10
 
 var scanBuffers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, scanBufferBytes) }}
 
-func (v *view) auditBlock(start int64) error {
-	a := &v.segment.audit
+func (v *view) auditBlock(a *audit, start int64) error {
 	var entries []offsetEntry // those in the block, and then where the last one's interval ends
 	err := v.withOffsets(func(x offsetIndex) {
 		if start == 0 && (x.len() == 0 || x.at(0).position > 0) {
@@ -111,12 +109,12 @@ func (v *view) auditBlock(start int64) error {
 	stop, inPlace := entries[len(entries)-1].position, false
 	for i, entry := range entries[:len(entries)-1] {
 		if !inPlace {
-			r.Reset(io.NewSectionReader(v.segment.file, entry.position, stop-entry.position))
+			r.Reset(io.NewSectionReader(v.segment, entry.position, stop-entry.position))
 		}
 		next := entries[i+1].position
-		good, err := v.auditInterval(r, entry, next)
+		good, err := v.auditInterval(a, r, entry, next)
 		if err != nil {
-			return fmt.Errorf("reading %s at byte %d: %w", v.segment.path(logSuffix), good, err)
+			return err
 		}
 		if inPlace = good == next; inPlace {
 			continue
@@ -132,7 +130,7 @@ func (v *view) auditBlock(start int64) error {
 
 // auditInterval returns how far the batches are good. The index confirms the offsets of the first,
 // unless it starts the segment, and the others have no gaps between them.
-func (v *view) auditInterval(r *bufio.Reader, first offsetEntry, stop int64) (good int64, err error) {
+func (v *view) auditInterval(a *audit, r *bufio.Reader, first offsetEntry, stop int64) (good int64, err error) {
 	var buffer [records.HeaderSize]byte
 	header, end := records.Batch(buffer[:]), v.base
 	for good = first.position; good < stop; good, end = good+header.Size(), header.LastOffset()+1 {
@@ -145,7 +143,7 @@ func (v *view) auditInterval(r *bufio.Reader, first offsetEntry, stop int64) (go
 			return good, err
 		}
 		if header.Count() == 0 {
-			v.segment.audit.noteEmpty(good)
+			a.noteEmpty(good)
 		}
 	}
 	return good, nil

@@ -65,6 +65,9 @@ func consume(t require.TestingT, l *Log, from int64) (held []stored, err error) 
 		if err != nil {
 			return held, err
 		}
+		if s.Length == 0 && s.Bounds.End > end { // later records have replaced the rest
+			break
+		}
 		require.NotZero(t, s.Length)
 		for b := range records.Batches(drain(t, s)) {
 			require.True(t, b.Intact())

@@ -17,6 +17,7 @@ type Files struct {
 	limit        int64
 	open         atomic.Int64
 	syncs, seals semaphore
+	repeats      repeats
 
 	mu   sync.Mutex
 	kept map[*segment]struct{} // each is pinned, to save opening it for its next append

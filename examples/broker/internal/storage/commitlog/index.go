@@ -47,6 +47,11 @@ func (x offsetIndex) floor(offset int32) offsetEntry {
 	return x.at(sort.Search(x.len(), func(i int) bool { return x.at(i).lastOffset > offset }) - 1)
 }
 
+// atOrBefore returns the last entry that starts no later than a position.
+func (x offsetIndex) atOrBefore(position int64) offsetEntry {
+	return x.at(sort.Search(x.len(), func(i int) bool { return x.at(i).position > position }) - 1)
+}
+
 // agreesUpTo returns the first position that two indexes of one file do not give the same entry.
 func (x offsetIndex) agreesUpTo(y offsetIndex) int64 {
 	i, position := 0, int64(math.MaxInt64)

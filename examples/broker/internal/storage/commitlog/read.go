@@ -2,9 +2,9 @@ package commitlog
 
 import (
 	"errors"
-	"fmt"
 	"math"
 	"os"
+	"slices"
 	"sort"
 	"sync"
 
@@ -30,6 +30,26 @@ func (s Slice) Release() {
 	if s.pinned != nil {
 		s.pinned.unpin()
 	}
+}
+
+// Load reads the slice into buffer, which it may grow, and returns the batches before any that is cut short
+// or damaged. It fails if there are none, so the slice must be from a Read with atLeastOne, and not empty.
+func (s Slice) Load(buffer []byte) ([]byte, error) {
+	buffer = slices.Grow(buffer[:0], int(s.Length))[:s.Length]
+	if _, err := s.pinned.ReadAt(buffer, s.Position); err != nil {
+		return nil, err
+	}
+	var size int64
+	for b := range records.Batches(buffer) {
+		if !b.Intact() {
+			break
+		}
+		size += b.Size()
+	}
+	if size == 0 {
+		return nil, s.pinned.damagedAt(s.Position)
+	}
+	return buffer[:size], nil
 }
 
 // Read returns up to maxBytes, starting at the first batch that ends at or after offset. Unless
@@ -68,7 +88,7 @@ func (l *Log) read(q query) (Slice, error) {
 		if !slice.More || !q.atLeastOne && (q.maxBytes < records.HeaderSize || !l.config.Files.admits(v.segment)) {
 			return slice, nil
 		}
-		if err := v.segment.pin(); err != nil {
+		if err := v.segment.pinToRead(); err != nil {
 			return slice, err
 		}
 		first, spent, err := v.findFirst(q)
@@ -118,6 +138,9 @@ func (v *view) measure(slice *Slice, first extent, q query) error {
 	}
 	end := first.Position + min(max(q.maxBytes, first.Size), stop-first.Position)
 	end, err := upToDamage(end, v.vouch(first.Position, end))
+	if err == nil {
+		end, err = v.recheck(first, end)
+	}
 	if q.forConsumer {
 		end = v.beforeSecondEmpty(first.Position, end)
 	}
@@ -149,7 +172,7 @@ func (v *view) withOffsets(use func(offsetIndex)) error {
 		use(v.offsets)
 		return nil
 	}
-	return withIndex(v.segment.path(offsetIndexSuffix), func(index []byte) { use(index) })
+	return v.segment.failedRead(withIndex(v.segment.path(offsetIndexSuffix), func(index []byte) { use(index) }))
 }
 
 // A headerWindow holds the headers of all the batches between two index entries.
@@ -173,8 +196,8 @@ func (v *view) findFrom(offset int64, matches func(header records.Batch) bool) (
 		}
 		if len(ahead) < records.HeaderSize {
 			ahead = window[:min(int64(len(window)), v.size-position)]
-			if _, err := v.segment.file.ReadAt(ahead, position); err != nil {
-				return extent{}, fmt.Errorf("reading %s at byte %d: %w", v.segment.file.Name(), position, err)
+			if _, err := v.segment.ReadAt(ahead, position); err != nil {
+				return extent{}, err
 			}
 		}
 		size := ahead.Size()

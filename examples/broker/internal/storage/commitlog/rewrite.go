@@ -35,8 +35,7 @@ func (l *Log) each(ctx context.Context, offset int64, end *int64, visit func(rec
 		if s.Length == 0 {
 			return errOvertaken
 		}
-		chunk = slices.Grow(chunk[:0], int(s.Length))[:s.Length]
-		_, err = s.File.ReadAt(chunk, s.Position)
+		chunk, err = s.Load(chunk) // which checks them, or a copy would get a good CRC
 		if s.Release(); err != nil {
 			return err
 		}
@@ -45,7 +44,7 @@ func (l *Log) each(ctx context.Context, offset int64, end *int64, visit func(rec
 			if b.BaseOffset() >= *end {
 				return nil
 			}
-			if !b.Intact() || b.LastOffset() < offset { // or the copy would get a good CRC
+			if b.LastOffset() < offset {
 				break
 			}
 			if err := visit(b); err != nil {
@@ -54,7 +53,7 @@ func (l *Log) each(ctx context.Context, offset int64, end *int64, visit func(rec
 			offset, position = b.LastOffset()+1, position+b.Size()
 		}
 		if position == s.Position {
-			return &damageError{path: s.File.Name(), position: position}
+			return s.pinned.damagedAt(position)
 		}
 	}
 	return nil

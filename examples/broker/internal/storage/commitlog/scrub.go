@@ -29,7 +29,7 @@ func (l *Log) scrubBlock(s *segment, from, to int64) error {
 	if err := l.refused(); err != nil || s.retired.Load() {
 		return err
 	}
-	if err := s.pin(); err != nil {
+	if err := s.pinToRead(); err != nil {
 		return err
 	}
 	defer s.unpin()

@@ -3,6 +3,7 @@ package commitlog
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -81,6 +82,24 @@ func (s *segment) pinWith(flag int) (err error) {
 	}
 	s.pins++
 	return nil
+}
+
+// pinToRead is pin for a segment that has batches, and so must have a file.
+func (s *segment) pinToRead() error { return s.failedRead(s.pin()) }
+
+// readAt is replaced by tests that need a failing disk.
+var readAt = (*os.File).ReadAt
+
+// ReadAt needs a pin, and a range within the segment's contents.
+func (s *segment) ReadAt(data []byte, position int64) (int, error) {
+	n, err := readAt(s.file, data, position)
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	if err != nil {
+		return n, s.failedRead(fmt.Errorf("reading %s at byte %d: %w", s.path(logSuffix), position+int64(n), err))
+	}
+	return n, nil
 }
 
 // unpin ignores an error from Close, since it is an fsync that reports a lost write.

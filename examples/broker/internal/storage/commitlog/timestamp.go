@@ -66,14 +66,14 @@ func (v *view) withTimes(use func(timeIndex)) error {
 		use(v.times)
 		return nil
 	}
-	return withIndex(v.segment.path(timeIndexSuffix), func(index []byte) { use(index) })
+	return v.segment.failedRead(withIndex(v.segment.path(timeIndexSuffix), func(index []byte) { use(index) }))
 }
 
 // firstAtOrAfter scans one index interval, however disordered timestamps are. The first time entry
 // to reach target was made in the interval where the running maximum first did, and names a batch in
 // that interval. Only if that is below start, where records are deleted, does the index not help.
 func (v *view) firstAtOrAfter(target, start int64, budget *records.Budget) (Match, error) {
-	if err := v.segment.pin(); err != nil {
+	if err := v.segment.pinToRead(); err != nil {
 		return NoMatch, err
 	}
 	defer v.segment.unpin()
@@ -107,7 +107,7 @@ func (v *view) firstAtOrAfter(target, start int64, budget *records.Budget) (Matc
 
 // largestBetween is for a segment whose largest timestamp may be deleted or not yet committed.
 func (v *view) largestBetween(start, limit int64, budget *records.Budget) (int64, error) {
-	if err := v.segment.pin(); err != nil {
+	if err := v.segment.pinToRead(); err != nil {
 		return 0, err
 	}
 	defer v.segment.unpin()
@@ -145,7 +145,7 @@ func (v *view) largestBetween(start, limit int64, budget *records.Budget) (int64
 func (v *view) timestamps(of extent, budget *records.Budget, visit func(Match) bool) error {
 	budget.Spend(of.Size)
 	b := make(records.Batch, of.Size)
-	if _, err := v.segment.file.ReadAt(b, of.Position); err != nil {
+	if _, err := v.segment.ReadAt(b, of.Position); err != nil {
 		return err
 	}
 	if !b.Intact() {

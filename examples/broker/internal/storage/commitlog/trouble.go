@@ -1,5 +1,13 @@
 package commitlog
 
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"slices"
+	"syscall"
+)
+
 // A Trouble is something that has gone wrong with a log's files.
 type Trouble struct {
 	Kind TroubleKind
@@ -16,7 +24,7 @@ const (
 	WriteFailed TroubleKind = iota
 	// Stopped takes no changes until the log is opened again. What was not synced may never reach the disk.
 	Stopped
-	// Corrupted has a batch that is not as it was written.
+	// Corrupted has a batch that is not as it was written, or that the disk cannot read.
 	Corrupted
 )
 
@@ -30,6 +38,17 @@ func (l *Log) report(kind TroubleKind, goodBelow int64, cause error) {
 func (l *Log) failed(err error) error {
 	if err != nil && l.refused() == nil {
 		l.report(WriteFailed, 0, err)
+	}
+	return err
+}
+
+// lostData are the errors that blame the file, and not a lack of descriptors or memory.
+var lostData = []error{ErrDamaged, syscall.EIO, syscall.EBADMSG, io.ErrUnexpectedEOF, fs.ErrNotExist}
+
+// failedRead passes on the result of opening or reading one of the segment's files, and reports it if that has lost data.
+func (s *segment) failedRead(err error) error {
+	if err != nil && !s.retired.Load() && slices.ContainsFunc(lostData, func(kind error) bool { return errors.Is(err, kind) }) {
+		s.log.report(Corrupted, s.base, err)
 	}
 	return err
 }

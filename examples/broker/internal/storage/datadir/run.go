@@ -23,6 +23,7 @@ const (
 type Run struct {
 	BrokerEpoch    int64 `json:"broker_epoch"`
 	Changes        int64 `json:"changes"`
+	Era            int64 `json:"era"`
 	NextProducerID int64 `json:"next_producer_id"`
 }
 
