@@ -157,6 +157,18 @@ func (c *Call) Attach(region protocol.FileRegion) []byte {
 	return placeholder
 }
 
+// AttachBytes is [Call.Attach] for bytes in memory, and spares a large field its copy into the reply.
+// They count against the budget, and must stay unchanged until the call's [Call.OnDone] hooks run.
+func (c *Call) AttachBytes(p []byte) []byte {
+	if c.response == nil {
+		panic("handlers: AttachBytes is for typed routes; a raw route uses Append")
+	}
+	if len(p) == 0 {
+		return p
+	}
+	return c.reply.AttachBytes(p)
+}
+
 // NoReply makes the call end without sending anything. The client must not be waiting for a reply.
 func (c *Call) NoReply() { c.noReply = true }
 

@@ -40,6 +40,16 @@ type Splice struct {
 
 	// At is the number of the reply's own bytes that go out before the region.
 	At int
+
+	lent *[]byte // a pointer keeps the struct comparable
+}
+
+// Lent returns the bytes that are sent in place of a file's, if any.
+func (s Splice) Lent() []byte {
+	if s.lent == nil {
+		return nil
+	}
+	return *s.lent
 }
 
 // kmsg copies byte fields, so a typed reply is encoded with a placeholder in the region's field:
@@ -51,9 +61,9 @@ const (
 
 type regions struct {
 	mark     [markBytes]byte
-	attached []FileRegion // that have placeholders
-	taken    []bool       // for each of those, whether its placeholder was found
-	placed   []Splice     // in the order in which they are sent
+	attached []Splice // that have placeholders
+	taken    []bool   // for each of those, whether its placeholder was found
+	placed   []Splice // in the order in which they are sent
 }
 
 func newRegions() *regions {
@@ -63,7 +73,7 @@ func newRegions() *regions {
 	return rs
 }
 
-func (rs *regions) attach(region FileRegion) []byte {
+func (rs *regions) attach(region Splice) []byte {
 	placeholder := append(make([]byte, 0, placeholderBytes), rs.mark[:]...)
 	placeholder = binary.BigEndian.AppendUint32(placeholder, uint32(len(rs.attached)))
 	rs.attached, rs.taken = append(rs.attached, region), append(rs.taken, false)
@@ -99,8 +109,9 @@ func (rs *regions) place(encoded []byte, flexible bool) ([]byte, error) {
 		}
 		region := rs.attached[index]
 		rs.taken[index] = true
-		out = appendLength(append(out, before...), region.Length)
-		rs.placed = append(rs.placed, Splice{FileRegion: region, At: len(out)})
+		out = appendLength(append(out, before...), region.Length+int64(len(region.Lent())))
+		region.At = len(out)
+		rs.placed = append(rs.placed, region)
 		rest = after[4:]
 	}
 }
@@ -114,7 +125,7 @@ func (rs *regions) size() (total int64, err error) {
 		if s.Offset < 0 || s.Length < 0 || s.Length > math.MaxInt32 || (s.File == nil && s.Length > 0) {
 			return 0, fmt.Errorf("a file region (offset %d, length %d) has no file or an impossible range", s.Offset, s.Length)
 		}
-		total += s.Length
+		total += s.Length + int64(len(s.Lent()))
 	}
 	return total, nil
 }
@@ -122,7 +133,7 @@ func (rs *regions) size() (total int64, err error) {
 func (rs *regions) unused() (unused []FileRegion) {
 	for i, region := range rs.attached {
 		if !rs.taken[i] {
-			unused = append(unused, region)
+			unused = append(unused, region.FileRegion)
 		}
 	}
 	return unused

@@ -59,7 +59,12 @@ func (r *Reply) AppendFile(region FileRegion) {
 }
 
 // Attach returns a placeholder that Encode swaps for the region.
-func (r *Reply) Attach(region FileRegion) []byte { return r.fileRegions().attach(region) }
+func (r *Reply) Attach(region FileRegion) []byte {
+	return r.fileRegions().attach(Splice{FileRegion: region})
+}
+
+// AttachBytes is Attach for bytes that are sent from where they lie. There must be at least one.
+func (r *Reply) AttachBytes(p []byte) []byte { return r.fileRegions().attach(Splice{lent: &p}) }
 
 func (r *Reply) fileRegions() *regions {
 	if r.regions == nil {
@@ -136,7 +141,13 @@ func (r *Reply) Len() int {
 	if r.buf == nil {
 		return 0
 	}
-	return len(r.buf.B)
+	bytes := len(r.buf.B)
+	if r.regions != nil {
+		for _, s := range r.regions.placed {
+			bytes += len(s.Lent())
+		}
+	}
+	return bytes
 }
 
 // Regions returns the number of file regions that the reply holds.

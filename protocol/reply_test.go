@@ -22,6 +22,7 @@ func flatten(t require.TestingT, r *protocol.Reply, file []byte) (frame []byte) 
 	from := 0
 	for _, s := range splices {
 		frame = append(append(frame, buf.B[from:s.At]...), file[s.Offset:s.Offset+s.Length]...)
+		frame = append(frame, s.Lent()...)
 		from = s.At
 	}
 	frame = append(frame, buf.B[from:]...)
@@ -52,6 +53,8 @@ func TestAnyMixOfRegionsAndBytesEncodesAsKmsgWould(t *testing.T) {
 			plain = append(plain, p)
 			if rapid.Bool().Draw(t, "as a region") {
 				p.RecordBatches = r.Attach(protocol.FileRegion{File: new(os.File), Offset: int64(offset), Length: int64(length)})
+			} else if length > 0 && rapid.Bool().Draw(t, "as lent bytes") {
+				p.RecordBatches = r.AttachBytes(p.RecordBatches)
 			}
 			attached = append(attached, p)
 		}

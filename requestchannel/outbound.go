@@ -73,10 +73,16 @@ func (c *Conn) Send(reply *protocol.Reply, receipt *Receipt) (mustFlush bool) {
 		reply.Recycle(buf)
 	} else {
 		from, regionsCost := 0, len(splices)*RegionCostBytes
+		for _, s := range splices {
+			regionsCost += len(s.Lent())
+		}
 		kind := budget.Results.Sized(len(buf.B) + regionsCost)
 		for _, s := range splices {
 			out.add(segment{data: buf.B[from:s.At]})
-			out.add(segment{region: s.FileRegion, isFile: true, cost: RegionCostBytes, kind: kind})
+			lent := s.Lent()
+			out.add(segment{
+				data: lent, region: s.FileRegion, isFile: lent == nil, cost: RegionCostBytes + len(lent), kind: kind,
+			})
 			from = s.At
 		}
 		out.add(segment{data: buf.B[from:], buf: buf, cost: cap(buf.B), kind: kind})

@@ -36,6 +36,7 @@ type Proxy struct {
 	produced, fetched Hook
 	hookBudget        records.Budget // how much may be decompressed for one request or one reply
 	passesProduce     bool           // as it came, since there is no hook or middleware
+	passesFetched     bool           // likewise
 	config            atomic.Pointer[Config]
 	reconfiguring     sync.Mutex
 
@@ -68,6 +69,7 @@ func New(cfg Config) (*Proxy, error) {
 		surveyed: make(chan struct{}), linkBroke: make(chan struct{}, 1), stopped: make(chan struct{}),
 	}
 	p.passesProduce = cfg.Produced == nil && len(cfg.Middleware) == 0
+	p.passesFetched = cfg.Fetched == nil && len(cfg.Middleware) == 0
 	p.markStopped = sync.OnceFunc(func() { close(p.stopped) })
 	p.mux = p.newMux(resolved)
 	resolved.Server.Data.Mux = p.mux

@@ -23,6 +23,9 @@ const (
 
 	// A request smaller than uncopiedBytes may share its memory with many others, which it would keep alive.
 	uncopiedBytes = 64 << 10
+
+	// A partition's records are cheaper to copy than to attach, below attachedBytes.
+	attachedBytes = 64 << 10
 )
 
 // A relay is one call on its way upstream and back. It holds no worker while it waits.
@@ -113,8 +116,22 @@ func (r *relay) answer(ctx context.Context) error {
 			*r.proxy.sessions.Of(r.call.Conn()) = resp.SessionID
 		}
 		r.proxy.hookFetched(ctx, r.call, resp)
+		if r.proxy.passesFetched {
+			r.attachLarge(resp)
+		}
 	}
 	return r.proxy.rewriteAddresses(r.call.Conn(), r.call.Response())
+}
+
+// attachLarge has records sent from the memory that they were read into, which lasts until the call is done.
+func (r *relay) attachLarge(resp *kmsg.FetchResponse) {
+	for _, topic := range resp.Topics {
+		for i := range topic.Partitions {
+			if batches := &topic.Partitions[i].RecordBatches; len(*batches) >= attachedBytes {
+				*batches = r.call.AttachBytes(*batches)
+			}
+		}
+	}
 }
 
 // linkOf returns the client's own connection to the broker behind its listener. Each ends the other.

@@ -3,6 +3,7 @@ package forward
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"net"
 	"os"
 	"testing"
@@ -15,6 +16,7 @@ import (
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/internal/buffer"
 	"github.com/sluice/sluice/internal/proxytest"
+	"github.com/sluice/sluice/internal/testcert"
 	"github.com/sluice/sluice/planes"
 )
 
@@ -244,4 +246,41 @@ func TestALargeWriteIsSentAsMiddlewareLeftIt(t *testing.T) {
 	assert.Len(t, *recordsOf(arrived.Request), len("short"))
 	link.Reply(t, arrived, new(kmsg.ProduceResponse))
 	proxytest.Receive(t, client, &kmsg.ProduceResponse{Version: 8})
+}
+
+func TestUncopiedRecordsLastAndAreCountedUntilASlowConsumerHasThem(t *testing.T) {
+	t.Cleanup(buffer.StartPoisoning())
+	ca := testcert.NewCA(t)
+	topic, total := kmsg.FetchResponseTopic{Topic: "t"}, 0
+	for i, size := range []int{attachedBytes, 10, 0, 2 << 20, 1 << 20} {
+		records := bytes.Repeat([]byte{byte(i)}, size)
+		topic.Partitions = append(topic.Partitions, kmsg.FetchResponseTopicPartition{RecordBatches: records})
+		total += size
+	}
+	for _, secured := range []*tls.Config{nil, ca.ServerConfig(t)} {
+		broker := proxytest.StartScripted(t)
+		var cfg Config
+		cfg.Server.Data.Listeners = []planes.Listener{{SendBufferBytes: 64 << 10, TLS: secured}}
+		p := startProxy(t, broker.Addr, cfg)
+		socket := proxytest.Dial(t, p.addr)
+		require.NoError(t, socket.SetReadBuffer(128<<10))
+		var consumer net.Conn = socket
+		if secured != nil {
+			config := ca.ClientConfig()
+			config.ServerName = "127.0.0.1"
+			consumer = tls.Client(consumer, config)
+		}
+		proxytest.Send(t, consumer, &kmsg.FetchRequest{Version: 4}, 1)
+		link := broker.Accept(t)
+		link.Reply(t, link.Next(t), &kmsg.FetchResponse{Topics: []kmsg.FetchResponseTopic{topic}})
+		proxytest.Eventually(t, func() bool { return p.Server().Snapshot().Data.Waiting["socket"] > 0 })
+		assert.Greater(t, int(p.Server().Snapshot().Data.BudgetUsedBytes), total/2)
+
+		resp := kmsg.FetchResponse{Version: 4}
+		proxytest.Receive(t, consumer, &resp)
+		for i, sent := range topic.Partitions {
+			assert.Zero(t, bytes.Compare(sent.RecordBatches, resp.Topics[0].Partitions[i].RecordBatches), "partition %d", i)
+		}
+		require.NoError(t, consumer.Close())
+	}
 }
