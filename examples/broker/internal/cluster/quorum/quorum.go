@@ -167,6 +167,8 @@ func (o *Options) raftConfig() *raft.Config {
 	c := raft.DefaultConfig()
 	c.LocalID = serverID(o.NodeID)
 	c.HeartbeatTimeout, c.ElectionTimeout, c.LeaderLeaseTimeout = timeout, timeout, timeout
+	// An idle leader repeats its commit index this often. Nothing waits for that, as nodes follow the controller itself.
+	c.CommitTimeout = timeout
 	c.MaxAppendEntries = maxBatch
 	c.SnapshotThreshold, c.TrailingLogs, c.SnapshotInterval = o.SnapshotEntries, o.SnapshotEntries, time.Second
 	c.Logger = hclog.New(&hclog.LoggerOptions{
