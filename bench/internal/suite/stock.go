@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	partitionsPerRequest = 2500
+	partitionsPerRequest = 2000 // each may be a topic, and Sluice takes no more of those at once
 	stockTimeout         = 10 * time.Minute
 )
 
