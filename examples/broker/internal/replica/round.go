@@ -9,6 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/sluice/sluice/examples/broker/internal/cluster/beat"
 )
 
 // addedPerRound, with the 100 partitions that a leader answers about at once, keeps a request under 8 KiB.
@@ -82,7 +84,9 @@ func (f *fetcher) gather() {
 // plan goes through the agenda. What it leaves out of the session stays there.
 func (f *fetcher) plan() round {
 	f.gather()
-	r, now, room := round{wait: f.m.opts.FetchWait}, time.Now(), addedPerRound
+	now, room := time.Now(), addedPerRound
+	// A request holds whole milliseconds, and one that was answered just before the beat would need another.
+	r := round{wait: beat.Next(now, f.m.opts.FetchWait) + time.Millisecond}
 	f.agenda = slices.DeleteFunc(f.agenda, func(p *followed) bool {
 		if p.dropped.Load() {
 			f.withdraw(&r, p)

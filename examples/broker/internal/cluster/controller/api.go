@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/sluice/sluice/examples/broker/internal/cluster/beat"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/quorum"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/rpc"
@@ -15,7 +16,7 @@ import (
 	"github.com/sluice/sluice/handlers"
 )
 
-// MaxFetchWait is how long a Fetch waits for a change.
+// MaxFetchWait is the longest that a Fetch waits for a change.
 const MaxFetchWait = 500 * time.Millisecond
 
 const maxRegistrationBytes = 64 << 10
@@ -157,7 +158,7 @@ func (c *Controller) fetch(ctx context.Context, live *sessions, at *Position) (U
 	if at.Of != nil {
 		c.hear(ctx, live, *at.Of)
 	}
-	ctx, cancel := context.WithTimeout(ctx, MaxFetchWait)
+	ctx, cancel := context.WithTimeout(ctx, beat.Next(time.Now(), MaxFetchWait))
 	defer cancel()
 	for {
 		entries, changed, ok := c.log.after(at.Version)

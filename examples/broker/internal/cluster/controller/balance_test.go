@@ -1,6 +1,8 @@
 package controller
 
 import (
+	"bytes"
+	"math"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -41,4 +43,10 @@ func TestOneCheckReturnsEveryLeader(t *testing.T) {
 		}
 		assert.Empty(t, slices.Collect(c.log.image().UnsettledTopics()))
 	})
+}
+
+func TestTheLargestElectionFitsAnEntry(t *testing.T) {
+	worst := metadata.Election{TopicID: [16]byte(bytes.Repeat([]byte{255}, 16)), Partitions: []int32{math.MaxInt32}}
+	_, err := EntryFor(&metadata.Command{Elect: slices.Repeat([]metadata.Election{worst}, metadata.MaxElections)})
+	assert.NoError(t, err)
 }

@@ -131,13 +131,12 @@ func (c *Controller) lead(ctx context.Context) {
 	activation := &metadata.Activation{
 		ClusterID: cmp.Or(o.ClusterID, metadata.FormatID(metadata.NewID())), UncleanByDefault: o.UncleanByDefault, Era: metadata.NewEra(),
 	}
-	sweeps := time.Tick(o.HeartbeatInterval / 5)
 	for {
 		if _, err := c.commit(ctx, &metadata.Command{Activate: activation}); err == nil {
 			break
 		}
 		select {
-		case <-sweeps: // a slow disk can fail the command without ending the term
+		case <-time.After(o.HeartbeatInterval / 5): // a slow disk can fail the command without ending the term
 		case <-ctx.Done():
 			return
 		}
@@ -153,12 +152,14 @@ func (c *Controller) lead(ctx context.Context) {
 	defer balancing.Wait()
 	defer c.active.Store(nil) // before that wait, or nodes would go on taking this voter for the controller
 
-	reminders := time.Tick(reminderInterval)
+	sweep, reminders := time.After(0), time.Tick(reminderInterval)
 	waitChecks, waits := time.Tick(waitCheckInterval), new(waitLog)
 	for {
 		select {
-		case <-sweeps:
-			c.fence(ctx, live.expired(time.Now(), c.log.image().Brokers()))
+		case <-sweep:
+			brokers := c.log.image().Brokers()
+			c.fence(ctx, live.expired(time.Now(), brokers))
+			sweep = time.After(live.untilSweep(time.Now(), brokers))
 		case now := <-waitChecks:
 			c.explainWaits(waits, now)
 			c.fenceStalled(ctx, &live.stalls)

@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluice/sluice/examples/broker/internal/cluster/beat"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
 )
 
@@ -74,6 +75,18 @@ func (s *sessions) expired(now time.Time, brokers []metadata.Broker) (silent []m
 		return nil
 	}
 	return silent
+}
+
+// untilSweep is how long expired can wait: for the next heartbeats, as long as none has been missed.
+func (s *sessions) untilSweep(now time.Time, brokers []metadata.Broker) time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, b := range brokers {
+		if found := s.byBroker[b.ID]; !b.Fenced && (found.ended == b.Epoch || now.Sub(found.heard) > s.interval*3/2) {
+			return s.interval / 5
+		}
+	}
+	return beat.Next(now, s.interval)
 }
 
 // discountPause does not hold against brokers the time for which the controller itself stood still.

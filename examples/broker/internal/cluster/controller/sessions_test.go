@@ -2,6 +2,7 @@ package controller
 
 import (
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -86,4 +87,22 @@ func TestARestartEndsASessionOnceTheOthersAreAccountedFor(t *testing.T) {
 	assert.Equal(t, []fencing{{1100, []int32{0}}}, simulate([]life{{0, 1010}}, restart))
 	assert.Equal(t, []fencing{{1760, []int32{0}}}, simulate([]life{{0, 1010}, {0, never}}, restart))
 	assert.Equal(t, []fencing{{3000, []int32{0, 1}}}, simulate([]life{{0, 1010}, {0, 1010}}, restart))
+}
+
+func TestSweepsQuickenOnlyWhileABrokerIsInDoubt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const slow, quick = interval * time.Millisecond, interval * time.Millisecond / 5
+		s := newSessions(time.Now(), slow, timeout*time.Millisecond)
+		brokers := []metadata.Broker{{ID: 0, Epoch: 1}, {ID: 1, Epoch: 1, Fenced: true}}
+		assert.Equal(t, quick, s.untilSweep(time.Now(), brokers), "not heard yet")
+		s.heard(time.Now(), 0)
+		for _, want := range []time.Duration{slow, slow, quick} {
+			assert.Equal(t, want, s.untilSweep(time.Now(), brokers))
+			time.Sleep(want)
+		}
+		s.heard(time.Now(), 0)
+		assert.Equal(t, slow-quick, s.untilSweep(time.Now(), brokers))
+		s.end(brokers[0])
+		assert.Equal(t, quick, s.untilSweep(time.Now(), brokers), "restarted")
+	})
 }

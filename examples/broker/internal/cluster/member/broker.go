@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/sluice/sluice/examples/broker/internal/cluster/beat"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/controller"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
 )
@@ -52,13 +53,14 @@ func (m *Member) register(broker *Broker) error {
 }
 
 func (m *Member) sendHeartbeats(broker *Broker) error {
-	ticks, leaving := time.Tick(m.options.HeartbeatInterval), m.leaving
+	leaving := m.leaving
 	for {
-		v := m.view.Load()
-		beat := controller.Heartbeat{Broker: broker.Describe(), Applied: v.image.Version, Changes: v.image.Changes(), Era: v.image.Era()}
-		beat.Broker.ID, beat.Broker.Epoch, beat.Broker.ShuttingDown = m.options.NodeID, m.BrokerEpoch(), leaving == nil
+		v, sent := m.view.Load(), time.Now()
+		heartbeat := controller.Heartbeat{Broker: broker.Describe(), Applied: v.image.Version, Changes: v.image.Changes(), Era: v.image.Era()}
+		heartbeat.Broker.ID, heartbeat.Broker.Epoch = m.options.NodeID, m.BrokerEpoch()
+		heartbeat.Broker.ShuttingDown = leaving == nil
 		// A frozen voter must not use up the session that its successor has begun.
-		_, err := call(m.ctx, m.heartbeats, controller.SendHeartbeat, m.options.SessionTimeout/4, &beat)
+		_, err := call(m.ctx, m.heartbeats, controller.SendHeartbeat, m.options.SessionTimeout/4, &heartbeat)
 		if errors.Is(err, kerr.StaleBrokerEpoch) && !m.gate.isOpen() {
 			err = m.register(broker) // the request of a process that has since died can arrive after this one's
 		}
@@ -66,11 +68,11 @@ func (m *Member) sendHeartbeats(broker *Broker) error {
 			return fmt.Errorf("another process has taken node id %d, or the controllers have lost their data: %w", m.options.NodeID, err)
 		}
 		var caughtUp <-chan struct{}
-		if beat.Applied == 0 {
+		if heartbeat.Applied == 0 {
 			caughtUp = v.replaced // ask to be unfenced without waiting for the tick
 		}
 		select {
-		case <-ticks:
+		case <-time.After(beat.Next(sent, m.options.HeartbeatInterval)):
 		case <-caughtUp:
 		case <-leaving:
 			leaving = nil

@@ -252,6 +252,8 @@ func TestAnyCommandsKeepTheRules(t *testing.T) {
 					require.Equal(t, p.Leader != NoLeader, slices.ContainsFunc(p.ISR, func(id int32) bool { return !c.brokers[id].Fenced }))
 				}
 			}
+			require.ElementsMatch(t, slices.DeleteFunc(c.SortedTopics(), (*Topic).isSettled), slices.Collect(c.UnsettledTopics()))
+			require.Len(t, slices.Collect(restored.UnsettledTopics()), c.unsettled.Len())
 			old, now := before.Topic("t").Partitions[0], c.first()
 			require.Equal(t, old.Leader != now.Leader, now.LeaderEpoch > old.LeaderEpoch)
 			require.Equal(t, before.Topic("t") != c.Topic("t"), now.PartitionEpoch > old.PartitionEpoch)

@@ -15,6 +15,7 @@ type loyalty struct {
 // ConfirmLeader returns nil if no other voter had been elected when it was called. Raft's
 // VerifyLeader also counts a reply that was already on its way, however long that took.
 func (q *Quorum) ConfirmLeader() error {
+	defer q.transport.hurry()()
 	term, called := q.CurrentTerm(), time.Now()
 	for {
 		if err := q.VerifyLeader().Error(); err != nil {

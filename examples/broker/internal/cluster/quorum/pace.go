@@ -1,6 +1,10 @@
 package quorum
 
-import "time"
+import (
+	"time"
+
+	"github.com/sluice/sluice/examples/broker/internal/cluster/beat"
+)
 
 // maxPace is the longest transaction that the timeouts stretch to allow for.
 const maxPace = 2 * time.Second
@@ -18,4 +22,33 @@ func (t *transport) keepPace(took time.Duration) {
 		config.ElectionTimeout = max(config.HeartbeatTimeout, 3*pace)
 		_ = r.ReloadConfig(config) // it is valid
 	}
+}
+
+// awaitBeat lets four heartbeats go in an election timeout, to all voters at once. Raft would send each
+// six or seven, at random times, and that would be most of what an idle cluster costs.
+func (t *transport) awaitBeat(to *remote) {
+	if to == nil || t.confirming.Load() > 0 {
+		return
+	}
+	last := to.loyalty.Load()
+	if last == nil {
+		return
+	}
+	select {
+	case <-time.After(beat.Next(last.sent, t.options.ElectionTimeout/4)):
+	case <-to.hurry:
+	case <-t.ctx.Done():
+	}
+}
+
+// hurry keeps heartbeats from waiting, until done is called.
+func (t *transport) hurry() (done func()) {
+	t.confirming.Add(1)
+	for _, p := range t.peers {
+		select {
+		case p.hurry <- struct{}{}:
+		default: // it has been told
+		}
+	}
+	return func() { t.confirming.Add(-1) }
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/sluice/sluice/examples/broker/internal/cluster/beat"
 )
 
 // A report is what two voters tell each other, about once an election timeout. It travels in a
@@ -76,7 +78,7 @@ func (t *transport) survey(id raft.ServerID) {
 		if a != nil && a.rough { // it logs each question
 			interval *= 4
 		}
-		if !t.pause(interval) {
+		if !t.pause(beat.Next(time.Now(), interval)) {
 			return
 		}
 	}

@@ -44,6 +44,7 @@ type remote struct {
 	clients [lanes]*rpc.Client
 	stoodAt atomic.Pointer[position] // the end of its log when it last asked for votes
 	loyalty atomic.Pointer[loyalty]
+	hurry   chan struct{} // ends the wait of a heartbeat
 }
 
 // A disk holds the term and the vote.
@@ -64,6 +65,7 @@ type transport struct {
 	heartbeats chan *raft.AppendEntriesRequest
 	raft       atomic.Pointer[raft.Raft]
 	pace       atomic.Int64 // how long a transaction has lately taken
+	confirming atomic.Int32 // how many calls of ConfirmLeader are waiting for heartbeats
 	incoming   incomingSnapshot
 
 	ctx     context.Context
@@ -87,7 +89,7 @@ func newTransport(o *Options, fsm StateMachine) *transport {
 		if v.ID == o.NodeID {
 			continue
 		}
-		p := new(remote)
+		p := &remote{hurry: make(chan struct{}, 1)}
 		for on := range lanes {
 			p.clients[on] = o.Network.Client(v.Addr)
 		}
@@ -166,6 +168,7 @@ func (t *transport) AppendEntries(
 	id raft.ServerID, _ raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse,
 ) error {
 	if isHeartbeat(req) {
+		t.awaitBeat(t.peers[id])
 		return t.sendEntries(id, heartbeatLane, t.options.ElectionTimeout, req, resp)
 	}
 	size := 0
