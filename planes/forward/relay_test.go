@@ -274,7 +274,7 @@ func TestUncopiedRecordsLastAndAreCountedUntilASlowConsumerHasThem(t *testing.T)
 		link := broker.Accept(t)
 		link.Reply(t, link.Next(t), &kmsg.FetchResponse{Topics: []kmsg.FetchResponseTopic{topic}})
 		proxytest.Eventually(t, func() bool { return p.Server().Snapshot().Data.Waiting["socket"] > 0 })
-		assert.Greater(t, int(p.Server().Snapshot().Data.BudgetUsedBytes), total/2)
+		assert.Greater(t, p.Server().Snapshot().Data.BudgetUsedBytes, total/2)
 
 		resp := kmsg.FetchResponse{Version: 4}
 		proxytest.Receive(t, consumer, &resp)

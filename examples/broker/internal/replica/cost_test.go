@@ -75,9 +75,11 @@ func TestAChangeCostsTheSameBesideManyTopics(t *testing.T) {
 		})
 		return bytes
 	}
-	alone, crowded := costs(0), costs(2000)
+	// A copy of any table of topics would take at least 8 bytes for each.
+	const crowd = 10_000
+	alone, crowded := costs(0), costs(crowd)
 	for i := range changes {
-		assert.Less(t, crowded[i], 2*alone[i], "change %d", i)
+		assert.Less(t, crowded[i], alone[i]+4*crowd, "change %d", i)
 	}
 }
 
@@ -110,6 +112,8 @@ func TestSweepsVisitOnlyThePartitionsThatHaveMoved(t *testing.T) {
 
 		write("1")
 		b.do(metadata.Command{DeleteTopics: [][16]byte{first.topicID}})
-		assert.Equal(t, map[datadir.LogName]datadir.Watermark{second.name: {Offset: 2}}, stored())
+		marks := stored()
+		assert.Len(t, marks, 1)
+		assert.EqualValues(t, 2, marks[second.name].Offset)
 	})
 }

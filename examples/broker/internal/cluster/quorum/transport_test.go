@@ -34,12 +34,14 @@ func TestAnEarlierReplyDoesNotConfirmALeader(t *testing.T) {
 	require.NoError(t, v.Apply([]byte("{}"), 0).Error())
 	term := v.CurrentTerm()
 	holding.Store(true)
+	v.Apply([]byte("{}"), 0)
 	early := <-calls
 
 	confirmed := make(chan error, 1)
 	go func() { confirmed <- v.ConfirmLeader() }()
 	require.True(t, (<-calls).heartbeat, "it is held for good")
 	early.term <- term
+	v.Apply([]byte("{}"), 0)
 	(<-calls).term <- term + 1
 	require.Error(t, <-confirmed)
 }
