@@ -2,9 +2,10 @@
 
 package reactor
 
-import "golang.org/x/sys/unix"
+import "syscall"
 
-// These are also the calls from which the race detector learns that a reply follows its handler.
+// From these calls the race detector learns that a handler follows its request, and a reply its handler.
+// It must be package syscall, which package net uses: x/sys/unix orders only its own calls.
 
-func receive(fd int, p []byte) (int, error) { return unix.Read(fd, p) }
-func send(fd int, p []byte) (int, error)    { return unix.Write(fd, p) }
+func receive(fd int, p []byte) (int, error) { return syscall.Read(fd, p) }
+func send(fd int, p []byte) (int, error)    { return syscall.Write(fd, p) }

@@ -62,3 +62,19 @@ func TestBenchmarksAreNotPoisoned(t *testing.T) {
 	})
 	require.Equal(t, "x", string(reply))
 }
+
+// Users' tests rely on this under the race detector, as they do with net/http.
+func TestARequestAndItsReplyOrderMemory(t *testing.T) {
+	var turns int
+	srv := planestest.Start(t, handlers.NewMux(handlers.Raw(protocol.API{Key: lingerKey}, func(context.Context, *handlers.Call) error {
+		turns++
+		return nil
+	})))
+	client := srv.Dial()
+	for range 10 {
+		turns++
+		_, err := client.Raw(t.Context(), lingerKey, 0, nil)
+		require.NoError(t, err)
+	}
+	require.Equal(t, 20, turns)
+}

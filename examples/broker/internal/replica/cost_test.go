@@ -45,6 +45,12 @@ func (b crowdedBroker) do(command metadata.Command) {
 	synctest.Wait()
 }
 
+func (s *partitionSet) size() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.members)
+}
+
 func allocatedBy(work func()) (bytes uint64) {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
@@ -102,11 +108,11 @@ func TestSweepsVisitOnlyThePartitionsThatHaveMoved(t *testing.T) {
 		}
 		first := write("0")
 		require.Len(t, stored(), 1)
-		require.Empty(t, b.unsaved.members)
+		require.Zero(t, b.unsaved.size())
 
 		second := write("1")
-		assert.Len(t, b.unsaved.members, 1)
-		assert.Empty(t, b.awaiting.members)
+		assert.Equal(t, 1, b.unsaved.size())
+		assert.Zero(t, b.awaiting.size())
 		assert.Empty(t, slices.Collect(replicasOf(b.held.Load().compacted)))
 		assert.Len(t, stored(), 2)
 
