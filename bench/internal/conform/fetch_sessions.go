@@ -173,8 +173,12 @@ var fetchSessionRules = []Case{
 		func(t *trial, s *fetchSession, _, second *topic) {
 			s.expectNoNews(s.next())
 			t.code("DeleteTopics", t.deleteTopic(second.name).ErrorCode, nil)
-			req := s.next()
-			req.MaxWaitMillis = forever
-			t.check(s.only(second, call(s.conn, req)).ErrorCode != 0, "a deleted topic was answered without an error")
+			// Kafka does not wake a fetch that began to wait before the broker learnt of the deletion.
+			var resp *kmsg.FetchResponse
+			t.eventually("news of the deletion", func() bool {
+				resp = call(s.conn, s.next())
+				return resp.ErrorCode != 0 || len(resp.Topics) > 0
+			})
+			t.check(s.only(second, resp).ErrorCode != 0, "a deleted topic was answered without an error")
 		}),
 }

@@ -121,10 +121,15 @@ class KafkaPython:
 
     def consume(self):
         from kafka import KafkaConsumer
+        from kafka.errors import KafkaConnectionError
 
         consumer = KafkaConsumer(topic, group_id=argument, auto_offset_reset="earliest", **python_config())
         while not stopping.is_set():
-            for records in consumer.poll(100).values():
+            try:
+                polled = consumer.poll(100)
+            except KafkaConnectionError:  # it asked a dead broker for metadata while it looked for its coordinator
+                continue
+            for records in polled.values():
                 for record in records:
                     show(record.partition, record.key, record.value, record.headers)
         consumer.close()
