@@ -12,28 +12,40 @@ import (
 // active connections gather on as few processors as their load needs, and spread when one is busy.
 const balancePeriod = 20 * time.Millisecond
 
-// These are percentages of a processor's time.
-const (
-	gatherBelow = 70 // the load of two together
-	spreadAbove = 90
-	worthMoving = 30 // the difference between two
-)
+// A load is what a processor had in one period.
+type load struct {
+	busy   int // percent of its time
+	active int // connections
+}
+
+// worthMoving is the least difference between two processors, in percent, that is evened out.
+const worthMoving = 30
+
+// thresholds returns the percentage below which a load may be on one processor, and that above which it
+// is shared. Many connections queue behind each other long before their processor is full.
+func thresholds(active int) (gatherBelow, spreadAbove int) {
+	const few = 6
+	if active <= few {
+		return 70, 90
+	}
+	return 35, 50
+}
 
 // move says that a percentage of a processor's active connections should go to another.
 type move struct{ to, percent int }
 
 // planMove decides for the processor at index self, given every processor's load.
-func planMove(loads []int, self int) move {
+func planMove(loads []load, self int) move {
 	own := loads[self]
-	if own > spreadAbove {
-		to := slices.Index(loads, slices.Min(loads))
-		if difference := own - loads[to]; difference >= worthMoving {
-			return move{to: to, percent: 100 * difference / (2 * own)}
+	if _, spreadAbove := thresholds(own.active); own.busy > spreadAbove {
+		idlest := slices.MinFunc(loads, func(a, b load) int { return a.busy - b.busy })
+		if difference := own.busy - idlest.busy; difference >= worthMoving {
+			return move{to: slices.Index(loads, idlest), percent: 100 * difference / (2 * own.busy)}
 		}
 		return move{}
 	}
-	for to, load := range loads[:self] {
-		if load+own < gatherBelow {
+	for to, other := range loads[:self] {
+		if gatherBelow, _ := thresholds(own.active + other.active); own.busy+other.busy < gatherBelow {
 			return move{to: to, percent: 100}
 		}
 	}
@@ -42,11 +54,12 @@ func planMove(loads []int, self int) move {
 
 // balance is a processor's load, and what it is doing about it.
 type balance struct {
-	load       atomic.Int64 // in the last period, as a percentage
-	measuredAt atomic.Int64
-	busyThen   int64
+	busy, active atomic.Int64 // the last period's load
+	measuredAt   atomic.Int64
+	busyThen     int64
 
 	period  uint8
+	seen    int        // connections, in this period
 	target  *processor // nil unless connections are to move in this period
 	percent int
 	owed    int // hundredths of a connection
@@ -65,9 +78,10 @@ func (p *processor) rebalance(now clock.Instant) {
 		return
 	}
 	busy, wasIdle := p.busy.Load(), b.isStale(now)
-	b.load.Store(min(100*(busy-b.busyThen)/int64(elapsed), 100))
+	b.busy.Store(min(100*(busy-b.busyThen)/int64(elapsed), 100))
+	b.active.Store(int64(b.seen))
 	b.measuredAt.Store(int64(now))
-	b.busyThen, b.owed = busy, 0
+	b.busyThen, b.seen, b.owed = busy, 0, 0
 	b.period++
 	b.target = nil
 	if canMoveSockets && !wasIdle {
@@ -82,10 +96,10 @@ func (r *Reactor) chooseMove(p *processor, now clock.Instant) (target *processor
 	if self < 0 {
 		return nil, 0
 	}
-	loads := make([]int, len(r.processors))
+	loads := make([]load, len(r.processors))
 	for i, other := range r.processors {
 		if !other.balance.isStale(now) {
-			loads[i] = int(other.balance.load.Load())
+			loads[i] = load{busy: int(other.balance.busy.Load()), active: int(other.balance.active.Load())}
 		}
 	}
 	m := planMove(loads, self)
@@ -103,10 +117,14 @@ func (r *Reactor) chooseMove(p *processor, now clock.Instant) (target *processor
 // considerMoving is called after each of a socket's events, and counts the first in a period.
 func (p *processor) considerMoving(s *socket) {
 	b := &p.balance
-	if b.target == nil || s.consideredIn == b.period || s.state != stateOpen || s.peerClosed {
+	if s.consideredIn == b.period || s.state != stateOpen || s.peerClosed {
 		return
 	}
 	s.consideredIn = b.period
+	b.seen++
+	if b.target == nil {
+		return
+	}
 	b.owed += b.percent
 	isGathering := b.percent == 100
 	if b.owed >= 100 && (!isGathering || b.target.open.Load() < mostSocketsToLend) {

@@ -17,18 +17,22 @@ import (
 
 func TestPlanMove(t *testing.T) {
 	for name, c := range map[string]struct {
-		loads []int
+		loads []load
 		self  int
 		want  move
 	}{
-		"a light load gathers":              {[]int{20, 20, 20}, 2, move{to: 0, percent: 100}},
-		"on the first that has room":        {[]int{gatherBelow, 20, 20}, 2, move{to: 1, percent: 100}},
-		"the first processor keeps its":     {[]int{5, 5}, 0, move{}},
-		"two that are half busy stay":       {[]int{50, 50}, 1, move{}},
-		"a busy one shares with the idlest": {[]int{100, 50, 0}, 0, move{to: 2, percent: 50}},
-		"by half the difference":            {[]int{100, 60}, 0, move{to: 1, percent: 20}},
-		"unless all are busy":               {[]int{100, 90}, 0, move{}},
-		"or it is alone":                    {[]int{100}, 0, move{}},
+		"a light load gathers":              {[]load{{20, 1}, {20, 1}, {20, 1}}, 2, move{to: 0, percent: 100}},
+		"on the first that has room":        {[]load{{70, 1}, {20, 1}, {20, 1}}, 2, move{to: 1, percent: 100}},
+		"the first processor keeps its":     {[]load{{5, 1}, {5, 1}}, 0, move{}},
+		"two that are half busy stay":       {[]load{{50, 1}, {50, 1}}, 1, move{}},
+		"a busy one shares with the idlest": {[]load{{100, 4}, {50, 1}, {}}, 0, move{to: 2, percent: 50}},
+		"by half the difference":            {[]load{{100, 4}, {60, 1}}, 0, move{to: 1, percent: 20}},
+		"unless all are busy":               {[]load{{100, 4}, {90, 4}}, 0, move{}},
+		"or it is alone":                    {[]load{{100, 4}}, 0, move{}},
+		"a few share a busy processor":      {[]load{{80, 4}, {}}, 0, move{}},
+		"many spread sooner":                {[]load{{60, 10}, {}}, 0, move{to: 1, percent: 50}},
+		"and their halves do not gather":    {[]load{{30, 5}, {30, 5}}, 1, move{}},
+		"until they are nearly idle":        {[]load{{15, 50}, {15, 50}}, 1, move{to: 0, percent: 100}},
 	} {
 		assert.Equal(t, c.want, planMove(c.loads, c.self), name)
 	}
