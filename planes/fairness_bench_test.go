@@ -5,6 +5,7 @@ import (
 	"flag"
 	"io"
 	"net"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/planes"
+	"github.com/sluice/sluice/planes/procs"
 )
 
 var slowRate = flag.Int("fairness.rate", 2_000_000, "the bytes a second of each slow client in BenchmarkFairness")
@@ -64,6 +66,9 @@ func slowly(bytes int, move func(from, to int) error) error {
 }
 
 func compareWithAlone(b *testing.B, download handlers.Handler, clients int, transfer func(net.Conn) error) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	_, err := procs.Set()
+	require.NoError(b, err)
 	mux := handlers.NewMux(raw(testKey, ignore), raw(otherKey, download))
 	srv, err := planes.Listen(planes.Config{Data: planes.Plane{Mux: mux, Listeners: []planes.Listener{{Addr: "127.0.0.1:0"}}}})
 	require.NoError(b, err)

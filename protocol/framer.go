@@ -24,6 +24,10 @@ const directReadBytes = MinScratchBytes / 2
 // is empty, which would otherwise take one more.
 const lookAhead = 1
 
+// A buffer that has outgrown copyAtOnceBytes moves to its successor by moveBytes at each read. A copy
+// into fresh pages can take 4 ms a megabyte, during which a processor serves nobody else.
+const copyAtOnceBytes, moveBytes = 1 << 20, 8 << 10
+
 // ErrBadFrame marks a length prefix that cannot be accepted. The stream is unreadable after it.
 var ErrBadFrame = errors.New("bad frame")
 
@@ -33,11 +37,12 @@ var ErrBadFrame = errors.New("bad frame")
 // Deprecated: This is plumbing between Sluice's own packages, which a program has no need of.
 type Framer struct {
 	partial  *buffer.Buffer // the incomplete frame, prefix included
+	larger   *buffer.Buffer // where it is moving, if it is
 	size     uint32         // its full size with the prefix, once the prefix has arrived
 	previous uint32         // the full size of the frame before it
 }
 
-// Read reads from src once and returns the frames that this completed, end to end with their
+// Read reads from src at most once and returns the frames that this completed, end to end with their
 // prefixes, or nil. The caller owns the buffer. Frames that precede an error are returned with it.
 //
 // A frame may be maxBytes long without its prefix. An incomplete one gets room for growth times
@@ -103,7 +108,9 @@ func (f *Framer) scan(data []byte, maxBytes int) (whole int, err error) {
 }
 
 func (f *Framer) readRest(src io.Reader, growth int) (*buffer.Buffer, error) {
-	f.partial = buffer.Grow(f.partial, f.nextCapacity(growth))
+	if !f.makeRoom(growth) {
+		return nil, nil
+	}
 	b, size := f.partial, int(f.size)
 	n, err := src.Read(b.B[len(b.B):min(cap(b.B), size+lookAhead)])
 	b.B = b.B[:len(b.B)+max(n, 0)]
@@ -115,6 +122,26 @@ func (f *Framer) readRest(src io.Reader, growth int) (*buffer.Buffer, error) {
 		f.partial, b.B = copyOf(b.B[size:], 0), b.B[:size]
 	}
 	return b, err
+}
+
+// makeRoom reports whether the incomplete frame has room for more. If not, it is a step nearer.
+func (f *Framer) makeRoom(growth int) bool {
+	arrived := f.partial.B
+	if len(arrived) < cap(arrived) || len(arrived) <= copyAtOnceBytes {
+		f.partial = buffer.Grow(f.partial, f.nextCapacity(growth))
+		return true
+	}
+	if f.larger == nil {
+		f.larger = buffer.Get(f.nextCapacity(growth))
+	}
+	left := arrived[len(f.larger.B):]
+	f.larger.B = append(f.larger.B, left[:min(len(left), moveBytes)]...)
+	if len(left) > moveBytes {
+		return false
+	}
+	buffer.Put(f.partial)
+	f.partial, f.larger = f.larger, nil
+	return true
 }
 
 func copyOf(data []byte, room int) *buffer.Buffer {
@@ -130,6 +157,9 @@ func release(b *buffer.Buffer) {
 }
 
 func (f *Framer) nextCapacity(growth int) int {
+	if f.larger != nil {
+		return cap(f.larger.B)
+	}
 	if b := f.partial.B; len(b) < cap(b) {
 		return cap(b)
 	}
@@ -144,8 +174,11 @@ func (f *Framer) Cost(scratchBytes, growth int) int {
 	return scratchBytes * growth
 }
 
-// Held returns the memory that the incomplete frame occupies.
+// Held returns the memory that the incomplete frame occupies, without a buffer that it is leaving.
 func (f *Framer) Held() int {
+	if f.larger != nil {
+		return cap(f.larger.B)
+	}
 	if f.partial == nil {
 		return 0
 	}
@@ -164,6 +197,7 @@ func (f *Framer) Partial() (arrived []byte, declared int) {
 // Reset drops the incomplete frame.
 func (f *Framer) Reset() {
 	release(f.partial)
+	release(f.larger)
 	*f = Framer{}
 }
 

@@ -117,6 +117,31 @@ func TestALargeFrameLikeTheLastTakesOneShortReadAndNoCopy(t *testing.T) {
 	assert.Equal(t, 1, src.full, "only the read that filled scratch leaves the socket looking readable")
 }
 
+func TestALargeFrameChangesBuffersAPieceAtATime(t *testing.T) {
+	const outgrown = 2 << 20
+	frame := kbin.AppendBytes(nil, bytes.Repeat([]byte("0123456"), 3<<20/7))
+	var f protocol.Framer
+	src, scratch := bytes.NewReader(frame), make([]byte, protocol.MinScratchBytes)
+	var frames *buffer.Buffer
+	steps := 0
+	for frames == nil {
+		unread, promised := src.Len(), f.Held()+f.Cost(len(scratch), 2)
+		var err error
+		frames, err = f.Read(src, scratch, len(frame), 2)
+		require.NoError(t, err)
+		require.LessOrEqual(t, f.Held(), promised)
+		if frames == nil && src.Len() == unread {
+			steps++
+			arrived, _ := f.Partial()
+			require.Len(t, arrived, outgrown-protocol.PrefixBytes)
+			require.Equal(t, 2*outgrown, f.Held(), "the new buffer counts from the start")
+		}
+	}
+	assert.GreaterOrEqual(t, steps, outgrown/(32<<10), "a processor serves nobody else during a step")
+	assert.True(t, bytes.Equal(frame, frames.B))
+	assert.Zero(t, f.Held())
+}
+
 func TestPrefixReservesNothing(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		length := rapid.IntRange(1, 1<<30).Draw(t, "length")

@@ -74,7 +74,8 @@ func (c *Conn) Receive(src io.Reader, scratch []byte, t *Thread, mayLend bool, n
 	before, _ := c.in.framer.Partial()
 	frames, err := c.in.framer.Read(src, scratch, maxBytes, growth)
 	after, _ := c.in.framer.Partial()
-	progressed := frames != nil || len(after)/progressBytes > len(before)/progressBytes
+	changingBuffers := err == nil && len(after) > 0 && len(after) == len(before) // which is no stall of the client's
+	progressed := frames != nil || changingBuffers || len(after)/progressBytes > len(before)/progressBytes
 	due, unanswered := c.deliver(frames, progressed, now)
 
 	if err != nil && errors.Is(err, protocol.ErrBadFrame) {

@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"log/slog"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kbin"
 
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/waiting"
@@ -55,4 +57,19 @@ func TestEvictionSparesAConnectionThatHasMovedSinceItWasSampled(t *testing.T) {
 			assert.Equal(t, tc.closed, c.Flags()&Aborted != 0)
 		})
 	}
+}
+
+func TestAFrameThatIsChangingBuffersHasNotStalled(t *testing.T) {
+	ch := New(Limits{QueuedRequests: 1, BudgetBytes: 1 << 30, MaxRequestBytes: 64 << 20}, nil, slog.New(slog.DiscardHandler))
+	c := ch.NewConn(Peer{}, nil, NewAgenda(func() {}), Established|LoggedIn)
+	c.Open()
+	c.in.screened = true
+	src, scratch, now := bytes.NewReader(kbin.AppendBytes(nil, make([]byte, 20<<20))), make([]byte, 4<<10), clock.Now()
+	for unread := -1; unread != src.Len(); {
+		unread, now = src.Len(), now.Add(time.Second)
+		require.NoError(t, c.Fill(src, scratch, nil, now))
+	}
+	stalls := ch.stalls(now)
+	require.Len(t, stalls, 1)
+	assert.Zero(t, stalls[0].For)
 }
