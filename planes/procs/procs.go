@@ -18,7 +18,7 @@ const spare = 4
 // with few. The ballast makes that rarer. It is never touched, so only the garbage that it allows is resident.
 const ballastBytes = 4 << 20
 
-var ballast []byte
+var ballast []byte //nolint:unused // only the collector looks at it
 
 // Set sizes GOMAXPROCS so that the control plane never waits for a P, and returns the result. Call
 // it once, at the start of main. A GOMAXPROCS environment variable is left in force.
