@@ -102,14 +102,14 @@ func (b *Budget[T]) isLarge(bytes int) bool {
 }
 
 // Add counts bytes that exist already, and so is never refused. Serve if it returns true, which it
-// can for a positive delta too, when that clears a tab on which another has just freed bytes.
+// never does for a positive delta.
 func (b *Budget[T]) Add(a *Account[T], kind Kind, delta int) (freed bool) {
 	a.held[kind].Add(int64(delta))
 	due := b.tabs[a.Tab%tabCount].add(kind, int64(delta), b.limit.Load())
 	if due != 0 {
 		b.used[kind].Add(due)
 	}
-	return delta < 0 || due < 0
+	return delta < 0
 }
 
 // Spare returns how much more may be taken before so many eighths of the limit are in use.

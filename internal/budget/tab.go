@@ -15,7 +15,7 @@ type tab struct {
 const tabCount, tabShare = 32, 8192
 
 // add returns the bytes that must now be counted in the budget.
-func (t *tab) add(kind Kind, delta, limit int64) (due int64) {
+func (t *tab) add(kind Kind, delta, limit int64) int64 {
 	var held *atomic.Int64
 	switch kind {
 	case Frames:
@@ -25,10 +25,16 @@ func (t *tab) add(kind Kind, delta, limit int64) (due int64) {
 	default:
 		return delta
 	}
-	if now := held.Add(delta); now < 0 || now > limit/tabShare {
-		return held.Swap(0)
+	for {
+		before := held.Load()
+		kept, due := before+delta, int64(0)
+		if kept < 0 || kept > limit/tabShare {
+			kept, due = 0, kept
+		}
+		if held.CompareAndSwap(before, kept) { // in one step, or another could take over what this frees
+			return due
+		}
 	}
-	return 0
 }
 
 func (t *tab) total() int64 { return t.frames.Load() + t.results.Load() }

@@ -1,6 +1,8 @@
 package budget
 
 import (
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -48,4 +50,26 @@ func TestLoweringTheLimitClearsTheTabs(t *testing.T) {
 	b.SetLimit(64 << 10)
 	assert.EqualValues(t, 16<<10, b.used.total())
 	assert.EqualValues(t, 16<<10, b.Used())
+}
+
+// Replies are charged under their connection's lock, which serving the budget may need.
+func TestTakingMoreNeverCallsForServing(t *testing.T) {
+	var b Budget[int]
+	b.SetLimit(1 << 20)
+	var asked atomic.Int64
+	var sharers sync.WaitGroup
+	for _, bytes := range []int{700 << 10, 8} {
+		sharers.Go(func() {
+			var a Account[int]
+			for range 300_000 {
+				if b.Add(&a, Results, bytes) {
+					asked.Add(1)
+				}
+				b.Add(&a, Results, -bytes)
+			}
+		})
+	}
+	sharers.Wait()
+	assert.Zero(t, asked.Load())
+	assert.Zero(t, b.Used())
 }
