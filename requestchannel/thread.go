@@ -141,5 +141,7 @@ func (t *Thread) checkLoan() {
 		t.watch()
 	case t.loan.CompareAndSwap(began, recalled):
 		t.replace()
+	default: // it has ended, or has gone on to write
+		t.watch()
 	}
 }
