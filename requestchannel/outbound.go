@@ -72,21 +72,20 @@ func (c *Conn) Send(reply *protocol.Reply, receipt *Receipt) (mustFlush bool) {
 		c.join(buf.B)
 		reply.Recycle(buf)
 	} else {
-		from, regionsCost := 0, len(splices)*RegionCostBytes
+		from, lentBytes, regionsCost := 0, 0, len(splices)*RegionCostBytes
 		for _, s := range splices {
-			regionsCost += len(s.Lent())
+			lentBytes += len(s.Lent())
 		}
-		kind := budget.Results.Sized(len(buf.B) + regionsCost)
+		kind := budget.Results.Sized(len(buf.B) + lentBytes + regionsCost)
 		for _, s := range splices {
 			out.add(segment{data: buf.B[from:s.At]})
 			lent := s.Lent()
-			out.add(segment{
-				data: lent, region: s.FileRegion, isFile: lent == nil, cost: RegionCostBytes + len(lent), kind: kind,
-			})
+			out.add(segment{data: lent, region: s.FileRegion, isFile: lent == nil, cost: RegionCostBytes, kind: kind})
 			from = s.At
 		}
-		out.add(segment{data: buf.B[from:], buf: buf, cost: cap(buf.B), kind: kind})
-		c.charge(kind, cap(buf.B)+regionsCost)
+		// Lent bytes go back to their owner only once the whole reply has gone.
+		out.add(segment{data: buf.B[from:], buf: buf, cost: cap(buf.B) + lentBytes, kind: kind})
+		c.charge(kind, cap(buf.B)+lentBytes+regionsCost)
 	}
 	if receipt != nil {
 		out.tail.addReceipt(receipt)

@@ -124,13 +124,25 @@ func (r *relay) answer(ctx context.Context) error {
 }
 
 // attachLarge has records sent from the memory that they were read into, which lasts until the call is done.
+// That keeps the records which are copied too, so it is done only if they are few.
 func (r *relay) attachLarge(resp *kmsg.FetchResponse) {
+	var large []*[]byte
+	var largeBytes, smallBytes int
 	for _, topic := range resp.Topics {
 		for i := range topic.Partitions {
 			if batches := &topic.Partitions[i].RecordBatches; len(*batches) >= attachedBytes {
-				*batches = r.call.AttachBytes(*batches)
+				large = append(large, batches)
+				largeBytes += len(*batches)
+			} else {
+				smallBytes += len(*batches)
 			}
 		}
+	}
+	if smallBytes > largeBytes/4 {
+		return
+	}
+	for _, batches := range large {
+		*batches = r.call.AttachBytes(*batches)
 	}
 }
 

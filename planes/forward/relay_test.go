@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"io"
 	"net"
 	"os"
+	"slices"
 	"testing"
 	"time"
 
@@ -246,6 +248,22 @@ func TestALargeWriteIsSentAsMiddlewareLeftIt(t *testing.T) {
 	assert.Len(t, *recordsOf(arrived.Request), len("short"))
 	link.Reply(t, arrived, new(kmsg.ProduceResponse))
 	proxytest.Receive(t, client, &kmsg.ProduceResponse{Version: 8})
+}
+
+func TestAReplyIsCountedInFullUntilItsLastUncopiedRecordsHaveGone(t *testing.T) {
+	broker := proxytest.StartScripted(t)
+	var cfg Config
+	cfg.Server.Data.Listeners = []planes.Listener{{SendBufferBytes: 64 << 10}}
+	p := startProxy(t, broker.Addr, cfg)
+	consumer := proxytest.Dial(t, p.addr)
+	require.NoError(t, consumer.SetReadBuffer(128<<10))
+	proxytest.Send(t, consumer, &kmsg.FetchRequest{Version: 4}, 1)
+	partitions := slices.Repeat([]kmsg.FetchResponseTopicPartition{{RecordBatches: make([]byte, 1<<20)}}, 8)
+	link := broker.Accept(t)
+	link.Reply(t, link.Next(t), &kmsg.FetchResponse{Topics: []kmsg.FetchResponseTopic{{Topic: "t", Partitions: partitions}}})
+	_, err := io.CopyN(io.Discard, consumer, 6<<20)
+	require.NoError(t, err)
+	assert.Greater(t, p.Server().Snapshot().Data.BudgetUsedBytes, 8<<20, "they all lie in one buffer")
 }
 
 func TestUncopiedRecordsLastAndAreCountedUntilASlowConsumerHasThem(t *testing.T) {
