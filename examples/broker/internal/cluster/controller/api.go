@@ -177,11 +177,15 @@ func (c *Controller) fetch(ctx context.Context, live *sessions, at *Position) (U
 	}
 }
 
-func (c *Controller) propose(ctx context.Context, _ *sessions, command *metadata.Command) (metadata.Result, error) {
+func (c *Controller) propose(ctx context.Context, live *sessions, command *metadata.Command) (metadata.Result, error) {
 	if command.ChangesMembership() {
 		return metadata.Result{}, reject.With(kerr.InvalidRequest, "only the controller registers and fences brokers")
 	}
-	return c.commit(ctx, command)
+	result, err := c.commit(ctx, command)
+	if err == nil && command.Report != nil {
+		live.stalls.heard(command.Report)
+	}
+	return result, err
 }
 
 func (c *Controller) latest(ctx context.Context, _ *sessions, _ *struct{}) (int64, error) {

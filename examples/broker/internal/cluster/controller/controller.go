@@ -142,6 +142,7 @@ func (c *Controller) lead(ctx context.Context) {
 		}
 	}
 	live := newSessions(time.Now(), o.HeartbeatInterval, o.SessionTimeout)
+	live.stalls.holdFenced(c.log.image())
 	c.active.Store(live)
 	c.logger.Info("became the controller", "cluster_id", c.log.image().ClusterID, "term", c.quorum.CurrentTerm())
 	defer c.logger.Info("no longer the controller")

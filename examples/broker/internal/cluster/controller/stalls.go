@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,21 +18,22 @@ type stalls struct {
 	// Only the controller's loop uses these.
 	version int64
 	owed    map[int32]int           // reports, in the image of that version
-	waited  map[int32]time.Duration // since the broker last owed fewer
+	waited  map[int32]time.Duration // since the broker last reported, or owed fewer
 
 	mu       sync.Mutex
 	fencedAt map[int32]int64 // the version
+	reported map[int32]bool  // since overdue was last called
 }
 
 // overdue is called each waitCheckInterval. It counts calls, so the controller's own pauses are held against nobody.
 func (s *stalls) overdue(image *metadata.Image, limit time.Duration) (stalled []metadata.BrokerRef) {
-	before := s.owed
+	before, reported := s.owed, s.takeReported()
 	if image.Version != s.version {
 		s.version, s.owed = image.Version, image.OwedReports()
 	}
 	waited := map[int32]time.Duration{}
 	for id, owed := range s.owed {
-		if before[id] > 0 && owed >= before[id] {
+		if before[id] > 0 && owed >= before[id] && !reported[id] {
 			waited[id] = s.waited[id] + waitCheckInterval
 		}
 		if b, _ := image.Broker(id); waited[id] >= limit {
@@ -41,6 +43,36 @@ func (s *stalls) overdue(image *metadata.Image, limit time.Duration) (stalled []
 	}
 	s.waited = waited
 	return stalled
+}
+
+// heard notes a broker's progress, which what it owes can hide: that grows as the others report.
+func (s *stalls) heard(r *metadata.Reports) {
+	if !slices.ContainsFunc(r.Logs, func(log metadata.LogReport) bool { return log.Copy != nil }) {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.reported == nil {
+		s.reported = map[int32]bool{}
+	}
+	s.reported[r.Broker.ID] = true
+}
+
+func (s *stalls) takeReported() map[int32]bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	reported := s.reported
+	s.reported = nil
+	return reported
+}
+
+// holdFenced is for a new controller, which cannot know why brokers were fenced. Each must catch up with its first image.
+func (s *stalls) holdFenced(image *metadata.Image) {
+	for _, b := range image.Brokers() {
+		if b.Fenced {
+			s.hold(b.ID, image.Version-1)
+		}
+	}
 }
 
 func (s *stalls) hold(id int32, version int64) {
