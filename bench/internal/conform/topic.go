@@ -42,14 +42,19 @@ func metadataRequest(names ...string) *kmsg.MetadataRequest {
 	return req
 }
 
-// latestMetadata ignores any pinned version, as an old one would create what is missing.
 func (t *trial) latestMetadata(names ...string) *kmsg.MetadataResponse {
+	return t.latestMetadataFrom(t.bootstrap(), names...)
+}
+
+// latestMetadataFrom ignores any pinned version. An old one would create what is missing, which
+// Kafka does in the background, and so perhaps after the cleaning up.
+func (t *trial) latestMetadataFrom(broker *conn, names ...string) *kmsg.MetadataResponse {
 	if version, ok := t.pinned[kmsg.Metadata]; ok {
 		delete(t.pinned, kmsg.Metadata)
 		defer func() { t.pinned[kmsg.Metadata] = version }()
 	}
 	t.need(kmsg.Metadata, 4)
-	return t.metadata(names...)
+	return call(broker, metadataRequest(names...))
 }
 
 func brokerAddress(metadata *kmsg.MetadataResponse, id int32) string {
@@ -157,7 +162,7 @@ func (t *trial) awaitTopic(name string, partitions int) *topic {
 
 func (t *trial) knownEverywhere(brokers []kmsg.MetadataResponseBroker, name string) bool {
 	return len(brokers) == 1 || !slices.ContainsFunc(brokers, func(b kmsg.MetadataResponseBroker) bool {
-		return one(t, "topics", call(t.to(address(b.Host, b.Port)), metadataRequest(name)).Topics).ErrorCode != 0
+		return one(t, "topics", t.latestMetadataFrom(t.to(address(b.Host, b.Port)), name).Topics).ErrorCode != 0
 	})
 }
 
