@@ -157,11 +157,8 @@ func release(b *buffer.Buffer) {
 }
 
 func (f *Framer) nextCapacity(growth int) int {
-	if f.larger != nil {
-		return cap(f.larger.B)
-	}
-	if b := f.partial.B; len(b) < cap(b) {
-		return cap(b)
+	if held := f.Held(); len(f.partial.B) < held {
+		return held
 	}
 	return buffer.Capacity(min(int(f.size), growth*len(f.partial.B)))
 }
