@@ -73,3 +73,22 @@ func TestTakingMoreNeverCallsForServing(t *testing.T) {
 	assert.Zero(t, asked.Load())
 	assert.Zero(t, b.Used())
 }
+
+// Nobody would serve the budget for those bytes.
+func TestTakingMoreNeverTakesOverWhatAnotherFrees(t *testing.T) {
+	var shared tab
+	var takenOver atomic.Int64
+	var sharers sync.WaitGroup
+	for _, bytes := range []int64{700 << 10, 8} {
+		sharers.Go(func() {
+			for range 300_000 {
+				if shared.add(Results, bytes, 1<<20) < 0 {
+					takenOver.Add(1)
+				}
+				shared.add(Results, -bytes, 1<<20)
+			}
+		})
+	}
+	sharers.Wait()
+	assert.Zero(t, takenOver.Load())
+}
