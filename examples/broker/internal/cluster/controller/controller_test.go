@@ -73,5 +73,3 @@ func TestARunningBrokerThatHasSeenNewerMetadataIsRefused(t *testing.T) {
 		}
 	})
 }
-
-// Broker 3's disk hangs, so it acts on no metadata, while its heartbeats go on.
