@@ -50,7 +50,7 @@ func (m *Manager) Apply(image *metadata.Image) error {
 	if err := m.apply(image, nil); err != nil {
 		return err
 	}
-	if !m.arrived.Load() && image.Level() >= metadata.LevelWholeCopies {
+	if !m.arrived.Load() && image.Level() >= metadata.SecondLevel {
 		return m.arrive(image)
 	}
 	return nil

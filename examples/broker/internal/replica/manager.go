@@ -263,7 +263,7 @@ func (m *Manager) Close() error {
 	if err != nil {
 		return fmt.Errorf("flushing logs: %w", err)
 	}
-	if m.image.Load().Level() >= metadata.LevelWholeCopies && !m.arrived.Load() { // a log may have been cut, and nobody told
+	if m.image.Load().Level() >= metadata.SecondLevel && !m.arrived.Load() { // a log may have been cut, and nobody told
 		return nil
 	}
 	return m.opts.Dir.MarkClean()

@@ -38,7 +38,7 @@ func TestAReplicaThatIsAdmittedJustAfterARepairLeavesAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		image := new(metadata.Image)
 		do := func(command metadata.Command) { image, _ = image.Apply(image.Version+1, &command) }
-		do(metadata.Command{RaiseLevel: &metadata.LevelRaise{Level: metadata.LevelWholeCopies}})
+		do(metadata.Command{RaiseLevel: &metadata.LevelRaise{Level: metadata.SecondLevel}})
 		var brokers []metadata.BrokerRef
 		for id := range int32(2) {
 			do(metadata.Command{Arrive: &metadata.Arrival{Broker: metadata.Broker{ID: id, Incarnation: "i", Directory: "d"}}})

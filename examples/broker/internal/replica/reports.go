@@ -152,7 +152,7 @@ func (p *Partition) report() (_ metadata.LogReport, needed bool) {
 		r.Copy = p.describeCopy()
 	}
 	hasNews := r.Fault != metadata.NoFault || r.LogEpoch > 0 || r.Objects || r.Copy != nil
-	return r, hasNews && image.Level() >= metadata.LevelWholeCopies
+	return r, hasNews && image.Level() >= metadata.SecondLevel
 }
 
 // describeCopy needs mu, and a partition with no leader, so that the log stays as it is described.

@@ -78,7 +78,7 @@ func (c *Controller) register(ctx context.Context, live *sessions, a *metadata.A
 		return 0, reject.With(kerr.DuplicateBrokerRegistration, "another process is still registered as broker %d", b.ID)
 	}
 	command := &metadata.Command{Arrive: a}
-	if c.log.image().Level() < metadata.LevelWholeCopies {
+	if c.log.image().Level() < metadata.SecondLevel {
 		command = &metadata.Command{Register: b}
 	}
 	if _, err := c.commit(ctx, command); err != nil {

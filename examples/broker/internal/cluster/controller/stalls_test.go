@@ -21,7 +21,7 @@ type comparison struct {
 
 func startComparison(t *testing.T, partitions int) *comparison {
 	c := &comparison{Controller: startAlone(t, Balancing{}), t: t}
-	c.do(metadata.Command{RaiseLevel: &metadata.LevelRaise{Level: metadata.LevelWholeCopies}})
+	c.do(metadata.Command{RaiseLevel: &metadata.LevelRaise{Level: metadata.SecondLevel}})
 	c.arrive(2, "first")
 	c.arrive(3, "first")
 	assignment := slices.Repeat([][]int32{{2, 3}}, partitions)

@@ -141,7 +141,7 @@ func (d *draft) unfence(ref BrokerRef) error {
 // agreeOnMinISR takes the strictest default of the brokers that are up. It is not called when one
 // goes down, so that a failure never weakens it.
 func (d *draft) agreeOnMinISR() {
-	if d.Level() < LevelWholeCopies {
+	if d.Level() < SecondLevel {
 		return
 	}
 	d.defaultMinISR = 1

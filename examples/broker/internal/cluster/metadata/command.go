@@ -149,7 +149,7 @@ func (m *Image) Apply(version int64, c *Command) (*Image, Result) {
 	default:
 		err = reject.With(kerr.InvalidRequest, "the command is empty")
 	}
-	if err == nil && d.Level() >= LevelWholeCopies && c.Activate == nil && c.Fence == nil {
+	if err == nil && d.Level() >= SecondLevel && c.Activate == nil && c.Fence == nil {
 		d.changes++
 	}
 	result.Refused = RefusalOf(err)

@@ -10,10 +10,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
-// comparingCluster is newCluster at LevelWholeCopies, with min.insync.replicas=2, in leader epoch 4.
+// comparingCluster is newCluster at SecondLevel, with min.insync.replicas=2, in leader epoch 4.
 func comparingCluster(t *testing.T) *cluster {
 	c := newCluster()
-	raise := &LevelRaise{Level: LevelWholeCopies}
+	raise := &LevelRaise{Level: SecondLevel}
 	for _, b := range c.Brokers() {
 		raise.Brokers = append(raise.Brokers, Upgraded{BrokerRef: b.Ref(), MinISR: 2})
 	}

@@ -36,7 +36,7 @@ var (
 // rules are the settings of a topic that elections go by.
 type rules struct {
 	unclean bool
-	minISR  int // 0 below LevelWholeCopies
+	minISR  int // 0 below SecondLevel
 }
 
 func (m *Image) rulesFor(t *Topic) rules {

@@ -36,7 +36,7 @@ func (m *Image) Forgets(changes, era int64) bool {
 
 // beginEra drops the last one if nothing changed in it, so that elections alone use up no room.
 func (d *draft) beginEra(id int64) {
-	if id == 0 || d.Level() < LevelWholeCopies {
+	if id == 0 || d.Level() < SecondLevel {
 		return
 	}
 	kept := d.eras

@@ -50,7 +50,7 @@ type Broker struct {
 	// Incarnation is new for each process, and Directory for each data directory.
 	Incarnation, Directory string
 
-	// The controller sets the rest, from LevelWholeCopies on. MinISR is the broker's default for
+	// The controller sets the rest, from SecondLevel on. MinISR is the broker's default for
 	// min.insync.replicas, and Killed says that the process before this one was.
 	MinISR int  `json:",omitempty"`
 	Killed bool `json:",omitempty"`

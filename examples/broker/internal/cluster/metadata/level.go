@@ -13,10 +13,10 @@ import (
 const (
 	// FirstLevel is that of a cluster, or of a node, that does not name one.
 	FirstLevel = 1
-	// LevelWholeCopies elects leaders by comparing their logs, and stores format 2.
-	LevelWholeCopies = 2
+	// SecondLevel has every command and stored form that the first release lacks. It stores format 2.
+	SecondLevel = 2
 	// MaxLevel is the highest that this build understands.
-	MaxLevel = LevelWholeCopies
+	MaxLevel = SecondLevel
 )
 
 // Level returns the cluster's feature level.
@@ -40,7 +40,7 @@ type Upgraded struct {
 // level returns the feature level that a cluster needs for the command.
 func (c *Command) level() int {
 	if c.Arrive != nil || c.Report != nil {
-		return LevelWholeCopies
+		return SecondLevel
 	}
 	return FirstLevel
 }

@@ -39,7 +39,7 @@ type tally struct{ commits, comparisons, resets, waits, conflicts int }
 func newWorld(seed uint64, counts *tally) *world {
 	w := &world{cluster: &cluster{new(Image)}, random: rand.New(rand.NewPCG(seed, 0)), tally: counts}
 	w.flushesEach = w.random.IntN(3) == 0
-	w.cluster.do(Command{RaiseLevel: &LevelRaise{Level: LevelWholeCopies}})
+	w.cluster.do(Command{RaiseLevel: &LevelRaise{Level: SecondLevel}})
 	var replicas []int32
 	for id := range int32(2 + w.random.IntN(3)) {
 		n := &node{id: id, disk: disk{directory: "first"}, running: true, registered: true}

@@ -14,7 +14,7 @@ type Partition struct {
 	Adding, Removing                    []int32 `json:",omitempty"`
 	Leader, LeaderEpoch, PartitionEpoch int32
 
-	// The rest is zero below LevelWholeCopies. Nothing is committed while the ISR has fewer than MinISR.
+	// The rest is zero below SecondLevel. Nothing is committed while the ISR has fewer than MinISR.
 	MinISR int `json:",omitempty"`
 	// Eligible replicas have left the ISR since the last commit, so they too have every committed
 	// record. Doubtful ones did, and may have lost some since.
