@@ -16,7 +16,7 @@ $HEAP (1g) is each node's heap.
 
 tools: topics configs leader-election cluster console-producer console-consumer consumer-groups
        reassign-partitions get-offsets dump-log broker-api-versions producer-perf-test consumer-perf-test
-       delete-records log-dirs
+       delete-records log-dirs acls transactions groups metadata-quorum features
 TEXT
 	exit 2
 }
@@ -129,6 +129,11 @@ reassign-partitions) class=reassign.ReassignPartitionsCommand ;;
 get-offsets) class=GetOffsetShell ;;
 delete-records) class=DeleteRecordsCommand ;;
 log-dirs) class=LogDirsCommand ;;
+acls) class=AclCommand ;;
+transactions) class=TransactionsCommand ;;
+groups) class=GroupsCommand ;;
+metadata-quorum) class=MetadataQuorumCommand ;;
+features) class=FeatureCommand ;;
 dump-log) class=DumpLogSegments ;;
 broker-api-versions) class=BrokerApiVersionsCommand ;;
 producer-perf-test) class=ProducerPerformance quick_start=(-server) ;;
