@@ -81,6 +81,9 @@ func (c *Controller) reach(level int) {
 // Active reports whether this voter is the controller.
 func (c *Controller) Active() bool { return c.active.Load() != nil }
 
+// Progress says how far each voter has followed this one, or is nil unless this is the controller.
+func (c *Controller) Progress() []quorum.Progress { return c.quorum.Progress() }
+
 // Resign hands over to another voter, if this is the controller, so that a planned stop costs no
 // election timeout. The control listener must still be open.
 func (c *Controller) Resign() {

@@ -44,6 +44,7 @@ type remote struct {
 	clients [lanes]*rpc.Client
 	stoodAt atomic.Pointer[position] // the end of its log when it last asked for votes
 	loyalty atomic.Pointer[loyalty]
+	match   atomic.Pointer[match]
 	hurry   chan struct{} // ends the wait of a heartbeat
 }
 
@@ -186,6 +187,9 @@ func (t *transport) sendEntries(
 		return err
 	}
 	t.peers[id].loyalty.Store(&loyalty{req.Term, sent})
+	if r := t.raft.Load(); r != nil && !isHeartbeat(req) {
+		t.peers[id].matched(req.Term, req.PrevLogEntry+uint64(len(req.Entries)), r.LastIndex())
+	}
 	if n := len(req.Entries); n > 0 {
 		t.guard.saw(id, progress(req.Term, position{req.Entries[n-1].Term, req.Entries[n-1].Index}))
 	}
