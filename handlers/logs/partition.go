@@ -162,6 +162,11 @@ func (r *replica) Append(b records.Batch, _ bool) (int64, recordapi.Pending, err
 	return b.BaseOffset(), func() (bool, error) { return r.reaches(&r.durable, end) }, nil
 }
 
+// AppendMarker implements [recordapi.Partition].
+func (r *replica) AppendMarker(recordapi.Marker) (recordapi.Pending, error) {
+	return nil, kerr.UnsupportedForMessageFormat
+}
+
 func alreadyDone() (bool, error) { return true, nil }
 
 // accept gives a batch its offsets, which for a repeat are the original's.

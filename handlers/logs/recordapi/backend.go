@@ -55,6 +55,9 @@ type Partition interface {
 	// in-sync replica has it. A repeated batch waits for its original.
 	Append(b records.Batch, allReplicas bool) (baseOffset int64, written Pending, err error)
 
+	// AppendMarker is Append for the end of a transaction, which is done once every in-sync replica has it.
+	AppendMarker(m Marker) (written Pending, err error)
+
 	// Read finds records, or fails with [CheckOffset]'s error. It sets the slice's Start even then.
 	Read(q Query) (Slice, error)
 

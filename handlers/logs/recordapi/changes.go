@@ -32,6 +32,24 @@ func (ch change) settle() bool {
 	return done
 }
 
+// block waits for the answer without a call, on the caller's goroutine.
+func (ch change) block(ctx context.Context) {
+	if ch.settle() {
+		return
+	}
+	changed, watchers := make(chan struct{}, 1), ch.partition.Watchers()
+	watchers.listen(changed)
+	defer watchers.stopListening(changed)
+	for !ch.settle() {
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			ch.fail(errTimedOut)
+			return
+		}
+	}
+}
+
 func (s *server) awaitChanges(ctx context.Context, c *handlers.Call, changes []change, timeoutMillis int32) error {
 	if len(changes) == 0 {
 		return nil

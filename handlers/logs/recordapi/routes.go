@@ -37,6 +37,9 @@ type Config struct {
 	// Followers may be nil, if nothing replicates by fetching.
 	Followers Followers
 
+	// Transactions may be nil, and transactional batches and markers are then refused.
+	Transactions Transactions
+
 	// Explain is given each failure that is not a refusal, to log. It returns what the client is told.
 	Explain func(error) *records.Error
 

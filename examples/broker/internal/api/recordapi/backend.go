@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+
 	"github.com/sluice/sluice/examples/broker/internal/replica"
 	"github.com/sluice/sluice/examples/broker/internal/storage/commitlog"
 	"github.com/sluice/sluice/handlers"
@@ -57,6 +59,10 @@ func (p partition) Watchers() *rules.Watchers { return &p.ConsumerSessions }
 func (p partition) Append(b records.Batch, allReplicas bool) (int64, rules.Pending, error) {
 	w, err := p.Partition.Append(b, allReplicas)
 	return w.BaseOffset, w.Done, err
+}
+
+func (p partition) AppendMarker(rules.Marker) (rules.Pending, error) {
+	return nil, kerr.UnsupportedForMessageFormat
 }
 
 func (p partition) Read(q rules.Query) (rules.Slice, error) {

@@ -1,0 +1,59 @@
+package records
+
+import (
+	"encoding/binary"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+// NoSequence is the sequence of a batch that a server writes for a producer: a marker, or a group's offsets.
+const NoSequence = -1
+
+// The types in a control record's key.
+const abortType, commitType = 0, 1
+
+// A Marker ends a producer's transaction in one partition (KIP-98).
+type Marker struct {
+	ProducerID       int64
+	ProducerEpoch    int16
+	Commit           bool // or abort
+	CoordinatorEpoch int32
+}
+
+// Batch returns the control batch that holds the marker. Use [Batch.Assign] to place it in a log.
+func (m Marker) Batch(timestamp int64) Batch {
+	key := []byte{0, 0, 0, abortType} // the key and the value each start with their version, 0
+	if m.Commit {
+		key[3] = commitType
+	}
+	value := binary.BigEndian.AppendUint32([]byte{0, 0}, uint32(m.CoordinatorEpoch))
+	b, _ := Build(None, Record{Timestamp: timestamp, Key: key, Value: value}) // one small record always fits
+	b[attributesAt+1] |= controlBit
+	b.SetTransaction(m.ProducerID, m.ProducerEpoch, NoSequence)
+	return b
+}
+
+// Marker reads a whole control batch. It fails for any other, and for one that compaction has emptied.
+func (b Batch) Marker() (Marker, error) {
+	if _, err := Parse(b); err != nil {
+		return Marker{}, err
+	}
+	if !b.Control() || !b.Transactional() || b.Count() != 1 || b.Codec() != None {
+		return Marker{}, refuse(kerr.InvalidRecord, "the batch at offset %d holds no marker", b.BaseOffset())
+	}
+	s := scanner{window: b[HeaderSize:]}
+	r := b.decode(&s)
+	if s.err != nil || len(r.Key) < 4 || len(r.Value) < 6 || binary.BigEndian.Uint16(r.Key[2:]) > commitType {
+		return Marker{}, refuse(kerr.InvalidRecord, "the marker at offset %d is malformed", b.BaseOffset())
+	}
+	return Marker{
+		ProducerID: b.ProducerID(), ProducerEpoch: b.ProducerEpoch(),
+		Commit: r.Key[3] == commitType, CoordinatorEpoch: int32(binary.BigEndian.Uint32(r.Value[2:])),
+	}, nil
+}
+
+// SetTransaction is [Batch.SetProducer] for a batch that is part of a transaction.
+func (b Batch) SetTransaction(id int64, epoch int16, sequence int32) {
+	b[attributesAt+1] |= transactionalBit
+	b.SetProducer(id, epoch, sequence)
+}
