@@ -28,8 +28,8 @@ func (c *Coordinator) list(
 		resp.ErrorCode = kerr.InvalidRequest.Code
 		return nil
 	}
-	for _, s := range c.allShards() {
-		_, err := s.run(func(groups *group.Shard, _ time.Time) *kerr.Error {
+	for _, s := range c.shards.All() {
+		_, err := s.Run(func(groups *group.Shard, _ time.Time) *kerr.Error {
 			resp.Groups = append(resp.Groups, groups.List()...)
 			return nil
 		})
@@ -87,7 +87,9 @@ func (c *Coordinator) deleteGroups(
 	for i, id := range ids {
 		resp.Groups[i].Group = id
 		stored, err := c.withGroup(id, func(groups *group.Shard, _ time.Time) *kerr.Error { return groups.Delete(id) })
-		outcomes[i] = outcome{stored, err, func(err *kerr.Error) { resp.Groups[i].ErrorCode = err.Code }}
+		outcomes[i] = outcome{Barrier: stored, Err: err, Refuse: func(err *kerr.Error) {
+			resp.Groups[i].ErrorCode = err.Code
+		}}
 	}
 	return c.reply(ctx, call, outcomes...)
 }

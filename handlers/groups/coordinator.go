@@ -8,29 +8,27 @@ package groups
 
 import (
 	"context"
-	"maps"
-	"slices"
-	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/handlers/groups/internal/group"
+	"github.com/sluice/sluice/handlers/internal/shards"
 	"github.com/sluice/sluice/handlers/journal"
 )
 
 // A Coordinator answers for the shards that it leads. It is safe for concurrent use.
 type Coordinator struct {
-	opts    Options
-	config  group.Config
-	waiting handlers.Waitlist[*shard] // for a journal's receipts
-
-	mu         sync.RWMutex
-	shards     map[int32]*shard // nil once closed
-	shardCount int
-	loaders    sync.WaitGroup
+	opts   Options
+	shards *shards.Set[*group.Shard]
 }
+
+type (
+	shard   = shards.Shard[*group.Shard]
+	barrier = shards.Barrier[*group.Shard]
+	outcome = shards.Outcome[*group.Shard]
+)
 
 // New returns a coordinator that leads no shard yet.
 func New(opts Options) (*Coordinator, error) {
@@ -38,7 +36,11 @@ func New(opts Options) (*Coordinator, error) {
 	if err := opts.check(); err != nil {
 		return nil, err
 	}
-	return &Coordinator{opts: opts, config: opts.config(), shards: map[int32]*shard{}}, nil
+	config := opts.config()
+	return &Coordinator{opts: opts, shards: shards.NewSet(shards.Config[*group.Shard]{
+		New:   func(s *shard, now time.Time) *group.Shard { return group.NewShard(config, s.Store, now) },
+		Holds: "groups", Logger: opts.Logger, CommitTimeout: opts.CommitTimeout, TooLarge: kerr.InvalidCommitOffsetSize,
+	})}, nil
 }
 
 // Routes returns a route for every group API but FindCoordinator, for which there is [Find].
@@ -58,15 +60,7 @@ func (c *Coordinator) Routes() []handlers.Route {
 }
 
 // Close resigns every shard. Once it returns, no journal is being opened or appended to.
-func (c *Coordinator) Close() {
-	c.mu.Lock()
-	for _, s := range c.shards {
-		s.close()
-	}
-	c.shards = nil
-	c.mu.Unlock()
-	c.loaders.Wait()
-}
+func (c *Coordinator) Close() { c.shards.Close() }
 
 // Lead loads one of shardCount shards from its journal in the background, and then answers for its
 // groups. It replaces any journal that the shard had. Every call must give the same shardCount.
@@ -74,46 +68,15 @@ func (c *Coordinator) Close() {
 // The channel, which need not be read, gets the result of the first attempt to load. After a failure
 // the coordinator logs the cause and keeps trying.
 func (c *Coordinator) Lead(index int32, shardCount int, j journal.Journal) <-chan error {
-	loaded := make(chan error, 1)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.shards == nil {
-		loaded <- kerr.NotCoordinator
-		return loaded
-	}
-	c.resign(index)
-	ctx, cancel := context.WithCancel(context.Background())
-	s := &shard{
-		journal: j, logger: c.opts.Logger.With("shard", index), waiting: &c.waiting,
-		ctx: ctx, cancel: cancel, unavailable: kerr.CoordinatorLoadInProgress,
-	}
-	c.shards[index] = s
-	c.shardCount = shardCount
-	c.loaders.Go(func() { s.load(c.config, loaded) })
-	return loaded
+	return c.shards.Lead(index, shardCount, j)
 }
 
 // Resign forgets a shard's groups, if it is led here. Their requests get NOT_COORDINATOR, parked ones too.
-func (c *Coordinator) Resign(index int32) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.resign(index)
-}
-
-func (c *Coordinator) resign(index int32) {
-	if s := c.shards[index]; s != nil {
-		s.close()
-		delete(c.shards, index)
-	}
-}
+func (c *Coordinator) Resign(index int32) { c.shards.Resign(index) }
 
 // withGroup runs f on the shard that holds a group, and returns what its answers must wait for.
 func (c *Coordinator) withGroup(id string, f func(*group.Shard, time.Time) *kerr.Error) (barrier, *kerr.Error) {
-	s := c.shardOf(id)
-	if s == nil {
-		return barrier{}, kerr.NotCoordinator
-	}
-	return s.run(f)
+	return c.shards.With(id, f)
 }
 
 // withNamedGroup is withGroup for the requests that refuse an empty id.
@@ -124,17 +87,7 @@ func (c *Coordinator) withNamedGroup(id string, f func(*group.Shard, time.Time) 
 	return c.withGroup(id, f)
 }
 
-func (c *Coordinator) shardOf(id string) *shard {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	if len(c.shards) == 0 {
-		return nil
-	}
-	return c.shards[ShardOf(id, c.shardCount)]
-}
-
-func (c *Coordinator) allShards() []*shard {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return slices.Collect(maps.Values(c.shards))
+// reply sends the response once every outcome has passed its barrier, or been refused.
+func (c *Coordinator) reply(ctx context.Context, call *handlers.Call, outcomes ...outcome) error {
+	return c.shards.Reply(ctx, call, outcomes...)
 }

@@ -2,10 +2,11 @@ package groups
 
 import (
 	"strings"
-	"unicode/utf16"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/handlers/internal/shards"
 )
 
 // OffsetsTopic is Kafka's name for the topic whose partitions are the shards' journals.
@@ -20,13 +21,7 @@ const (
 
 // ShardOf returns the shard that holds a group. It is Kafka's choice of a partition of [OffsetsTopic],
 // made from Java's hash of the id, so tools that compute it agree.
-func ShardOf(group string, shardCount int) int32 {
-	var hash int32
-	for _, unit := range utf16.Encode([]rune(group)) {
-		hash = 31*hash + int32(unit)
-	}
-	return max(hash, -hash, 0) % int32(shardCount) // the least int32 is its own negation
-}
+func ShardOf(group string, shardCount int) int32 { return shards.IndexOf(group, shardCount) }
 
 // A Node is a server, at the address where the client that asked can reach it.
 type Node struct {

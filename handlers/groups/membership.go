@@ -64,19 +64,19 @@ func park[Answer any](c *Coordinator, call *handlers.Call, id string,
 	submit func(*group.Shard, time.Time, func(Answer)), refusal func(*kerr.Error) Answer, fill func(Answer),
 ) error {
 	answered := make(chan Answer, 1)
-	result := outcome{refuse: func(err *kerr.Error) { fill(refusal(err)) }}
+	result := outcome{Refuse: func(err *kerr.Error) { fill(refusal(err)) }}
 	wake := call.Delay(maxParked, func(ctx context.Context, _ handlers.WakeReason) error {
 		select {
 		case answer := <-answered:
 			fill(answer)
 			// The group may have stored something since the request arrived.
-			result.barrier, result.err = result.shard.run(func(*group.Shard, time.Time) *kerr.Error { return nil })
+			result.Barrier, result.Err = result.Shard.Run(func(*group.Shard, time.Time) *kerr.Error { return nil })
 		default:
-			result.err = cmp.Or(result.err, kerr.NotCoordinator) // the server is stopping
+			result.Err = cmp.Or(result.Err, kerr.NotCoordinator) // the server is stopping
 		}
 		return c.reply(ctx, call, result)
 	})
-	result.barrier, result.err = c.withNamedGroup(id, func(groups *group.Shard, now time.Time) *kerr.Error {
+	result.Barrier, result.Err = c.withNamedGroup(id, func(groups *group.Shard, now time.Time) *kerr.Error {
 		submit(groups, now, func(answer Answer) {
 			answered <- answer
 			wake()
@@ -84,7 +84,7 @@ func park[Answer any](c *Coordinator, call *handlers.Call, id string,
 		return nil
 	})
 	call.ReleaseFrame()
-	if result.err != nil {
+	if result.Err != nil {
 		wake()
 	}
 	return nil

@@ -51,7 +51,7 @@ func (c *Coordinator) commit(
 	stored, err := c.withGroup(req.Group, func(groups *group.Shard, now time.Time) *kerr.Error {
 		return groups.Commit(now, req, resp.Topics)
 	})
-	return c.reply(ctx, call, outcome{stored, err, func(err *kerr.Error) {
+	return c.reply(ctx, call, outcome{Barrier: stored, Err: err, Refuse: func(err *kerr.Error) {
 		for _, t := range resp.Topics {
 			for i, p := range t.Partitions {
 				t.Partitions[i].ErrorCode = cmp.Or(p.ErrorCode, err.Code)
@@ -102,7 +102,9 @@ func (c *Coordinator) fetchGroup(
 		}
 		return nil
 	})
-	return outcome{read, err, func(err *kerr.Error) { answer.ErrorCode, answer.Topics = err.Code, nil }}
+	return outcome{Barrier: read, Err: err, Refuse: func(err *kerr.Error) {
+		answer.ErrorCode, answer.Topics = err.Code, nil
+	}}
 }
 
 func batched(req *kmsg.OffsetFetchRequest) kmsg.OffsetFetchRequestGroup {
@@ -152,6 +154,6 @@ func (c *Coordinator) deleteOffsets(
 		return err
 	})
 	return c.reply(ctx, call, outcome{
-		stored, err, func(err *kerr.Error) { resp.ErrorCode, resp.Topics = err.Code, nil },
+		Barrier: stored, Err: err, Refuse: func(err *kerr.Error) { resp.ErrorCode, resp.Topics = err.Code, nil },
 	})
 }

@@ -1,127 +1,127 @@
-package groups
+package shards
 
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/sluice/sluice/handlers"
-	"github.com/sluice/sluice/handlers/groups/internal/group"
 	"github.com/sluice/sluice/handlers/journal"
 )
 
 const reloadAfter = 10 * time.Second
 
-// A shard joins a group.Shard to one journal and to the clock.
-type shard struct {
+// A Shard joins a machine to one journal and to the clock.
+type Shard[M Machine] struct {
+	set     *Set[M]
+	index   int32
 	journal journal.Journal
-	logger  *slog.Logger
-	waiting *handlers.Waitlist[*shard]
 	ctx     context.Context // ends at close
 	cancel  context.CancelFunc
 
 	mu          sync.Mutex
 	unavailable *kerr.Error // nil once the fields below are set, and until close
-	groups      *group.Shard
+	machine     M
 	receipt     journal.Receipt // for all that the journal holds
 	timer       *time.Timer
 	timerAt     time.Time
 }
 
-func (s *shard) run(f func(*group.Shard, time.Time) *kerr.Error) (barrier, *kerr.Error) {
+// Run calls f with the machine, and returns what its answers must wait for.
+func (s *Shard[M]) Run(f func(M, time.Time) *kerr.Error) (Barrier[M], *kerr.Error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.unavailable != nil {
-		return barrier{}, s.unavailable
+		return Barrier[M]{}, s.unavailable
 	}
-	err := f(s.groups, time.Now())
-	if next := s.groups.NextTick(); s.timerAt.IsZero() || next.Before(s.timerAt) {
+	err := f(s.machine, time.Now())
+	if next := s.machine.NextTick(); s.timerAt.IsZero() || next.Before(s.timerAt) {
 		s.timerAt = next
 		s.timer.Reset(time.Until(next))
 	}
-	return barrier{s, s.receipt}, err
+	return Barrier[M]{s, s.receipt}, err
 }
 
-func (s *shard) tick() {
-	_, _ = s.run(func(groups *group.Shard, now time.Time) *kerr.Error {
+func (s *Shard[M]) tick() {
+	_, _ = s.Run(func(machine M, now time.Time) *kerr.Error {
 		s.timerAt = time.Time{}
-		groups.Tick(now)
+		machine.Tick(now)
 		return nil
 	})
 }
 
-// store is called by the groups, so mu is held.
-func (s *shard) store(records []journal.Record) *kerr.Error {
+// Store adds records to the journal, all or none, and otherwise says what to tell the client. Only the machine
+// may call it.
+func (s *Shard[M]) Store(records []journal.Record) *kerr.Error {
 	receipt, err := s.journal.Append(records)
 	if err == nil {
 		s.receipt = receipt
 	}
-	return forClient(err)
+	return s.forClient(err)
 }
 
 // forClient turns a fault of the journal into one that sends a client to the right remedy.
-func forClient(err error) *kerr.Error {
+func (s *Shard[M]) forClient(err error) *kerr.Error {
 	switch {
 	case err == nil:
 		return nil
 	case errors.Is(err, journal.ErrFenced):
 		return kerr.NotCoordinator
 	case errors.Is(err, journal.ErrTooLarge):
-		return kerr.InvalidCommitOffsetSize
+		return s.set.config.TooLarge
 	}
 	return kerr.CoordinatorNotAvailable
 }
 
 // load replays the journal, and tries again for as long as that fails.
-func (s *shard) load(config group.Config, first chan<- error) {
-	err := s.tryLoad(config)
+func (s *Shard[M]) load(first chan<- error) {
+	err := s.tryLoad()
 	first <- err
 	for err != nil && s.ctx.Err() == nil {
-		s.logger.Error("cannot load groups", "error", err)
+		s.set.config.Logger.Error("cannot load "+s.set.config.Holds, "shard", s.index, "error", err)
 		select {
 		case <-s.ctx.Done():
 		case <-time.After(reloadAfter):
-			err = s.tryLoad(config)
+			err = s.tryLoad()
 		}
 	}
 }
 
-func (s *shard) tryLoad(config group.Config) error {
-	groups := group.NewShard(config, s.store, time.Now())
-	receipt, err := s.journal.Open(s.ctx, groups.Replay, s.wakeWaiters)
+func (s *Shard[M]) tryLoad() error {
+	machine := s.set.config.New(s, time.Now())
+	receipt, err := s.journal.Open(s.ctx, machine.Replay, s.wakeWaiters)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ctx.Err() != nil {
-		groups.Close()
+		machine.Close()
 		return kerr.NotCoordinator
 	}
 	if err != nil {
-		groups.Close()
+		machine.Close()
 		s.unavailable = kerr.CoordinatorNotAvailable
 		return err
 	}
-	s.groups, s.receipt, s.unavailable = groups, receipt, nil
-	groups.Resume(time.Now())
-	s.timerAt = groups.NextTick()
+	s.machine, s.receipt, s.unavailable = machine, receipt, nil
+	machine.Resume(time.Now())
+	s.timerAt = machine.NextTick()
 	s.timer = time.AfterFunc(time.Until(s.timerAt), s.tick)
 	return nil
 }
 
-func (s *shard) wakeWaiters() { s.waiting.Notify(s) }
+func (s *Shard[M]) wakeWaiters() { s.set.waiting.Notify(s) }
 
-func (s *shard) close() {
+func (s *Shard[M]) close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.cancel()
 	if s.unavailable == nil {
 		s.timer.Stop()
-		s.groups.Close()
+		s.machine.Close()
 	}
-	s.unavailable, s.groups = kerr.NotCoordinator, nil
+	var none M
+	s.unavailable, s.machine = kerr.NotCoordinator, none
 	s.wakeWaiters()
 }
