@@ -46,6 +46,7 @@ func (t *table) listVersions(next Handler) Handler {
 				resp.ApiKeys = append(resp.ApiKeys, advertise(api))
 			}
 		}
+		listFeatures(t.features, resp)
 		if t.narrow != nil && c.conn.pipe.Flags()&requestchannel.Refusing != 0 {
 			c.NoReply() // a client would take a short list for an old server, and not try again
 			return nil

@@ -69,6 +69,7 @@ type table struct {
 	login          loginRoutes
 	stats          map[string]*routeStats
 	advertised     []protocol.API // in key order
+	features       []Feature
 	narrow         func(*Conn, protocol.API) (protocol.API, bool)
 	rename         func(*Conn) (string, error)
 	poisons        bool
@@ -89,6 +90,7 @@ func (m *Mux) freeze() (*table, error) {
 		if err := r.check(); err != nil {
 			return nil, err
 		}
+		t.features = append(t.features, r.features...)
 		t.hasNonBlocking = t.hasNonBlocking || r.nonBlocking
 		if r.isAPIVersions() && r.decodes {
 			r.handler = t.listVersions(r.handler)

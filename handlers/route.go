@@ -43,6 +43,7 @@ type Route struct {
 	fallback    bool
 	headerless  bool           // its frames are not Kafka requests
 	advertised  []protocol.API // by a fallback
+	features    []Feature
 }
 
 // defaultTypedBytes caps a body that kmsg decodes, as that can allocate a hundred times its size.

@@ -2,6 +2,7 @@ package planes_test
 
 import (
 	"context"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -107,4 +108,27 @@ func TestAdvertiseNarrowsOnlyTheAnswer(t *testing.T) {
 	w := serveConfig(t, planes.Config{Data: planes.Plane{Mux: mux}}).dial()
 	assert.Equal(t, versionRanges{3: {0, 7}, 18: {0, 4}}, rangesOf(askVersions(w, 0, "", "")))
 	w.expectServed()
+}
+
+func TestRoutesReportTheirFeatures(t *testing.T) {
+	var level atomic.Int32
+	route := handlers.Raw(protocol.API{Key: echoKey + 1}, func(context.Context, *handlers.Call) error { return nil })
+	w := serve(t, planes.Limits{}, route.Features(
+		handlers.Feature{Name: "fixed", MinLevel: 1, MaxLevel: 3},
+		handlers.Feature{Name: "rising", MaxLevel: 2, Level: func() int16 { return int16(level.Load()) }},
+	)).dial()
+
+	before := askVersions(w, 4, "a", "1")
+	assert.Equal(t, []kmsg.ApiVersionsResponseSupportedFeature{
+		{Name: "fixed", MinVersion: 1, MaxVersion: 3}, {Name: "rising", MaxVersion: 2},
+	}, before.SupportedFeatures)
+	fixed := kmsg.ApiVersionsResponseFinalizedFeature{Name: "fixed", MinVersionLevel: 3, MaxVersionLevel: 3}
+	assert.Equal(t, []kmsg.ApiVersionsResponseFinalizedFeature{fixed}, before.FinalizedFeatures)
+
+	level.Store(2)
+	after := askVersions(w, 4, "a", "1")
+	assert.Equal(t, []kmsg.ApiVersionsResponseFinalizedFeature{
+		fixed, {Name: "rising", MinVersionLevel: 2, MaxVersionLevel: 2},
+	}, after.FinalizedFeatures)
+	assert.Greater(t, after.FinalizedFeaturesEpoch, before.FinalizedFeaturesEpoch)
 }
