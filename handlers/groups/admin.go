@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/acl"
 	"github.com/sluice/sluice/handlers/groups/internal/group"
 )
 
@@ -52,7 +53,7 @@ func passes(filter []string, value string) bool {
 }
 
 func (c *Coordinator) describe(
-	_ context.Context, _ *handlers.Call, req *kmsg.DescribeGroupsRequest, resp *kmsg.DescribeGroupsResponse,
+	_ context.Context, call *handlers.Call, req *kmsg.DescribeGroupsRequest, resp *kmsg.DescribeGroupsResponse,
 ) error {
 	if err := checkEntries(len(req.Groups)); err != nil {
 		return err
@@ -69,6 +70,8 @@ func (c *Coordinator) describe(
 		})
 		if err != nil {
 			answer.ErrorCode = err.Code
+		} else if req.IncludeAuthorizedOperations {
+			answer.AuthorizedOperations = acl.Operations(acl.RightsOf(call), acl.Group(id))
 		}
 		resp.Groups = append(resp.Groups, answer)
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/acl"
 	"github.com/sluice/sluice/handlers/groups"
 	"github.com/sluice/sluice/handlers/logs/internal/reject"
 	"github.com/sluice/sluice/handlers/logs/recordapi"
@@ -42,6 +43,7 @@ func (n node) topics(from arrival) *topicapi.Server {
 
 func (n node) answerAboutTopics(ctx context.Context, c *handlers.Call) error {
 	server, req, resp := n.topics(arrivalOf(c)), c.Request(), c.Response()
+	server.Rights = acl.RightsOf(c)
 	if req.Key() != int16(kmsg.Metadata) {
 		c.Keep() // the catalog holds on to replica assignments
 	}

@@ -5,6 +5,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/handlers/acl"
 )
 
 // The endpoint types of KIP-919.
@@ -27,6 +29,9 @@ func (s *Server) describeCluster(ctx context.Context,
 		ctx, cancel := context.WithTimeout(ctx, readWait)
 		defer cancel()
 		resp.Brokers, resp.ControllerID = s.Controllers(ctx)
+	}
+	if req.IncludeClusterAuthorizedOperations && resp.ErrorCode == 0 {
+		resp.ClusterAuthorizedOperations = acl.Operations(s.rights(), acl.Cluster())
 	}
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluice/sluice/handlers/acl"
 	"github.com/sluice/sluice/handlers/logs/internal/reject"
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
@@ -35,6 +36,7 @@ func (s *Server) describeMetadata(ctx context.Context, req *kmsg.MetadataRequest
 		})
 	}
 	resp.ClusterID, resp.ControllerID = new(view.ClusterID()), controller
+	defer s.addOperations(req, resp)
 	if req.Topics == nil {
 		for _, t := range view.Topics() {
 			resp.Topics = append(resp.Topics, describeTopic(view, t))
@@ -65,6 +67,20 @@ func (s *Server) describeMetadata(ctx context.Context, req *kmsg.MetadataRequest
 		}
 	}
 	return nil
+}
+
+func (s *Server) addOperations(req *kmsg.MetadataRequest, resp *kmsg.MetadataResponse) {
+	if req.IncludeClusterAuthorizedOperations {
+		resp.AuthorizedOperations = acl.Operations(s.rights(), acl.Cluster())
+	}
+	if !req.IncludeTopicAuthorizedOperations {
+		return
+	}
+	for i, t := range resp.Topics {
+		if t.ErrorCode != kerr.UnknownTopicID.Code {
+			resp.Topics[i].AuthorizedOperations = acl.Operations(s.rights(), acl.Topic(*t.Topic))
+		}
+	}
 }
 
 // ReplyBytes estimates the memory that answering a request needs, for handlers.Call.Reserve. It does not block.

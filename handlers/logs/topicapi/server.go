@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluice/sluice/handlers/acl"
 	"github.com/sluice/sluice/handlers/logs/internal/reject"
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
 	"github.com/sluice/sluice/protocol"
@@ -36,6 +37,7 @@ type Server struct {
 	Cluster Cluster
 	NodeID  int32
 	Logger  *slog.Logger
+	Rights  acl.Rights // the client's, from acl.RightsOf; nil is unlimited
 
 	TopicDefaults    topicconfig.Defaults
 	AutoCreateTopics bool // whether Metadata may create one
@@ -103,6 +105,13 @@ func CheckEntries(count int) error {
 // WithTimeout gives a change the time that its request names, but from 5 seconds to a minute.
 func WithTimeout(ctx context.Context, timeoutMillis int32) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(ctx, min(max(time.Duration(timeoutMillis)*time.Millisecond, minWait), maxWait))
+}
+
+func (s *Server) rights() acl.Rights {
+	if s.Rights == nil {
+		return acl.Unlimited{}
+	}
+	return s.Rights
 }
 
 // freshView settles for the current view if the latest is slow to come.

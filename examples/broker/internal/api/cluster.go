@@ -16,7 +16,7 @@ import (
 // topics returns the library's rules, with this call as their cluster.
 func (c *call) topics() *topicapi.Server {
 	return &topicapi.Server{
-		Cluster: c, NodeID: c.NodeID, Logger: c.Logger, Controllers: c.controllers,
+		Cluster: c, NodeID: c.NodeID, Logger: c.Logger, Rights: c.rights, Controllers: c.controllers,
 		TopicDefaults: c.topicDefaults(), AutoCreateTopics: c.AutoCreateTopics, ModuloPlacement: c.ModuloPlacement,
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sluice/sluice/examples/broker/internal/cluster/member"
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/acl"
 	"github.com/sluice/sluice/protocol"
 )
 
@@ -36,11 +37,15 @@ type call struct {
 	listener  string
 	localAddr net.Addr
 	software  string
+	rights    acl.Rights
 }
 
 func (p *plane) newCall(c *handlers.Call) *call {
 	software, _ := c.Conn().Software()
-	return &call{plane: p, listener: c.Conn().Listener(), localAddr: c.Conn().LocalAddr(), software: software}
+	return &call{
+		plane: p, listener: c.Conn().Listener(), localAddr: c.Conn().LocalAddr(), software: software,
+		rights: acl.RightsOf(c),
+	}
 }
 
 func (c *call) inTurn(ctx context.Context, work func() error) error {

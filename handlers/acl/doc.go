@@ -1,0 +1,2 @@
+// Package acl decides who may do what.
+package acl
