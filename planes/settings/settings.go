@@ -25,6 +25,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/planes"
 )
@@ -75,6 +77,16 @@ type Setting struct {
 
 	// Live lets a reload change the value. Otherwise a change is reported as needing a restart.
 	Live bool
+
+	// Dynamic lets [Settings.With] change the value, as Kafka's API for a broker's settings does.
+	Dynamic bool
+
+	// Doc says in one sentence what the setting does.
+	Doc string
+
+	// Type is what Kafka would call the value. If it is zero it follows from Secret and Default: a password, a
+	// boolean, a whole number of the smallest size that fits, or else a string.
+	Type kmsg.ConfigType
 }
 
 // Settings is a checked set of settings, with the certificates and users that it names already

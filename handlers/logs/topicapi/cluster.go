@@ -106,8 +106,17 @@ type Topic struct {
 
 // A Setting is one of a node's or a topic's, as clients are shown it.
 type Setting struct {
-	Name     string
-	Value    *string // nil for a secret
-	Source   kmsg.ConfigSource
+	Name   string
+	Value  *string // nil if it is unset, or a password
+	Source kmsg.ConfigSource
+	Type   kmsg.ConfigType
+	Doc    string
+
+	// Synonyms are the values that have been given for it under any name, from the one in force to the default.
+	Synonyms []Synonym
+
 	ReadOnly bool
 }
+
+// A Synonym is a value that a setting has been given, and where.
+type Synonym = kmsg.DescribeConfigsResponseResourceConfigConfigSynonym

@@ -40,12 +40,13 @@ func (s *Server) describeConfigs(ctx context.Context,
 			}
 			config := kmsg.DescribeConfigsResponseResourceConfig{
 				Name: setting.Name, Value: setting.Value, Source: setting.Source,
-				IsSensitive: setting.Value == nil, ReadOnly: setting.ReadOnly,
+				IsSensitive: setting.Type == kmsg.ConfigTypePassword, ReadOnly: setting.ReadOnly, ConfigType: setting.Type,
 			}
 			if req.IncludeSynonyms {
-				config.ConfigSynonyms = []kmsg.DescribeConfigsResponseResourceConfigConfigSynonym{
-					{Name: setting.Name, Value: setting.Value, Source: setting.Source},
-				}
+				config.ConfigSynonyms = setting.Synonyms
+			}
+			if req.IncludeDocumentation {
+				config.Documentation = &setting.Doc
 			}
 			answer.Configs = append(answer.Configs, config)
 		}

@@ -64,7 +64,9 @@ func describeSettings(s *settings.Settings) (described []api.Setting) {
 		if value == own.Default {
 			setting.Source = kmsg.ConfigSourceDefaultConfig
 		}
-		if !own.Secret {
+		if own.Secret {
+			setting.Type = kmsg.ConfigTypePassword
+		} else {
 			setting.Value = &value
 		}
 		described = append(described, setting)
