@@ -73,7 +73,9 @@ func (n *node) balancing(s *settings.Settings) controller.Balancing {
 		}
 		return balancer.Balance(ctx, c, o)
 	}
-	return controller.Balancing{Interval: interval, MaxCopies: int(number(s, balanceCopiesName)), Plan: plan}
+	return controller.Balancing{
+		Interval: interval, MaxCopies: int(number(s, balanceCopiesName)), CopyRate: n.byteRate(balanceRateName), Plan: plan,
+	}
 }
 
 // oneOff dials for each request, as a round makes only a few of each broker.

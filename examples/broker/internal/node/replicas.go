@@ -18,7 +18,7 @@ func (n *node) newReplicas(s *settings.Settings) *replica.Manager {
 		},
 		MaxLag: millis(s, maxLagName), FetchWait: millis(s, fetchWaitName),
 		RetentionCheck: millis(s, retentionCheckName), CleanerBackoff: millis(s, cleanerBackoffName), OpenSegments: openSegments(s),
-		ProducerExpiration: millis(s, producerExpiryName),
+		ProducerExpiration: millis(s, producerExpiryName), CleanerRate: n.byteRate(cleanerRateName),
 
 		ScrubRate: int(number(s, scrubRateName)), Aside: asideLimits(s), AcceptOlder: enabled(s, acceptOlderName),
 	})

@@ -51,7 +51,7 @@ func ownSettings() []settings.Setting {
 		{Name: maxLevelName, Default: strconv.Itoa(metadata.MaxLevel), Check: between(metadata.FirstLevel, metadata.MaxLevel), Live: true},
 		{Name: openControlName, Default: "false", Check: checkBoolean, Live: true},
 	}
-	own = slices.Concat(own, logSettings(), clusterSettings(), credentialSettings(), groupSettings(), balanceSettings())
+	own = slices.Concat(own, logSettings(), clusterSettings(), credentialSettings(), groupSettings(), balanceSettings(), rateSettings())
 	slices.SortFunc(own, func(a, b settings.Setting) int { return cmp.Compare(a.Name, b.Name) })
 	return own
 }

@@ -83,7 +83,7 @@ func (p *Partition) compact() error {
 	began, before := time.Now(), p.log.Size()
 	done, err := p.log.Compact(p.m.ctx, commitlog.Compaction{
 		MinDirtyRatio: config.MinDirtyRatio, MinLagMillis: config.MinCompactionLagMillis,
-		TombstoneMillis: config.DeleteRetentionMillis, MaxKeys: maxCompactionKeys,
+		TombstoneMillis: config.DeleteRetentionMillis, MaxKeys: maxCompactionKeys, Throttle: p.m.throttleCleaner,
 	}, committed, began)
 	if done {
 		p.m.opts.Logger.Info("compacted", "partition", p.String(), "bytes_before", before, "bytes_after", p.log.Size(), "took", time.Since(began))

@@ -77,6 +77,7 @@ type Options struct {
 	CleanerBackoff time.Duration // log.cleaner.backoff.ms
 	OpenSegments   int           // log.max.open.segments
 	ScrubRate      int           // log.scrub.bytes.per.second; 0 for no scrub
+	CleanerRate    func() int64  // log.cleaner.io.max.bytes.per.second; nil or 0 for no limit
 
 	ProducerExpiration time.Duration // producer.id.expiration.ms
 
@@ -118,6 +119,7 @@ type Manager struct {
 	proposals   proposalQueue
 	producerIDs producerIDs
 	fetched     throttle.Bucket
+	cleaned     throttle.Bucket
 	trashed     signal
 	complaints  rate.Sometimes
 

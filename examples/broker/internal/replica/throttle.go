@@ -19,13 +19,14 @@ func (m *Manager) rate(name string) int64 {
 func (p *Partition) LeaderThrottle(followerID int32) int64 {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.lead == nil || !p.config.LeaderThrottled.Has(p.index, p.m.opts.NodeID) {
+	listed := p.config.LeaderThrottled.Has(p.index, p.m.opts.NodeID)
+	if p.lead == nil || !listed && p.state.CopyRate == 0 {
 		return 0
 	}
 	if f := p.lead.followers[followerID]; f == nil || f.inSync || time.Since(f.caughtUpAt) <= p.m.opts.MaxLag {
 		return 0
 	}
-	return p.m.rate(throttle.LeaderRate)
+	return p.catchUpRate(followerID, listed, throttle.LeaderRate)
 }
 
 // followerThrottle returns the rate at which this replica may fetch, or 0 for any.
@@ -33,10 +34,39 @@ func (p *followed) followerThrottle() int64 {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	id := p.m.opts.NodeID
-	if !p.config.FollowerThrottled.Has(p.index, id) || slices.Contains(p.state.ISR, id) || time.Since(p.caughtUpAt) <= p.m.opts.MaxLag {
+	listed := p.config.FollowerThrottled.Has(p.index, id)
+	if !listed && p.state.CopyRate == 0 || slices.Contains(p.state.ISR, id) || time.Since(p.caughtUpAt) <= p.m.opts.MaxLag {
 		return 0
 	}
-	return p.m.rate(throttle.FollowerRate)
+	return p.catchUpRate(id, listed, throttle.FollowerRate)
+}
+
+// catchUpRate is the lower of the broker's throttle, if the topic lists the replica, and that of a move
+// which is adding the follower. It is 0 if there is neither. It needs mu.
+func (p *Partition) catchUpRate(followerID int32, listed bool, setting string) (rate int64) {
+	if listed {
+		rate = p.m.rate(setting)
+	}
+	if own := p.state.CopyRate; own > 0 && (rate == 0 || own < rate) && slices.Contains(p.state.Adding, followerID) {
+		return own
+	}
+	return rate
+}
+
+// throttleCleaner is the one allowance of all this broker's compaction.
+func (m *Manager) throttleCleaner(bytes int64) time.Duration {
+	var rate int64
+	if m.opts.CleanerRate != nil {
+		rate = m.opts.CleanerRate()
+	}
+	if rate == 0 {
+		return 0
+	}
+	m.cleaned.Spend(bytes)
+	if allowed, wait := m.cleaned.Allowance(time.Now(), rate); allowed == 0 {
+		return wait
+	}
+	return 0
 }
 
 // ration sets a partition's allowance, or returns how long it must wait for one. The throttled take

@@ -19,6 +19,8 @@ type Balancing struct {
 	Interval time.Duration
 	// MaxCopies is how many replicas may be being copied at once.
 	MaxCopies int
+	// CopyRate returns the bytes a second that each broker may copy in each direction. Nil or 0 is no limit.
+	CopyRate func() int64
 	// Plan is given the cluster with no sizes or rates.
 	Plan func(context.Context, *metadata.Image, *balancer.Cluster) (*balancer.Plan, error)
 }
@@ -70,7 +72,7 @@ var errUnsettled = errors.New("the cluster changed while the plan was being carr
 func (c *Controller) balance(ctx context.Context) error {
 	o, image := &c.options.Balancing, c.log.image()
 	if !isSettled(image) {
-		return nil
+		return c.updateCopyRates(ctx)
 	}
 	c.rebalance(ctx)
 	plan, err := o.Plan(ctx, image, clusterOf(image))
@@ -90,7 +92,9 @@ func (c *Controller) balance(ctx context.Context) error {
 			if t == nil || !slices.Equal(t.Partitions[change.Index].Replicas, change.Replicas) || slices.ContainsFunc(change.Target, away) {
 				return errUnsettled
 			}
-			moves = append(moves, metadata.Reassignment{TopicID: id, Partition: change.Index, Target: change.Target})
+			moves = append(moves, metadata.Reassignment{
+				TopicID: id, Partition: change.Index, Target: change.Target, CopyRate: o.copyRate(),
+			})
 		}
 		if err := c.move(ctx, moves); err != nil {
 			return err
@@ -112,6 +116,9 @@ func (c *Controller) move(ctx context.Context, moves []metadata.Reassignment) er
 	for polls := time.Tick(c.options.HeartbeatInterval); slices.ContainsFunc(moves, underWay); {
 		select {
 		case <-polls:
+			if err := c.updateCopyRates(ctx); err != nil {
+				return err
+			}
 		case <-ctx.Done():
 			return ctx.Err()
 		}

@@ -25,6 +25,8 @@ type Partition struct {
 	// Copies gather while there is no leader.
 	Copies []Copy `json:",omitempty"`
 	Reset  Reset  `json:",omitzero"`
+	// CopyRate is that of the reassignment under way. It ends with it, so no throttle is ever left behind.
+	CopyRate int64 `json:",omitempty"`
 }
 
 // ComparesCopies reports whether, once no member of the ISR is left running, its replicas' reports choose the leader.
@@ -36,7 +38,7 @@ func (p Partition) inSync(id int32) bool { return slices.Contains(p.ISR, id) }
 
 func (p Partition) equal(q Partition) bool {
 	return p.Leader == q.Leader && slices.Equal(p.ISR, q.ISR) && slices.Equal(p.Replicas, q.Replicas) &&
-		slices.Equal(p.Adding, q.Adding) && slices.Equal(p.Removing, q.Removing) &&
+		slices.Equal(p.Adding, q.Adding) && slices.Equal(p.Removing, q.Removing) && p.CopyRate == q.CopyRate &&
 		p.MinISR == q.MinISR && slices.Equal(p.Eligible, q.Eligible) && slices.Equal(p.Doubtful, q.Doubtful) &&
 		slices.Equal(p.Unheard, q.Unheard) && slices.EqualFunc(p.Copies, q.Copies, Copy.equal)
 }

@@ -16,7 +16,12 @@ type Reassignment struct {
 	Target []int32
 	// KeepReplicationFactor refuses a Target of another size (KIP-860).
 	KeepReplicationFactor bool `json:",omitempty"`
+	// CopyRate, if positive, is the bytes a second that a broker may send, and fetch, for all the replicas
+	// that moves with a rate are adding. It needs SecondLevel.
+	CopyRate int64 `json:",omitempty"`
 }
+
+func (r Reassignment) isLimited() bool { return r.CopyRate != 0 }
 
 var (
 	errNotReassigning = reject.With(kerr.NoReassignmentInProgress, "the partition is not being reassigned")
@@ -62,7 +67,10 @@ func (m *Image) retargeted(p Partition, r Reassignment) (Partition, error) {
 		return slices.Contains(original, id) || p.standing(id) > unproven
 	})
 	p.Replicas = slices.Concat(r.Target, p.Removing)
-	p.Adding = without(p.Replicas, original)
+	p.Adding, p.CopyRate = without(p.Replicas, original), 0
+	if p.Adding != nil {
+		p.CopyRate = max(r.CopyRate, 0)
+	}
 	p.Copies = p.copiesOn(p.Replicas)
 	return p, nil
 }
@@ -92,7 +100,7 @@ func (m *Image) canComplete(p Partition) bool {
 
 // confinedTo ends a reassignment. It leaves no leader if that is not among the replicas.
 func (p Partition) confinedTo(replicas []int32) Partition {
-	p.Replicas, p.Adding, p.Removing = replicas, nil, nil
+	p.Replicas, p.Adding, p.Removing, p.CopyRate = replicas, nil, nil, 0
 	stays := func(id int32) bool { return slices.Contains(replicas, id) }
 	p.ISR, p.Eligible = filter(p.ISR, stays), filter(p.Eligible, stays)
 	p.Doubtful, p.Unheard = filter(p.Doubtful, stays), filter(p.Unheard, stays)

@@ -91,3 +91,24 @@ func TestReassignmentsAmongFailuresLoseNothing(t *testing.T) {
 		}
 	})
 }
+
+func TestACopyRateLastsAsLongAsItsMove(t *testing.T) {
+	limited := Command{Reassign: []Reassignment{{TopicID: topicID, Target: []int32{0, 1, 3}, CopyRate: 7}}}
+	require.ErrorIs(t, withSpares().Allows(&limited), kerr.UnsupportedVersion)
+	for name, end := range map[string]func(*cluster){
+		"completed": func(c *cluster) { c.propose(0, c.change(0, 1, 2, 3)) },
+		"cancelled": func(c *cluster) { require.NoError(t, c.reassign()) },
+		"replaced":  func(c *cluster) { require.NoError(t, c.reassign(0, 1, 4)) },
+	} {
+		c := withSpares()
+		raise := &LevelRaise{Level: SecondLevel}
+		for _, b := range c.Brokers() {
+			raise.Brokers = append(raise.Brokers, Upgraded{BrokerRef: b.Ref(), MinISR: 1})
+		}
+		c.do(Command{RaiseLevel: raise})
+		c.do(limited)
+		require.EqualValues(t, 7, c.first().CopyRate, name)
+		end(c)
+		assert.Zero(t, c.first().CopyRate, name)
+	}
+}

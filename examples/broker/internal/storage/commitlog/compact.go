@@ -19,6 +19,8 @@ type Compaction struct {
 	MinLagMillis    int64   // min.compaction.lag.ms
 	TombstoneMillis int64   // delete.retention.ms
 	MaxKeys         int     // that one pass remembers; records after those wait for the next
+
+	Throttle Throttle // nil for no limit
 }
 
 // errOvertaken ends a pass whose log has been truncated, or has lost segments, since it began.
@@ -39,6 +41,7 @@ type pass struct {
 	epoch     int32               // of the last batch seen
 
 	newTombstones bool
+	throttle      Throttle
 }
 
 // Compact removes records that a later one with the same key has replaced, if enough are new since
@@ -51,6 +54,7 @@ func (l *Log) Compact(ctx context.Context, rules Compaction, committed int64, no
 	if p == nil {
 		return false, nil
 	}
+	p.throttle = rules.Throttle
 	began := time.Now()
 	err := p.run(ctx, rules.MaxKeys)
 	if err == nil {
@@ -141,7 +145,7 @@ func (p *pass) mapKeys(ctx context.Context, maxKeys int) error {
 				p.latest[p.hash(r.Key)] = r.Offset
 			}
 		}
-		return nil
+		return p.pace(ctx, b.Size())
 	})
 }
 

@@ -72,6 +72,9 @@ func (p *pass) rewrite(ctx context.Context, group []view) error {
 	w := bufio.NewWriterSize(durable.NewWriter(file), chunkBytes)
 	err = l.each(ctx, max(merged.base, p.start), &end, func(b records.Batch) error {
 		kept, err := p.filter(b, end)
+		if err := p.pace(ctx, b.Size()+int64(len(kept))); err != nil {
+			return err
+		}
 		if changed = changed || kept == nil || kept.Count() != b.Count(); kept == nil {
 			return err
 		}
