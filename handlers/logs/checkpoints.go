@@ -64,9 +64,8 @@ func (c *checkpointer) run() {
 func (p *partition) expire(now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.history.raiseStart(p.history.expired(p.config, p.durable.Load(), now))
-	if below, changed := p.history.Producers.Expire(now, p.e.opts.ProducerExpiration); changed {
-		p.history.ExpiredBelow = max(p.history.ExpiredBelow, below)
+	p.history.raiseStart(p.history.expired(p.config, p.history.LastStable(p.durable.Load()), now))
+	if p.history.Expire(now, p.e.opts.ProducerExpiration, p.start.Load()) {
 		p.uncovered++ // so that the checkpoint is stored
 	}
 }

@@ -35,7 +35,7 @@ func (e *Endpoint) Append(ctx context.Context, topic string, partition int32, b 
 	if err != nil {
 		return 0, err
 	}
-	if err := (&replica{p, anyNode}).accept(b); err != nil {
+	if err := (&replica{p, anyNode}).accept(b, nil); err != nil {
 		return 0, err
 	}
 	return b.BaseOffset(), e.writer.sync(ctx)

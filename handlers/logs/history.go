@@ -18,12 +18,10 @@ const (
 
 // A history is what a partition's batches below End add up to. Its JSON form is the checkpoint.
 type history struct {
-	Start     int64           `json:"start"`
-	End       int64           `json:"end"`
-	Producers producers.Table `json:"producers,omitempty"`
-	Spans     []span          `json:"spans,omitempty"`
-
-	ExpiredBelow int64 `json:"expired_below,omitempty"` // producers with lower ids may have expired
+	Start int64  `json:"start"`
+	End   int64  `json:"end"`
+	Spans []span `json:"spans,omitempty"`
+	producers.State
 
 	openedAt int64 // the last span's first timestamp
 }
@@ -36,9 +34,9 @@ type span struct {
 	Newest int64 `json:"newest"` // no timestamp in it is later
 }
 
-func (h *history) add(b records.Batch, config *topicconfig.Config) {
+func (h *history) add(b records.Batch, config *topicconfig.Config, durable int64) {
 	h.End = b.LastOffset() + 1
-	h.Producers.Add(producers.StampOf(b), b.BaseOffset())
+	h.Add(b, durable)
 	timestamp := b.MaxTimestamp()
 	if timestamp < 0 {
 		timestamp = time.Now().UnixMilli()

@@ -99,6 +99,8 @@ type nodeTopic struct {
 	node  int32
 }
 
+func (t nodeTopic) Name() string { return t.topic.Name }
+
 func (nodeTopic) Internal() bool { return false }
 
 func (t nodeTopic) Partition(index int32) (recordapi.Partition, error) {

@@ -73,7 +73,7 @@ func (p *partition) catchUp(ctx context.Context) error {
 
 // note needs mu.
 func (p *partition) note(b records.Batch) {
-	p.history.add(b, p.config)
+	p.history.add(b, p.config, p.durable.Load())
 	before := p.uncovered
 	p.uncovered += len(b) + chunkOverhead
 	if before < checkpointBytes && p.uncovered >= checkpointBytes {
@@ -144,56 +144,25 @@ func (r *replica) checkLeader(epoch int32) error {
 func (r *replica) Leading(epoch int32) (recordapi.Standing, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	start, end := r.Bounds()
 	return recordapi.Standing{
-		LeaderEpoch: int32(len(r.epochStarts)), HighWatermark: r.durable.Load(), Config: r.config, Settled: true,
+		LeaderEpoch: int32(len(r.epochStarts)), Config: r.config, Settled: true,
+		HighWatermark: end, LastStable: max(r.history.LastStable(end), start),
 	}, r.checkLeader(epoch)
 }
 
-// Append implements [recordapi.Partition].
-func (r *replica) Append(b records.Batch, _ bool) (int64, recordapi.Pending, error) {
-	if err := r.accept(b); err != nil {
-		return 0, nil, err
-	}
-	r.e.writer.kick()
-	end := b.LastOffset() + 1
-	if r.durable.Load() >= end {
-		return b.BaseOffset(), alreadyDone, nil
-	}
-	return b.BaseOffset(), func() (bool, error) { return r.reaches(&r.durable, end) }, nil
+// Aborted implements [recordapi.Partition].
+func (p *partition) Aborted(from, below int64) producers.Aborted {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.history.Aborted.Between(from, below)
 }
 
-// AppendMarker implements [recordapi.Partition].
-func (r *replica) AppendMarker(recordapi.Marker) (recordapi.Pending, error) {
-	return nil, kerr.UnsupportedForMessageFormat
-}
-
-func alreadyDone() (bool, error) { return true, nil }
-
-// accept gives a batch its offsets, which for a repeat are the original's.
-func (r *replica) accept(b records.Batch) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if err := r.checkLeader(recordapi.NoEpoch); err != nil {
-		return err
-	}
-	epoch := int32(len(r.epochStarts))
-	stamp := producers.StampOf(b)
-	original, repeated, err := r.history.Producers.Check(stamp, stamp.ID >= r.history.ExpiredBelow)
-	if repeated {
-		b.Assign(original, epoch)
-		return nil
-	}
-	// This comes first, so that a producer whose last batch was refused hears why and not only that it is out of order.
-	if refusal := r.e.writer.admit(); refusal != nil {
-		return refusal
-	}
-	if err != nil {
-		return err
-	}
-	b.Assign(r.history.End, epoch)
-	r.e.writer.add(&r.log, b)
-	r.note(b)
-	return nil
+// Producers implements [recordapi.Partition].
+func (p *partition) Producers() []producers.Description {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.history.Describe()
 }
 
 // DeleteBefore implements [recordapi.Partition].

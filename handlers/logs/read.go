@@ -93,16 +93,18 @@ func (p *partition) excerpt(chunks []Chunk, q recordapi.Query) (excerpt, error) 
 	}
 	x := excerpt{chunks: chunks, end: chunks[0].Offset}
 	for i, chunk := range chunks {
-		if chunk.Offset != x.end || chunk.End > q.Below {
+		if chunk.Offset != x.end || chunk.Offset >= q.Below {
 			break
 		}
-		if i > 0 && int64(x.length+len(chunk.Data)) <= q.MaxBytes {
+		if i > 0 && chunk.End <= q.Below && int64(x.length+len(chunk.Data)) <= q.MaxBytes {
 			x.length += len(chunk.Data)
 			x.end = chunk.End
 			continue
 		}
 		for b := range records.Batches(chunk.Data) {
 			switch {
+			case b.BaseOffset() >= q.Below: // the last stable offset may lie within a chunk
+				return x, nil
 			case b.LastOffset() < q.Offset && x.length == 0:
 				x.skip += len(b)
 			case int64(x.length+len(b)) <= q.MaxBytes || x.length == 0 && q.AtLeastOne:

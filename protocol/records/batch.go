@@ -32,6 +32,7 @@ const (
 	logAppendTimeBit = 1 << 3
 	transactionalBit = 1 << 4
 	controlBit       = 1 << 5
+	deleteHorizonBit = 1 << 6
 )
 
 const magic = 2

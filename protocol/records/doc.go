@@ -9,6 +9,8 @@
 //
 // [Batch.Records] reads a batch, [Batch.Rewrite] edits its records and [Batch.Filter] removes some.
 //
+// A transaction ends with a [Marker], which is a batch of its own.
+//
 // No input can make them decompress more than [MaxInflatedBytes], and a [Budget] bounds the total for a
 // request. A bad batch gives an [*Error], which has the code to answer with and names the records at fault.
 //

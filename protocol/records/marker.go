@@ -2,6 +2,7 @@ package records
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 )
@@ -35,21 +36,48 @@ func (m Marker) Batch(timestamp int64) Batch {
 
 // Marker reads a whole control batch. It fails for any other, and for one that compaction has emptied.
 func (b Batch) Marker() (Marker, error) {
-	if _, err := Parse(b); err != nil {
+	r, err := b.controlRecord()
+	if err != nil {
 		return Marker{}, err
-	}
-	if !b.Control() || !b.Transactional() || b.Count() != 1 || b.Codec() != None {
-		return Marker{}, refuse(kerr.InvalidRecord, "the batch at offset %d holds no marker", b.BaseOffset())
-	}
-	s := scanner{window: b[HeaderSize:]}
-	r := b.decode(&s)
-	if s.err != nil || len(r.Key) < 4 || len(r.Value) < 6 || binary.BigEndian.Uint16(r.Key[2:]) > commitType {
-		return Marker{}, refuse(kerr.InvalidRecord, "the marker at offset %d is malformed", b.BaseOffset())
 	}
 	return Marker{
 		ProducerID: b.ProducerID(), ProducerEpoch: b.ProducerEpoch(),
 		Commit: r.Key[3] == commitType, CoordinatorEpoch: int32(binary.BigEndian.Uint32(r.Value[2:])),
 	}, nil
+}
+
+func (b Batch) controlRecord() (Record, error) {
+	if _, err := Parse(b); err != nil {
+		return Record{}, err
+	}
+	if !b.Control() || !b.Transactional() || b.Count() != 1 || b.Codec() != None {
+		return Record{}, refuse(kerr.InvalidRecord, "the batch at offset %d holds no marker", b.BaseOffset())
+	}
+	s := scanner{window: b[HeaderSize:]}
+	r := b.decode(&s)
+	if s.err != nil || len(r.Key) < 4 || len(r.Value) < 6 || binary.BigEndian.Uint16(r.Key[2:]) > commitType {
+		return Record{}, refuse(kerr.InvalidRecord, "the marker at offset %d is malformed", b.BaseOffset())
+	}
+	return r, nil
+}
+
+// DeleteHorizon is the time from which compaction may remove a marker, if it has been given one (KIP-534).
+func (b Batch) DeleteHorizon() (_ int64, ok bool) {
+	return b.int64At(baseTimestampAt), b.has(deleteHorizonBit)
+}
+
+// WithDeleteHorizon returns a copy of a marker's batch that has this [Batch.DeleteHorizon].
+func (b Batch) WithDeleteHorizon(horizon int64) (Batch, error) {
+	r, err := b.controlRecord()
+	if err != nil {
+		return nil, err
+	}
+	header := slices.Clone(b[:HeaderSize])
+	header[attributesAt+1] |= deleteHorizonBit
+	binary.BigEndian.PutUint64(header[baseTimestampAt:], uint64(horizon))
+	w := newWriter(nil, header)
+	w.add(&r)
+	return w.finish()
 }
 
 // SetTransaction is [Batch.SetProducer] for a batch that is part of a transaction.

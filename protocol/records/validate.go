@@ -10,11 +10,14 @@ import (
 // an encoder needs.
 const rebuildCost = 4 << 20
 
-// Rules are what a topic and a request ask of a produced batch. The zero value asks nothing beyond the protocol.
+// Rules are what a topic and a request ask of a produced batch. The zero value refuses only transactions.
 type Rules struct {
 	MaxBytes    int64 // the batch's largest size as it was sent (max.message.bytes), or 0 for any
 	RefuseZstd  bool  // set it for Produce before v7 (KIP-110)
 	RequireKeys bool  // set it for a compacted topic
+
+	// Transactions admits transactional batches. Set it only if their transactions will be ended.
+	Transactions bool
 
 	// AppendTime, unless it is 0, replaces the producer's timestamps (message.timestamp.type=LogAppendTime).
 	AppendTime int64
@@ -33,8 +36,7 @@ type Rules struct {
 }
 
 // Validate checks one partition's records from a Produce request, and returns the batch to append. That is raw
-// itself, with its header corrected in place, unless the records had to be renumbered. Control and transactional
-// batches are refused.
+// itself, with its header corrected in place, unless the records had to be renumbered. Control batches are refused.
 //
 // It is stricter than reading is, so do not use it on a batch that has already been stored.
 func Validate(raw []byte, rules Rules) (Batch, error) {
@@ -90,8 +92,10 @@ func (r *Rules) checkHeader(b Batch) error {
 			"the batch has a count of %d and a last offset delta of %d", b.Count(), b.LastOffset())
 	case b.Control():
 		return refuse(kerr.InvalidRecord, "clients may not write control batches")
-	case b.Transactional():
+	case b.Transactional() && !r.Transactions:
 		return refuse(kerr.InvalidRecord, "transactions are not supported")
+	case b.Transactional() && (b.ProducerID() < 0 || b.ProducerEpoch() < 0):
+		return refuse(kerr.InvalidRecord, "a transactional batch needs a producer id and an epoch")
 	case b.ProducerID() >= 0 && b.int32At(baseSequenceAt) < 0:
 		return refuse(kerr.InvalidRecord, "the batch has a producer id and a negative sequence")
 	case b.has(logAppendTimeBit) && r.AppendTime == 0:
@@ -155,7 +159,7 @@ func (r *Rules) runCheck(b Batch) error {
 // franz-go takes one to mean that records have no time of their own.
 func (b Batch) correctHeader(maxTimestamp, appendTime int64) {
 	sent := binary.BigEndian.Uint16(b[attributesAt:])
-	attributes := sent & codecMask
+	attributes := sent & (codecMask | transactionalBit)
 	if appendTime != 0 {
 		attributes |= logAppendTimeBit
 		maxTimestamp = appendTime

@@ -1,6 +1,7 @@
-// Package producers holds Kafka's rules for idempotent producers (KIP-98): which batch may come
-// next in a log, and which is a repeat. Package logs applies them for a store, so this is only for
-// a server that keeps its own logs.
+// Package producers holds Kafka's rules for idempotent and transactional producers (KIP-98, KIP-890):
+// which batch or marker may come next in a log, which is a repeat, and what a read_committed
+// consumer may see. Package logs applies them for a store, so this is only for a server that keeps
+// its own logs, with a [State] for each.
 package producers
 
 import (
@@ -20,7 +21,7 @@ const (
 	keptBatches = 5
 
 	// Limit is how many producers a table remembers. One more makes it forget the quarter that wrote
-	// least recently.
+	// least recently, of those that have no open transaction.
 	Limit = 10_000
 
 	// DefaultExpiration is Kafka's producer.id.expiration.ms.
@@ -34,7 +35,11 @@ type Table map[int64]Producer
 // A Producer is what a log knows of one.
 type Producer struct {
 	Epoch   int16   `json:"epoch"`
-	Batches []Batch `json:"batches"` // oldest first, never empty
+	Batches []Batch `json:"batches"` // oldest first, all of that epoch
+
+	Timestamp     int64   `json:"timestamp,omitempty"` // of its last batch or marker
+	InTransaction bool    `json:"in_transaction,omitempty"`
+	Marker        *Ending `json:"marker,omitempty"` // its last, if it has had one
 
 	// SilentSince is when [Table.Expire] first ran after the last batch, in Unix milliseconds, or 0.
 	SilentSince int64 `json:"silent_since,omitempty"`
@@ -47,7 +52,42 @@ type Batch struct {
 	Offset int64 `json:"offset"`
 }
 
-func (p Producer) newest() Batch { return p.Batches[len(p.Batches)-1] }
+func (p *Producer) nextSequence() int32 {
+	if len(p.Batches) == 0 {
+		return 0
+	}
+	return (p.Batches[len(p.Batches)-1].Last + 1) & math.MaxInt32
+}
+
+func (p *Producer) lastOffset() (offset int64) {
+	if len(p.Batches) > 0 {
+		offset = p.Batches[len(p.Batches)-1].Offset
+	}
+	if p.Marker != nil {
+		offset = max(offset, p.Marker.Offset)
+	}
+	return offset
+}
+
+// enter notes that the producer has written in an epoch.
+func (p *Producer) enter(epoch int16) {
+	if p.Epoch != epoch {
+		p.Epoch, p.Batches = epoch, p.Batches[:0]
+	}
+	p.SilentSince = 0
+}
+
+func (p *Producer) add(s Stamp, offset int64) {
+	p.enter(s.Epoch)
+	if len(p.Batches) >= keptBatches {
+		p.Batches = slices.Delete(p.Batches, 0, 1)
+	}
+	p.Batches = append(p.Batches, Batch{First: s.First, Last: s.Last, Offset: offset})
+}
+
+func errOldEpoch(sent, known int16) error {
+	return reject.With(kerr.InvalidProducerEpoch, "the producer has moved on from epoch %d to %d", sent, known)
+}
 
 // A Stamp is what a batch says of its producer. ID is negative unless that is idempotent.
 type Stamp struct {
@@ -73,21 +113,27 @@ func (t Table) Check(s Stamp, whole bool) (original int64, repeated bool, err er
 		return 0, false, nil
 	}
 	p, known := t[s.ID]
+	return p.check(s, known, whole && t.isRoomy())
+}
+
+// isRoomy is false once the table may have forgotten a producer to make room.
+func (t Table) isRoomy() bool { return len(t) <= Limit-Limit/4 }
+
+func (p *Producer) check(s Stamp, known, startsAtZero bool) (original int64, repeated bool, err error) {
 	var expected int32
 	switch {
-	case !known && (!whole || len(t) > Limit-Limit/4):
+	case !known && !startsAtZero:
 		return 0, false, nil
 	case !known:
 	case s.Epoch < p.Epoch:
-		return 0, false, reject.With(kerr.InvalidProducerEpoch,
-			"the producer has moved on from epoch %d to %d", s.Epoch, p.Epoch)
+		return 0, false, errOldEpoch(s.Epoch, p.Epoch)
 	case s.Epoch == p.Epoch:
 		for _, kept := range p.Batches {
 			if kept.First == s.First && kept.Last == s.Last {
 				return kept.Offset, true, nil
 			}
 		}
-		expected = (p.newest().Last + 1) & math.MaxInt32
+		expected = p.nextSequence()
 	}
 	if s.First != expected {
 		return 0, false, reject.With(kerr.OutOfOrderSequenceNumber,
@@ -101,35 +147,42 @@ func (t *Table) Add(s Stamp, offset int64) {
 	if s.ID < 0 {
 		return
 	}
+	p := (*t)[s.ID]
+	p.add(s, offset)
+	t.put(s.ID, p)
+}
+
+// put returns an offset above the last writes of those that it forgot to make room, or 0.
+func (t *Table) put(id int64, p Producer) (forgottenBelow int64) {
 	if *t == nil {
 		*t = Table{}
 	}
-	p := (*t)[s.ID]
-	if p.Epoch != s.Epoch {
-		p = Producer{Epoch: s.Epoch}
+	(*t)[id] = p
+	if len(*t) <= Limit {
+		return 0
 	}
-	if len(p.Batches) >= keptBatches {
-		p.Batches = slices.Delete(p.Batches, 0, 1)
-	}
-	p.Batches = append(p.Batches, Batch{First: s.First, Last: s.Last, Offset: offset})
-	p.SilentSince = 0
-	(*t)[s.ID] = p
-	if len(*t) > Limit {
-		t.forgetOldest()
-	}
+	return t.forgetOldest()
 }
 
-func (t Table) forgetOldest() {
+func (t Table) forgetOldest() (below int64) {
 	offsets := make([]int64, 0, len(t))
 	for _, p := range t {
-		offsets = append(offsets, p.newest().Offset)
+		if !p.InTransaction {
+			offsets = append(offsets, p.lastOffset())
+		}
+	}
+	if len(offsets) <= Limit/4 { // only in a log that was written without OpenLimit
+		return 0
 	}
 	slices.Sort(offsets)
-	maps.DeleteFunc(t, func(_ int64, p Producer) bool { return p.newest().Offset < offsets[len(offsets)/4] })
+	below = offsets[Limit/4]
+	maps.DeleteFunc(t, func(_ int64, p Producer) bool { return !p.InTransaction && p.lastOffset() < below })
+	return below
 }
 
-// Expire forgets the producers that have been silent for so long. Call it regularly: silence counts from
-// the first call after a batch, and not from the batch's timestamp, which its client chose.
+// Expire forgets the producers that have been silent for so long, and have no open transaction. Call it
+// regularly: silence counts from the first call after a batch, and not from the batch's timestamp, which
+// its client chose.
 //
 // It returns an id above all that it forgot, or 0. A producer with a lower id may resume at any
 // sequence, so keep the highest result, and check such a producer's batches without whole. Store a table
@@ -137,6 +190,7 @@ func (t Table) forgetOldest() {
 func (t *Table) Expire(now time.Time, silence time.Duration) (expiredBelow int64, changed bool) {
 	for id, p := range *t {
 		switch {
+		case p.InTransaction:
 		case p.SilentSince == 0:
 			p.SilentSince = now.UnixMilli()
 			(*t)[id], changed = p, true
@@ -151,21 +205,24 @@ func (t *Table) Expire(now time.Time, silence time.Duration) (expiredBelow int64
 	return expiredBelow, changed
 }
 
-// Below returns a copy without the batches from offset on. It fails if a producer would have none
-// left, since only the log knows what came before those.
-func (t Table) Below(offset int64) (_ Table, ok bool) {
+// below returns a copy without the batches from offset on. It fails if a producer would lose them
+// all, since only the log knows what came before those.
+func (t Table) below(offset int64) (_ Table, ok bool) {
 	kept := make(Table, len(t))
 	for id, p := range t {
+		if len(p.Batches) > 0 && p.Batches[0].Offset >= offset {
+			return nil, false
+		}
 		p.Batches = slices.DeleteFunc(slices.Clone(p.Batches), func(b Batch) bool { return b.Offset >= offset })
 		kept[id] = p
 	}
-	return kept, kept.WellFormed()
+	return kept, true
 }
 
 // WellFormed reports whether a table that was read from storage can be used.
 func (t Table) WellFormed() bool {
 	for _, p := range t {
-		if len(p.Batches) == 0 {
+		if len(p.Batches) == 0 && p.Marker == nil && !p.InTransaction {
 			return false
 		}
 	}

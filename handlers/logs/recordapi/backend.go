@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/handlers/logs/internal/reject"
+	"github.com/sluice/sluice/handlers/logs/producers"
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
 	"github.com/sluice/sluice/protocol"
 	"github.com/sluice/sluice/protocol/records"
@@ -36,6 +37,7 @@ type Attempt = func(ctx context.Context, last bool) (done bool, err error)
 
 // A Topic is the result of a look-up, and is used for one request.
 type Topic interface {
+	Name() string
 	// Internal reports whether clients may only read it.
 	Internal() bool
 	// Partition returns equal values for the same partition, which this node need not lead.
@@ -52,14 +54,20 @@ type Partition interface {
 
 	// Append gives a validated batch its offsets, by the rules of package producers, and writes it.
 	// The batch is on loan. With allReplicas, as for acks=all, the write is done only once every
-	// in-sync replica has it. A repeated batch waits for its original.
-	Append(b records.Batch, allReplicas bool) (baseOffset int64, written Pending, err error)
+	// in-sync replica has it. A repeated batch waits for its original. Verified may be nil.
+	Append(b records.Batch, allReplicas bool, verified *producers.Verified) (baseOffset int64, _ Pending, _ error)
 
 	// AppendMarker is Append for the end of a transaction, which is done once every in-sync replica has it.
 	AppendMarker(m Marker) (written Pending, err error)
 
 	// Read finds records, or fails with [CheckOffset]'s error. It sets the slice's Start even then.
 	Read(q Query) (Slice, error)
+
+	// Aborted is [producers.Aborted.Between], without the transactions whose markers may have been removed.
+	Aborted(from, below int64) producers.Aborted
+
+	// Producers is [producers.State.Describe].
+	Producers() []producers.Description
 
 	// Watchers always returns the same value. Notify it after any change to what Leading returns, to the
 	// log's start, or to what a look-up of the partition finds.
@@ -93,17 +101,22 @@ type Pending func() (done bool, err error)
 type Standing struct {
 	LeaderEpoch   int32
 	HighWatermark int64
+	LastStable    int64 // is [producers.State.LastStable], but not below the log's start
 	Config        *topicconfig.Config
 
 	// Settled is false while a new leader's high watermark may still trail the last leader's (KIP-207).
 	Settled bool
+
+	// Following is set in the view of a follower, which only [Racks] gives.
+	Following bool
 }
 
 // A Query asks for up to MaxBytes of batches, from the one that holds Offset.
 type Query struct {
 	Offset, MaxBytes int64
 
-	// Below is the high watermark, where the log ends for a consumer. It is Uncommitted for a follower.
+	// Below is where the log ends for a consumer: the high watermark, or the last stable offset. It is
+	// Uncommitted for a follower.
 	Below int64
 
 	// AtLeastOne asks for the first batch whatever its size. Otherwise one that is too large gives none.
@@ -129,6 +142,19 @@ func (s *Slice) release() {
 		s.Release()
 	}
 	*s = Slice{Start: s.Start}
+}
+
+// bytes returns the records. It blocks if the slice is Slow.
+func (s *Slice) bytes(ctx context.Context) ([]byte, error) {
+	switch {
+	case s.Length == 0:
+		return nil, nil
+	case s.Load != nil:
+		return s.Load(ctx)
+	}
+	batches := make([]byte, s.Length)
+	_, err := s.File.ReadAt(batches, s.Offset)
+	return batches, err
 }
 
 // An EpochEnd is a leader epoch, and the offset after its last record.

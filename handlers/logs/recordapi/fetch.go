@@ -18,7 +18,7 @@ const (
 )
 
 // fetch sends records, waiting first if there are fewer than the client wants. A consumer sees only
-// those below the high watermark.
+// those below the high watermark or, with read_committed, below the last stable offset.
 func (s *server) fetch(ctx context.Context, c *handlers.Call, req *kmsg.FetchRequest, resp *kmsg.FetchResponse) error {
 	count, err := countPartitions(req.Topics, func(t *kmsg.FetchRequestTopic) int { return len(t.Partitions) })
 	if err != nil {
@@ -35,6 +35,11 @@ func (s *server) fetch(ctx context.Context, c *handlers.Call, req *kmsg.FetchReq
 		c.SkipQuota()
 		f.sessions = s.followerSessions
 		f.owner.brokerID, f.owner.brokerEpoch = follower.state.ID, follower.state.Epoch
+	} else {
+		f.isolation = req.IsolationLevel
+		if s.Racks != nil {
+			f.rack = req.Rack
+		}
 	}
 	isFull := req.SessionEpoch == openingEpoch || req.SessionEpoch == sessionlessEpoch
 	if isFull || refusal != nil {
@@ -47,12 +52,14 @@ func (s *server) fetch(ctx context.Context, c *handlers.Call, req *kmsg.FetchReq
 type fetchPlan struct {
 	*server
 	version            int16
+	isolation          int8
+	rack               string    // a consumer's, if followers may serve it
 	follower           *follower // nil for a consumer
 	sessions           *sessionCache
 	owner              owner
 	minBytes, maxBytes int64
 	reads              []partitionRead
-	urgent             bool // some partition has an error or has diverged, which the client must hear at once
+	urgent             bool // some partition has an error, has diverged or is served elsewhere, which the client must hear at once
 }
 
 // wait returns how long the fetch may, once its partitions have been examined.
@@ -69,19 +76,28 @@ type finding struct {
 	partition Partition
 	err       error
 	diverged  *EpochEnd
+	referral  *referral
 	throttled bool
 }
 
-func (found finding) readable() bool { return found.err == nil && found.diverged == nil }
+func (found finding) readable() bool {
+	return found.err == nil && found.diverged == nil && found.referral == nil
+}
 
 // examine also counts a follower's progress.
 func (f *fetchPlan) examine(p Partition, part *kmsg.FetchRequestTopicPartition) finding {
-	standing, err := p.Leading(part.CurrentLeaderEpoch)
+	standing, err := f.standing(p, part.CurrentLeaderEpoch)
 	if err != nil {
 		return finding{err: err}
 	}
 	found := finding{partition: p}
 	found.diverged, found.err = f.compareLogs(p, standing, part)
+	switch {
+	case found.readable():
+		found.referral = f.refer(p, standing, part.FetchOffset)
+	case standing.Following:
+		return finding{err: errAskLeader}
+	}
 	found.throttled = found.readable() && f.follower != nil && f.follower.throttles(p)
 	return found
 }
@@ -97,6 +113,10 @@ func (f *fetchPlan) prepare(found finding, part *kmsg.FetchRequestTopicPartition
 		f.fail(answer, found.err)
 	case found.diverged != nil:
 		answer.DivergingEpoch.Epoch, answer.DivergingEpoch.EndOffset = found.diverged.Epoch, found.diverged.End
+	case found.referral != nil:
+		to := found.referral
+		answer.PreferredReadReplica, answer.LogStartOffset = to.nodeID, to.start
+		answer.HighWatermark, answer.LastStableOffset = to.highWatermark, to.lastStable
 	}
 	f.urgent = f.urgent || !found.readable()
 	return partitionRead{

@@ -56,6 +56,7 @@ func (f *incrementalFetch) begin(req *kmsg.FetchRequest, resp *kmsg.FetchRespons
 	}
 	s.update(req.Topics)
 	s.forget(req.ForgottenTopics)
+	s.isolate(req.IsolationLevel)
 	if len(s.members) == 0 {
 		s.close()
 		return false

@@ -3,9 +3,12 @@ package recordapi
 import (
 	"cmp"
 	"context"
+	"errors"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluice/sluice/handlers/logs/producers"
 	"github.com/sluice/sluice/protocol/records"
 )
 
@@ -31,7 +34,8 @@ type partitionRead struct {
 	knownWatermark   int64 // a follower is answered soon after there is a higher one (KIP-1166)
 	knownStart       int64 // or a higher start, for which DeleteRecords may be waiting
 	throttled        bool
-	copied           bool // the slice has only its length, until copyNow
+	copied           bool               // the slice has only its length, until copyNow
+	unlisted         *producers.Aborted // set if the slice may hold aborted records that the answer does not name yet
 	slice            Slice
 	answer           *kmsg.FetchResponseTopicPartition
 }
@@ -41,6 +45,7 @@ type tally struct {
 	bytes, allowance int64
 	copyRoom         int64 // how much more may be copied from files
 	files, slowReads int
+	aborted          int
 	pressing         bool // waiting adds nothing, as for a reader that is behind
 }
 
@@ -61,7 +66,7 @@ func (f *fetchPlan) take(r *partitionRead, t *tally) {
 	q := Query{Offset: r.offset, MaxBytes: min(r.maxBytes, f.maxBytes-t.bytes), AtLeastOne: t.bytes == 0}
 	copyable := min(copiedBytes, t.copyRoom)
 	switch {
-	case t.slowReads == maxSlowReads:
+	case t.slowReads == maxSlowReads || t.aborted >= maxReplyAborted:
 		q.MaxBytes = 0
 	case t.files == maxFetchFiles:
 		q.MaxBytes = min(q.MaxBytes, copyable)
@@ -69,9 +74,9 @@ func (f *fetchPlan) take(r *partitionRead, t *tally) {
 	if r.throttled {
 		q.MaxBytes, q.AtLeastOne = min(q.MaxBytes, t.allowance), q.AtLeastOne && t.allowance > 0
 	}
-	err := r.read(q, f.follower != nil)
+	err := f.read(r, q)
 	if err == nil && r.slice.Length == 0 && r.slice.More && min(q.MaxBytes, copyable) >= records.HeaderSize {
-		err = r.insist(min(q.MaxBytes, copyable), f.follower != nil)
+		err = f.insist(r, min(q.MaxBytes, copyable))
 	}
 	if err != nil {
 		f.fail(r.answer, err)
@@ -79,6 +84,11 @@ func (f *fetchPlan) take(r *partitionRead, t *tally) {
 		return
 	}
 	t.bytes += r.slice.Length
+	t.aborted += len(r.answer.AbortedTransactions)
+	if r.unlisted != nil && r.slice.Length > 0 {
+		r.copyLater()
+		r.slice.Slow = true
+	}
 	switch {
 	case r.slice.Slow:
 		t.slowReads++
@@ -100,8 +110,8 @@ func (f *fetchPlan) take(r *partitionRead, t *tally) {
 }
 
 // insist tries again after a read that gave nothing, in case the backend was only short of descriptors.
-func (r *partitionRead) insist(maxBytes int64, byFollower bool) error {
-	if err := r.read(Query{Offset: r.offset, MaxBytes: maxBytes, AtLeastOne: true}, byFollower); err != nil {
+func (f *fetchPlan) insist(r *partitionRead, maxBytes int64) error {
+	if err := f.read(r, Query{Offset: r.offset, MaxBytes: maxBytes, AtLeastOne: true}); err != nil {
 		return err
 	}
 	switch {
@@ -123,46 +133,51 @@ func (r *partitionRead) copyLater() {
 }
 
 // copyNow is the second half of copyLater.
-func (r *partitionRead) copyNow(ctx context.Context, byFollower bool) ([]byte, error) {
-	if err := r.read(Query{Offset: r.offset, MaxBytes: r.slice.Length, AtLeastOne: true}, byFollower); err != nil {
+func (f *fetchPlan) copyNow(ctx context.Context, r *partitionRead) ([]byte, error) {
+	if err := f.read(r, Query{Offset: r.offset, MaxBytes: r.slice.Length, AtLeastOne: true}); err != nil {
 		return nil, err
 	}
 	defer r.slice.release()
-	switch {
-	case r.slice.Length == 0:
-		return nil, nil
-	case r.slice.Load != nil:
-		return r.slice.Load(ctx)
-	}
-	batches := make([]byte, r.slice.Length)
-	_, err := r.slice.File.ReadAt(batches, r.slice.Offset)
-	return batches, err
+	return r.slice.bytes(ctx)
 }
 
-func (r *partitionRead) read(q Query, byFollower bool) error {
+func (f *fetchPlan) read(r *partitionRead, q Query) error {
 	r.copied = false
-	standing, err := r.partition.Leading(r.leaderEpoch)
+	standing, err := f.standing(r.partition, r.leaderEpoch)
 	if err != nil {
 		return err
 	}
-	q.Below = standing.HighWatermark
-	if byFollower {
+	q.Below = standing.end(f.isolation)
+	if f.follower != nil {
 		q.Below = Uncommitted
 	}
+	// The list comes before the records, as compaction removes a transaction's records before it is unlisted.
+	var aborted producers.Aborted
+	if f.isolation == readCommitted && q.Offset < q.Below {
+		aborted = r.partition.Aborted(q.Offset, q.Below)
+	}
 	r.slice, err = r.partition.Read(q)
-	if byFollower {
+	if f.follower != nil {
 		r.answer.LogStartOffset = r.slice.Start // if it is out of range, it restarts there
+	}
+	if standing.Following && errors.Is(err, kerr.OffsetOutOfRange) {
+		err = errAskLeader
 	}
 	// If the leadership ended meanwhile, what was read, or found missing, may be another leader's doing.
 	if r.slice.Length > 0 || err != nil {
-		if _, deposed := r.partition.Leading(standing.LeaderEpoch); deposed != nil || err != nil {
+		if _, deposed := f.standing(r.partition, standing.LeaderEpoch); deposed != nil || err != nil {
 			r.slice.release()
 			return cmp.Or(deposed, err)
 		}
 	}
-	// There are no transactions, so all that is committed is stable.
-	r.answer.HighWatermark, r.answer.LastStableOffset = standing.HighWatermark, standing.HighWatermark
+	r.answer.HighWatermark, r.answer.LastStableOffset = standing.HighWatermark, standing.LastStable
 	r.answer.LogStartOffset = r.slice.Start
+	if r.slice.Length == 0 {
+		aborted = producers.Aborted{}
+	}
+	if f.isolation == readCommitted {
+		r.tellAborted(aborted)
+	}
 	return nil
 }
 

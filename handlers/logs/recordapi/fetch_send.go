@@ -66,9 +66,12 @@ func (f *fetchPlan) fill(ctx context.Context, r *partitionRead) {
 	var batches []byte
 	var err error
 	if r.copied {
-		batches, err = r.copyNow(ctx, f.follower != nil)
+		batches, err = f.copyNow(ctx, r)
 	} else {
 		batches, err = r.slice.Load(ctx)
+	}
+	if err == nil && r.unlisted != nil {
+		err = f.findAborted(ctx, r, batches)
 	}
 	if err != nil {
 		f.fail(r.answer, err)

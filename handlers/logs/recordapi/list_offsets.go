@@ -37,7 +37,7 @@ var (
 )
 
 // listOffsets finds the ends of each partition's committed records, or the first at a time.
-// There are no transactions, so both isolation levels see the same end.
+// With read_committed a log ends at its last stable offset.
 func (s *server) listOffsets(ctx context.Context, c *handlers.Call,
 	req *kmsg.ListOffsetsRequest, resp *kmsg.ListOffsetsResponse,
 ) error {
@@ -75,7 +75,7 @@ func (s *server) findOffsets(ctx context.Context, req *kmsg.ListOffsetsRequest, 
 			match := NoMatch
 			p, standing, err := seen.claim(topic, part.Partition, part.CurrentLeaderEpoch)
 			if err == nil {
-				match, err = offsetAt(ctx, p, standing, part.Timestamp, req.Version, &budget)
+				match, err = offsetAt(ctx, p, standing, part.Timestamp, req, &budget)
 			}
 			answers[i] = kmsg.ListOffsetsResponseTopicPartition{
 				Partition: part.Partition, ErrorCode: s.errorCode(err),
@@ -86,16 +86,17 @@ func (s *server) findOffsets(ctx context.Context, req *kmsg.ListOffsetsRequest, 
 	}
 }
 
-func offsetAt(ctx context.Context, p Partition, standing Standing, timestamp int64, version int16,
+func offsetAt(ctx context.Context, p Partition, standing Standing, timestamp int64, req *kmsg.ListOffsetsRequest,
 	budget *records.Budget,
 ) (Match, error) {
+	version, end := req.Version, standing.end(req.IsolationLevel)
 	if first, known := firstVersionToAsk[timestamp]; timestamp < 0 && (!known || version < first) {
 		return NoMatch, errUnknownQuestion
 	}
 	switch timestamp {
 	case latest:
-		end := Match{Offset: standing.HighWatermark, Timestamp: records.NoTimestamp, LeaderEpoch: standing.LeaderEpoch}
-		return ifSettled(end, standing, version)
+		match := Match{Offset: end, Timestamp: records.NoTimestamp, LeaderEpoch: standing.LeaderEpoch}
+		return ifSettled(match, standing, version)
 	case earliest, earliestLocal:
 		start, _ := p.Bounds()
 		epoch := p.EpochAt(start)
@@ -110,14 +111,14 @@ func offsetAt(ctx context.Context, p Partition, standing Standing, timestamp int
 		return NoMatch, errSearchedEnough
 	}
 	if timestamp == largestTimestamp {
-		largest, err := p.MaxTimestamp(ctx, standing.HighWatermark, budget)
+		largest, err := p.MaxTimestamp(ctx, end, budget)
 		if err != nil {
 			return NoMatch, err
 		}
 		timestamp = max(largest, 0)
 	}
 	match, err := p.FirstAtOrAfter(ctx, timestamp, budget)
-	if match.Offset >= standing.HighWatermark {
+	if match.Offset >= end {
 		return ifSettled(NoMatch, standing, version)
 	}
 	return match, err

@@ -2,6 +2,7 @@ package recordapi
 
 import (
 	"context"
+	"errors"
 	"math"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/handlers/logs/internal/reject"
+	"github.com/sluice/sluice/handlers/logs/producers"
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
 	"github.com/sluice/sluice/protocol/records"
 )
@@ -28,46 +30,102 @@ var errAcks = reject.With(kerr.InvalidRequiredAcks, "acks must be 0, 1 or -1 (al
 
 type produceAnswer = kmsg.ProduceResponseTopicPartition
 
+// A production is one Produce request.
+type production struct {
+	*server
+	req     *kmsg.ProduceRequest
+	changes []change
+}
+
+// A write is a valid batch, and where it is to go.
+type write struct {
+	topic      Topic
+	partition  Partition
+	batch      records.Batch
+	appendTime int64
+	verified   *producers.Verified
+	answer     *produceAnswer
+}
+
 // produce validates and appends one batch per partition, and answers once all are as safe as was asked.
+// A batch that opens a transaction is held until its coordinator has been asked.
 func (s *server) produce(ctx context.Context, c *handlers.Call, req *kmsg.ProduceRequest, resp *kmsg.ProduceResponse,
 ) error {
 	if err := layOut(req, resp); err != nil {
 		return err
 	}
-	budget, seen, version := requestBudget, partitionSet{}, req.Version
-	var changes []change
+	pr, budget, seen := production{server: s, req: req}, requestBudget, partitionSet{}
+	inTurn := s.Transactions == nil || *s.heldRequests.Of(c.Conn()) == 0
+	var held []write
 	for i, sent := range req.Topics {
-		topic := s.topicFor(version, sent.Topic, sent.TopicID).forWriting()
+		topic := s.topicFor(req.Version, sent.Topic, sent.TopicID).forWriting()
 		if err := checkAcks(req.Acks); err != nil {
 			topic.err = err
 		}
 		for j, part := range sent.Partitions {
-			answer := &resp.Topics[i].Partitions[j]
-			var written Pending
 			p, standing, err := seen.claim(topic, part.Partition, NoEpoch)
+			w := write{topic: topic.topic, partition: p, answer: &resp.Topics[i].Partitions[j]}
 			if err == nil {
-				written, err = write(p, part.Records, rulesFor(standing.Config, version, &budget), req.Acks, answer)
-			}
-			done := err != nil || req.Acks == 0 && !s.Remote
-			if !done {
-				done, err = written()
+				err = pr.validate(&w, part.Records, rulesFor(standing.Config, req.Version, &budget))
 			}
 			if err != nil {
-				s.fail(answer, version, err)
-			} else if !done {
-				changes = append(changes, change{p, written, func(err error) { s.fail(answer, version, err) }})
+				s.fail(w.answer, req.Version, err)
+			} else if !inTurn || !pr.append(w) {
+				held = append(held, w)
 			}
 		}
 	}
-	timeout := req.TimeoutMillis
-	switch {
-	case !s.Remote:
+	if held != nil {
+		return pr.finishLater(ctx, c, held)
+	}
+	return pr.await(ctx, c)
+}
+
+func (pr *production) validate(w *write, raw []byte, rules records.Rules) (err error) {
+	rules.Transactions, w.appendTime = pr.Transactions != nil, rules.AppendTime
+	w.batch, err = records.Validate(raw, rules)
+	if err == nil && w.batch.Transactional() && pr.req.TransactionID == nil {
+		return errNoTransactionalID
+	}
+	return err
+}
+
+// append reports false, and leaves the answer alone, if the batch must be verified first.
+func (pr *production) append(w write) bool {
+	s, answer, version := pr.server, w.answer, pr.req.Version
+	offset, written, err := w.partition.Append(w.batch, pr.req.Acks == acksAll, w.verified)
+	if errors.Is(err, producers.ErrUnverified) {
+		return false
+	}
+	done := err != nil || pr.req.Acks == 0 && !s.Remote
+	if !done {
+		done, err = written()
+	}
+	if err != nil {
+		s.fail(answer, version, err)
+		return true
+	}
+	answer.BaseOffset = offset
+	answer.LogStartOffset, _ = w.partition.Bounds()
+	if w.appendTime != 0 {
+		answer.LogAppendTime = w.appendTime
+	}
+	if !done {
+		pr.changes = append(pr.changes, change{w.partition, written, func(err error) { s.fail(answer, version, err) }})
+	}
+	return true
+}
+
+func (pr *production) await(ctx context.Context, c *handlers.Call) error {
+	timeout := pr.req.TimeoutMillis
+	switch acks := pr.req.Acks; {
+	case !pr.Remote:
 		// Otherwise waiting writes would fill the byte budget, and keep out the fetches that they wait for.
 		c.ReleaseFrame()
-	case req.Acks == 0 || req.Acks == 1 && timeout <= 0:
+	case acks == 0 || acks == 1 && timeout <= 0:
 		timeout = remoteWait
 	}
-	return s.awaitChanges(ctx, c, changes, timeout)
+	return pr.awaitChanges(ctx, c, pr.changes, timeout)
 }
 
 // layOut gives resp an answer for each partition of req.
@@ -111,23 +169,6 @@ func rulesFor(config *topicconfig.Config, version int16, budget *records.Budget)
 		rules.AppendTime = now
 	}
 	return rules
-}
-
-func write(p Partition, raw []byte, rules records.Rules, acks int16, answer *produceAnswer) (Pending, error) {
-	valid, err := records.Validate(raw, rules)
-	if err != nil {
-		return nil, err
-	}
-	offset, written, err := p.Append(valid, acks == acksAll)
-	if err != nil {
-		return nil, err
-	}
-	answer.BaseOffset = offset
-	answer.LogStartOffset, _ = p.Bounds()
-	if rules.AppendTime != 0 {
-		answer.LogAppendTime = rules.AppendTime
-	}
-	return written, nil
 }
 
 func (s *server) fail(answer *produceAnswer, version int16, err error) {

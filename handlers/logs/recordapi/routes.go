@@ -37,6 +37,9 @@ type Config struct {
 	// Followers may be nil, if nothing replicates by fetching.
 	Followers Followers
 
+	// Racks may be nil, and only leaders then serve consumers.
+	Racks Racks
+
 	// Transactions may be nil, and transactional batches and markers are then refused.
 	Transactions Transactions
 
@@ -56,23 +59,31 @@ type Config struct {
 type server struct {
 	Config
 	consumerSessions, followerSessions *sessionCache
+
+	heldRequests handlers.Local[int] // how many of a connection's Produce requests have yet to write
 }
 
-// Routes returns Produce, Fetch, ListOffsets, OffsetForLeaderEpoch, InitProducerId and DeleteRecords.
+// Routes returns Produce, Fetch, ListOffsets, OffsetForLeaderEpoch, InitProducerId, DeleteRecords,
+// DescribeProducers and, if there are transactions, WriteTxnMarkers.
 func Routes(config Config) []handlers.Route {
 	s := &server{
 		Config:           config,
 		consumerSessions: newSessionCache(cmp.Or(config.FetchSessions, defaultSessions), consumerSessionBytes),
 		followerSessions: newSessionCache(followerSessions, followerSessionBytes),
 	}
-	return []handlers.Route{
+	routes := []handlers.Route{
 		handlers.Typed(3, 13, s.produce).Overlapping(),
 		handlers.Typed(4, 18, s.fetch),
 		handlers.Typed(1, 11, s.listOffsets),
 		handlers.Typed(2, 4, s.offsetForLeaderEpoch),
 		initProducerID(config.Backend.AwaitProducerID),
 		handlers.Typed(0, 2, s.deleteRecords),
+		handlers.Typed(0, 0, s.describeProducers),
 	}
+	if config.Transactions != nil {
+		routes = append(routes, handlers.Typed(1, 2, s.writeTxnMarkers).Overlapping())
+	}
+	return routes
 }
 
 var (

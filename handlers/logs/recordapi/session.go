@@ -35,14 +35,15 @@ type session struct {
 	usedAt  time.Time
 	charged int
 
-	mu      sync.Mutex // held while a fetch looks at it, and not while one waits
-	epoch   int32      // of the next request
-	closed  bool
-	members map[partitionKey]*member
-	peak    int // of len(members). The map and the lists never shrink, so it is what bytes counts
-	bytes   int
-	stale   []*member // to be looked up, and their logs compared, when the next request arrives
-	due     []*member // to be read, in the order that decides who gets a reply's bytes
+	mu        sync.Mutex // held while a fetch looks at it, and not while one waits
+	epoch     int32      // of the next request
+	closed    bool
+	isolation int8 // of the last request
+	members   map[partitionKey]*member
+	peak      int // of len(members). The map and the lists never shrink, so it is what bytes counts
+	bytes     int
+	stale     []*member // to be looked up, and their logs compared, when the next request arrives
+	due       []*member // to be read, in the order that decides who gets a reply's bytes
 
 	newsMu sync.Mutex // taken last
 	news   []*member
@@ -87,7 +88,7 @@ func nextEpoch(epoch int32) int32 { return epoch%math.MaxInt32 + 1 }
 func newSession(who owner, req *kmsg.FetchRequest, resp *kmsg.FetchResponse) *session {
 	s := &session{
 		owner: who, topicIDs: req.Version >= firstWithTopicIDs, epoch: nextEpoch(openingEpoch),
-		members: map[partitionKey]*member{},
+		members: map[partitionKey]*member{}, isolation: req.IsolationLevel,
 	}
 	s.update(req.Topics)
 	for _, t := range resp.Topics {
@@ -142,6 +143,16 @@ func (s *session) remove(m *member) {
 	m.isGone = true
 	delete(s.members, m.key)
 	s.bytes -= len(m.key.name)
+}
+
+// isolate has every member read again if the client has changed what it may see.
+func (s *session) isolate(level int8) {
+	if level != s.isolation {
+		s.isolation = level
+		for _, m := range s.members {
+			s.markDue(m)
+		}
+	}
 }
 
 func (s *session) markStale(m *member) {
@@ -209,11 +220,13 @@ func (m *member) watch(w *Watchers) {
 	m.watchers = w
 }
 
+// isFault reports whether the client must do something else before it gets records.
 func isFault(answer *kmsg.FetchResponseTopicPartition) bool {
-	return answer.ErrorCode != 0 || answer.DivergingEpoch.EndOffset >= 0
+	return answer.ErrorCode != 0 || answer.DivergingEpoch.EndOffset >= 0 || answer.PreferredReadReplica >= 0
 }
 
-// isNews reports whether an answer has offsets that the client has not been told.
+// isNews reports whether an answer has offsets that the client has not been told. The last stable
+// offset moves only with one of the other two.
 func (m *member) isNews(answer *kmsg.FetchResponseTopicPartition) bool {
 	return answer.HighWatermark != m.toldWatermark || answer.LogStartOffset != m.toldStart
 }

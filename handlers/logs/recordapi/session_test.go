@@ -45,6 +45,7 @@ func (p *talliedPartition) grow(bytes int64) {
 
 func (b *tallied) Topic(string) (Topic, error)       { return b, nil }
 func (b *tallied) TopicByID([16]byte) (Topic, error) { return b, nil }
+func (*tallied) Name() string                        { return "topic" }
 func (*tallied) Internal() bool                      { return false }
 
 func (b *tallied) Partition(index int32) (Partition, error) {

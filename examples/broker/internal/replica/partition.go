@@ -95,10 +95,16 @@ func (p *Partition) Leading(epoch int32) (Standing, error) {
 	if err := p.checkLeader(epoch); err != nil {
 		return Standing{}, err
 	}
+	return p.standing(), nil
+}
+
+// standing needs mu.
+func (p *Partition) standing() Standing {
 	return Standing{
-		LeaderEpoch: p.state.LeaderEpoch, HighWatermark: p.highWatermark, Config: p.config,
-		Settled: p.highWatermark >= p.lead.firstOffset,
-	}, nil
+		LeaderEpoch: p.state.LeaderEpoch, Config: p.config, Following: p.lead == nil,
+		HighWatermark: p.highWatermark, LastStable: p.log.LastStable(p.highWatermark),
+		Settled: p.lead != nil && p.highWatermark >= p.lead.firstOffset,
+	}
 }
 
 func (p *Partition) checkLeader(epoch int32) error {

@@ -19,6 +19,7 @@ func (p *Partition) setHighWatermark(offset int64) {
 		p.m.unsaved.add(p)
 	}
 	p.highWatermark = offset
+	p.log.SetHighWatermark(offset)
 }
 
 // checkpoint stores the high watermarks if any has moved. Old ones only hide the newest records for a while.

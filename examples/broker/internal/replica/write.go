@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sluice/sluice/examples/broker/internal/reject"
+	"github.com/sluice/sluice/handlers/logs/producers"
 	"github.com/sluice/sluice/protocol/records"
 )
 
@@ -24,18 +25,30 @@ type Write struct {
 // Append adds a validated batch to the leader's log. With allReplicas, as for acks=all, the write
 // is done only once the whole ISR holds it. A repeated batch waits for its original.
 func (p *Partition) Append(b records.Batch, allReplicas bool) (Write, error) {
+	return p.AppendVerified(b, allReplicas, nil)
+}
+
+// AppendVerified is Append for a batch that may open a transaction. Verified may be nil.
+func (p *Partition) AppendVerified(b records.Batch, allReplicas bool, verified *producers.Verified) (Write, error) {
+	if b.Transactional() && !p.m.hasTransactions() {
+		return Write{}, errNoTransactions
+	}
 	p.writeMu.Lock()
 	defer p.writeMu.Unlock()
 	epoch, err := p.admit(allReplicas)
 	if err != nil {
 		return Write{}, err
 	}
-	offset, err := p.log.Append(b, epoch)
+	offset, err := p.log.AppendVerified(b, epoch, verified)
 	if err != nil {
 		return Write{}, err
 	}
-	w := Write{Partition: p, BaseOffset: offset, end: b.LastOffset() + 1, leaderEpoch: epoch, awaitsISR: allReplicas}
+	return p.wrote(Write{BaseOffset: offset, end: b.LastOffset() + 1, leaderEpoch: epoch, awaitsISR: allReplicas}), nil
+}
 
+// wrote starts what a write must wait for. It needs writeMu.
+func (p *Partition) wrote(w Write) Write {
+	w.Partition = p
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if w.awaitsDisk = w.end-p.log.Synced() >= p.config.FlushMessages; w.awaitsDisk {
@@ -44,7 +57,7 @@ func (p *Partition) Append(b records.Batch, allReplicas bool) (Write, error) {
 	if !p.advance(time.Now()) {
 		p.m.Appended.Notify(p)
 	}
-	return w, nil
+	return w
 }
 
 func (p *Partition) admit(allReplicas bool) (leaderEpoch int32, err error) {

@@ -4,12 +4,11 @@ import (
 	"context"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
 	"github.com/sluice/sluice/examples/broker/internal/replica"
 	"github.com/sluice/sluice/examples/broker/internal/storage/commitlog"
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/handlers/groups"
+	"github.com/sluice/sluice/handlers/logs/producers"
 	rules "github.com/sluice/sluice/handlers/logs/recordapi"
 	"github.com/sluice/sluice/protocol"
 	"github.com/sluice/sluice/protocol/records"
@@ -56,14 +55,22 @@ func (p partition) Bounds() (start, end int64) {
 
 func (p partition) Watchers() *rules.Watchers { return &p.ConsumerSessions }
 
-func (p partition) Append(b records.Batch, allReplicas bool) (int64, rules.Pending, error) {
-	w, err := p.Partition.Append(b, allReplicas)
-	return w.BaseOffset, w.Done, err
+func (p partition) Append(b records.Batch, allReplicas bool, v *producers.Verified) (int64, rules.Pending, error) {
+	w, err := p.AppendVerified(b, allReplicas, v)
+	if err != nil {
+		return 0, nil, err
+	}
+	return w.BaseOffset, w.Done, nil
 }
 
-func (p partition) AppendMarker(rules.Marker) (rules.Pending, error) {
-	return nil, kerr.UnsupportedForMessageFormat
+func (p partition) AppendMarker(m rules.Marker) (rules.Pending, error) {
+	w, err := p.Partition.AppendMarker(m)
+	return w.Done, err
 }
+
+func (p partition) Aborted(from, below int64) producers.Aborted { return p.Log().Aborted(from, below) }
+
+func (p partition) Producers() []producers.Description { return p.Log().Producers() }
 
 func (p partition) Read(q rules.Query) (rules.Slice, error) {
 	var found commitlog.Slice

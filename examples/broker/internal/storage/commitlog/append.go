@@ -21,6 +21,11 @@ import (
 // A batch that an idempotent producer has sent before is not written again: it
 // is stamped with the offsets of the original.
 func (l *Log) Append(b records.Batch, leaderEpoch int32) (int64, error) {
+	return l.AppendVerified(b, leaderEpoch, nil)
+}
+
+// AppendVerified is Append for a batch that may open a transaction. Verified may be nil.
+func (l *Log) AppendVerified(b records.Batch, leaderEpoch int32, verified *producers.Verified) (int64, error) {
 	if limit := l.segmentBytes.Load(); int64(len(b)) > limit {
 		return 0, reject.With(kerr.RecordListTooLarge, "the batch has %d bytes and segment.bytes is %d", len(b), limit)
 	}
@@ -29,9 +34,8 @@ func (l *Log) Append(b records.Batch, leaderEpoch int32) (int64, error) {
 	if err := l.refused(); err != nil {
 		return 0, err
 	}
-	stamp := producers.StampOf(b)
-	whole := (l.history.Whole || l.Bounds().Start == 0) && stamp.ID >= l.history.ExpiredBelow
-	original, repeated, err := l.history.Producers.Check(stamp, whole)
+	whole := l.history.Whole || l.Bounds().Start == 0
+	original, repeated, err := l.history.Check(b, whole, verified.In(leaderEpoch))
 	if err != nil {
 		return 0, err
 	}
@@ -39,6 +43,11 @@ func (l *Log) Append(b records.Batch, leaderEpoch int32) (int64, error) {
 		b.Assign(original, leaderEpoch)
 		return original, nil
 	}
+	return l.appendNext(b, leaderEpoch)
+}
+
+// appendNext needs appendMu.
+func (l *Log) appendNext(b records.Batch, leaderEpoch int32) (int64, error) {
 	b.Assign(l.active().contents.end, leaderEpoch)
 	if err := l.write(b); err != nil {
 		return 0, l.failed(err)
@@ -128,7 +137,7 @@ func (l *Log) writeTo(s *segment, run []byte) error {
 	defer l.mu.Unlock()
 	for b := range records.Batches(run) {
 		s.contents.add(b)
-		l.history.add(b)
+		l.history.add(b, l.highWatermark.Load())
 	}
 	return nil
 }

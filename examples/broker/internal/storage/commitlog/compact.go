@@ -36,9 +36,12 @@ type pass struct {
 	from, to  int64 // the offsets whose keys are in latest
 	seeds     [2]maphash.Seed
 	latest    map[[2]uint64]int64 // the last offset of each key, by its hash
-	producers map[int64]bool      // the base offset of each idempotent producer's last committed batch
+	producers map[int64]bool      // the base offset of each idempotent producer's last committed batch, and marker
 	expired   int64               // tombstones below this offset go
 	epoch     int32               // of the last batch seen
+
+	now, horizon int64          // the second is when a marker that is not needed now may go
+	remains      map[int64]bool // for each producer with records since its last marker, whether any is kept
 
 	newTombstones bool
 	throttle      Throttle
@@ -46,7 +49,8 @@ type pass struct {
 
 // Compact removes records that a later one with the same key has replaced, if enough are new since
 // the last time or a tombstone has expired, and reports whether it made a pass. It leaves alone the
-// active segment and any not wholly below committed. Calls for one directory must not overlap.
+// active segment and any not wholly below committed and stable. Calls for one directory must not overlap.
+// Aborted records are removed too, and so is a marker whose records have been gone for a tombstone's time.
 //
 // A reader sees each segment either before or after, and so does Open after a crash.
 func (l *Log) Compact(ctx context.Context, rules Compaction, committed int64, now time.Time) (bool, error) {
@@ -75,12 +79,14 @@ func (l *Log) plan(rules Compaction, committed, now int64) *pass {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	p := pass{log: l, cuts: l.cuts, start: l.bounds().Start, epoch: NoEpoch}
+	p.now, p.horizon, p.remains = now, now+min(rules.TombstoneMillis, math.MaxInt64-now), map[int64]bool{}
+	stable := l.history.LastStable(committed)
 	p.from = max(p.start, l.checkpoint.Compacted)
 	var all, dirty int64
 	for _, s := range l.segments[:len(l.segments)-1] {
 		c := &s.contents
 		tooYoung := c.end > p.from && rules.MinLagMillis > 0 && now-c.newest.timestamp < rules.MinLagMillis
-		if c.end > committed || tooYoung || slices.Contains(l.unsealed, s) {
+		if c.end > stable || tooYoung || slices.Contains(l.unsealed, s) {
 			break
 		}
 		if c.end > p.start {
@@ -100,6 +106,9 @@ func (l *Log) plan(rules Compaction, committed, now int64) *pass {
 	}
 	p.producers = map[int64]bool{}
 	for _, producer := range l.history.Producers {
+		if producer.Marker != nil {
+			p.producers[producer.Marker.Offset] = true
+		}
 		for _, b := range slices.Backward(producer.Batches) {
 			if b.Offset < committed {
 				p.producers[b.Offset] = true
@@ -133,7 +142,10 @@ func (p *pass) hash(key []byte) [2]uint64 {
 // mapKeys lowers p.to if there are too many.
 func (p *pass) mapKeys(ctx context.Context, maxKeys int) error {
 	p.seeds, p.latest = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, map[[2]uint64]int64{}
-	return p.log.each(ctx, p.from, &p.to, func(b records.Batch) error {
+	return p.log.each(ctx, p.from, &p.to, func(b records.Batch, aborted bool) error {
+		if aborted {
+			return nil
+		}
 		for r, err := range b.Records() {
 			if err != nil {
 				return err
@@ -176,14 +188,23 @@ func (p *pass) keeps(r records.Record) bool {
 // filter returns nil if nothing of the batch is needed. A header stays without its records if it
 // starts an epoch or is its producer's last, since a new replica learns those from it, or if it
 // ends the segment, since recovery takes a segment that stops short of the next for a torn one.
-func (p *pass) filter(b records.Batch, segmentEnd int64) (records.Batch, error) {
+func (p *pass) filter(b records.Batch, aborted bool, segmentEnd int64) (records.Batch, error) {
 	needed := b.LeaderEpoch() != p.epoch || p.producers[b.BaseOffset()] || b.LastOffset()+1 == segmentEnd
 	p.epoch = b.LeaderEpoch()
-	b, err := b.Filter(p.keeps)
-	if err != nil || b.Count() == 0 && !needed {
+	if b.Control() && b.Count() > 0 {
+		return p.filterMarker(b, needed)
+	}
+	kept, err := b.Filter(func(r records.Record) bool { return !aborted && p.keeps(r) })
+	if err != nil {
 		return nil, err
 	}
-	return b, nil
+	if b.Transactional() && b.Count() > 0 {
+		p.remains[b.ProducerID()] = p.remains[b.ProducerID()] || kept.Count() > 0
+	}
+	if kept.Count() == 0 && !needed {
+		return nil, nil
+	}
+	return kept, nil
 }
 
 // record notes a finished pass. Tombstones get their time only now, when what they delete is gone.

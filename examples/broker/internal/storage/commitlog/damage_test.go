@@ -220,7 +220,7 @@ func FuzzSegment(f *testing.F) {
 		l := mustOpen(t, dir, rollingAt(1<<20), false)
 		defer abandon(l)
 		var kept []byte
-		require.NoError(t, l.each(t.Context(), 0, new(l.Bounds().End), func(b records.Batch) error { kept = append(kept, b...); return nil }))
+		require.NoError(t, l.each(t.Context(), 0, new(l.Bounds().End), func(b records.Batch, _ bool) error { kept = append(kept, b...); return nil }))
 		require.True(t, bytes.HasPrefix(data, kept))
 		require.EqualValues(t, len(kept), l.Size())
 		// The records inside may be nonsense, so these need only return.

@@ -11,25 +11,24 @@ import (
 	"github.com/sluice/sluice/protocol/records"
 )
 
-// A history is what the headers of all the batches below End add up to. Since it
+// A history is what the headers and markers below End add up to. Since it
 // is derived from the log alone, no crash can make the two disagree. One that is
 // rebuilt knows nothing of deleted segments.
 type history struct {
-	End       int64           `json:"end"`
-	Epochs    epochs          `json:"epochs"`
-	Producers producers.Table `json:"producers"`
-	Whole     bool            `json:"whole,omitempty"` // it began at offset 0, so it has seen every producer
-
-	ExpiredBelow int64 `json:"expired_below,omitempty"` // producers with lower ids may have expired
+	End    int64  `json:"end"`
+	Epochs epochs `json:"epochs"`
+	Whole  bool   `json:"whole,omitempty"` // it began at offset 0, so it has seen every producer
+	producers.State
 }
 
-func (h *history) add(header records.Batch) {
+// add needs only a batch's header, unless it is a marker's.
+func (h *history) add(header records.Batch, committed int64) {
 	h.Whole = h.Whole || header.BaseOffset() == 0
 	h.End = header.LastOffset() + 1
 	if header.LeaderEpoch() > h.Epochs.last() {
 		h.Epochs = append(h.Epochs, epochStart{Epoch: header.LeaderEpoch(), Offset: header.BaseOffset()})
 	}
-	h.Producers.Add(producers.StampOf(header), header.BaseOffset())
+	h.Add(header, committed)
 }
 
 // ExpireProducers forgets the idempotent producers that have been silent for so long. Call it regularly.
@@ -41,8 +40,7 @@ func (l *Log) ExpireProducers(now time.Time, silence time.Duration) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	below, changed := l.history.Producers.Expire(now, silence)
-	l.history.ExpiredBelow, l.aged = max(l.history.ExpiredBelow, below), l.aged || changed
+	l.aged = l.history.Expire(now, silence, l.abortedFrom()) || l.aged
 }
 
 // saveAging is for closing a log whose last segment needs no new seal. If it fails, producers are only
@@ -101,7 +99,7 @@ func (h *history) replay(s *segment) error {
 	v := view{s.contents, s}
 	_, err := v.findFrom(h.End, func(header records.Batch) bool {
 		if header.BaseOffset() >= h.End {
-			h.add(header)
+			h.add(header, 0)
 		}
 		return h.End >= v.end
 	})

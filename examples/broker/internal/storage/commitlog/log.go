@@ -1,6 +1,7 @@
 // Package commitlog stores one partition's record batches in Kafka's segment
 // files: .log, .index and .timeindex. A .seal and a .history file beside them save
-// reading the log again to check it, and to learn its leader epochs and producers.
+// reading the log again to check it, and to learn its leader epochs, producers
+// and transactions.
 //
 // An append is one write to the operating system, so it survives the death of
 // the process. It reaches the disk itself at Sync, or when its segment is
@@ -42,6 +43,7 @@ type Log struct {
 	segmentBytes, segmentMillis atomic.Int64
 	written                     atomic.Int64
 	synced                      atomic.Int64          // the records below this offset are on the disk
+	highWatermark               atomic.Int64          // as the log was last told
 	refusal                     atomic.Pointer[error] // why the log may no longer be changed
 
 	changeMu sync.Mutex // held across Sync, and any change to the files but an append or a roll

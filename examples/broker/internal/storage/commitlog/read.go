@@ -181,7 +181,7 @@ type headerWindow [indexInterval + records.HeaderSize]byte
 var headerWindows = sync.Pool{New: func() any { return new(headerWindow) }}
 
 // findFrom returns the first batch that matches, starting at the last index entry at or before
-// offset. One of them must.
+// offset. One of them must. A marker is shown whole.
 func (v *view) findFrom(offset int64, matches func(header records.Batch) bool) (extent, error) {
 	var position int64
 	if err := v.withOffsets(func(x offsetIndex) { position = x.floor(v.relative(offset)).position }); err != nil {
@@ -194,7 +194,7 @@ func (v *view) findFrom(offset int64, matches func(header records.Batch) bool) (
 		if err := v.vouch(position, position+1); err != nil {
 			return extent{}, err
 		}
-		if len(ahead) < records.HeaderSize {
+		if len(ahead) < records.HeaderSize || ahead.Control() && int64(len(ahead)) < ahead.Size() {
 			ahead = window[:min(int64(len(window)), v.size-position)]
 			if _, err := v.segment.ReadAt(ahead, position); err != nil {
 				return extent{}, err

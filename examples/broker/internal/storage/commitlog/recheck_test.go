@@ -77,7 +77,7 @@ func TestEveryReadThatTheDiskFailsIsReported(t *testing.T) {
 			return err
 		},
 		"a copy of the last batch": func(l *Log) error {
-			return l.each(t.Context(), 999, new(int64(1000)), func(records.Batch) error { return nil })
+			return l.each(t.Context(), 999, new(int64(1000)), func(records.Batch, bool) error { return nil })
 		},
 	}
 	before := readAt

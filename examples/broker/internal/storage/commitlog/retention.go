@@ -27,8 +27,12 @@ func (l *Log) DeleteBefore(offset int64) error {
 }
 
 // Expire deletes the oldest segments while they are too old, too much or below the log's start, and
-// returns how many. It keeps any that is not wholly below committed. It needs no room on the disk.
+// returns how many. It keeps any that is not wholly below committed and stable, so an open transaction
+// can always be found in the log. It needs no room on the disk.
 func (l *Log) Expire(keep Retention, committed int64, now time.Time) (deleted int, err error) {
+	l.mu.RLock()
+	committed = l.history.LastStable(committed)
+	l.mu.RUnlock()
 	for size := l.Size(); ; deleted++ {
 		v, bounds := l.viewAt(0)
 		if v.size == 0 || v.end > committed {

@@ -2,6 +2,7 @@ package commitlog
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -22,7 +23,7 @@ const (
 )
 
 // each visits the batches from the one that holds offset up to *end, which visit may lower.
-func (l *Log) each(ctx context.Context, offset int64, end *int64, visit func(records.Batch) error) error {
+func (l *Log) each(ctx context.Context, offset int64, end *int64, visit func(b records.Batch, aborted bool) error) error {
 	var chunk []byte
 	for offset < *end {
 		if err := ctx.Err(); err != nil {
@@ -39,6 +40,10 @@ func (l *Log) each(ctx context.Context, offset int64, end *int64, visit func(rec
 		if s.Release(); err != nil {
 			return err
 		}
+		aborted, err := l.abortedIn(ctx, chunk, offset, *end)
+		if err != nil {
+			return err
+		}
 		position := s.Position
 		for b := range records.Batches(chunk) {
 			if b.BaseOffset() >= *end {
@@ -47,7 +52,7 @@ func (l *Log) each(ctx context.Context, offset int64, end *int64, visit func(rec
 			if b.LastOffset() < offset {
 				break
 			}
-			if err := visit(b); err != nil {
+			if err := visit(b, aborted.Holds(b)); err != nil {
 				return err
 			}
 			offset, position = b.LastOffset()+1, position+b.Size()
@@ -70,12 +75,12 @@ func (p *pass) rewrite(ctx context.Context, group []view) error {
 	defer file.Close()
 	merged, changed := l.newSegment(group[0].base), len(group) > 1
 	w := bufio.NewWriterSize(durable.NewWriter(file), chunkBytes)
-	err = l.each(ctx, max(merged.base, p.start), &end, func(b records.Batch) error {
-		kept, err := p.filter(b, end)
+	err = l.each(ctx, max(merged.base, p.start), &end, func(b records.Batch, aborted bool) error {
+		kept, err := p.filter(b, aborted, end)
 		if err := p.pace(ctx, b.Size()+int64(len(kept))); err != nil {
 			return err
 		}
-		if changed = changed || kept == nil || kept.Count() != b.Count(); kept == nil {
+		if changed = changed || !bytes.Equal(kept, b); kept == nil {
 			return err
 		}
 		if merged.contents.size+kept.Size() > math.MaxInt32 {

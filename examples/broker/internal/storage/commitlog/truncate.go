@@ -170,16 +170,15 @@ func (l *Log) endWith(s *segment, i int, copied bool) error {
 		return err
 	}
 	segments, end := slices.Concat(l.segments[:i], []*segment{s}), s.contents.end
-	kept, ok := l.history.Producers.Below(end)
-	h := history{End: end, Epochs: l.history.Epochs.below(end), Producers: kept, Whole: l.history.Whole}
-	h.ExpiredBelow = l.history.ExpiredBelow
+	kept, ok := l.history.Below(end)
+	h := history{End: end, Epochs: l.history.Epochs.below(end), State: kept, Whole: l.history.Whole}
 	if !ok {
 		rebuilt, err := restoreHistory(segments)
 		if err != nil {
 			return err
 		}
-		h.Producers, h.Whole = rebuilt.Producers, rebuilt.Whole
-		h.ExpiredBelow = max(h.ExpiredBelow, rebuilt.ExpiredBelow)
+		h.State, h.Whole = rebuilt.State, rebuilt.Whole
+		h.ExpiredBelow = max(l.history.ExpiredBelow, rebuilt.ExpiredBelow)
 	}
 	l.synced.Store(min(l.synced.Load(), end))
 	l.replaceAll(segments, h)
