@@ -63,7 +63,7 @@ func (c *Coordinator) describe(
 		answer.Group = id
 		_, err := c.withGroup(id, func(groups *group.Shard, _ time.Time) *kerr.Error {
 			if !groups.Describe(&answer) && req.Version >= firstDescribeWithNotFound {
-				answer.ErrorMessage = new("no group has this id")
+				answer.ErrorMessage = new("no classic group has this id")
 				return kerr.GroupIDNotFound
 			}
 			return nil

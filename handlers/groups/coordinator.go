@@ -1,6 +1,6 @@
-// Package groups is Kafka's group coordinator: the classic protocol, committed offsets and the APIs
-// that administer them. Groups are divided among shards, each of which is stored in a [journal.Journal]
-// and led by one node at a time.
+// Package groups is Kafka's group coordinator: the classic and consumer protocols, committed offsets
+// and the APIs that administer them. Groups are divided among shards, each of which is stored in a
+// [journal.Journal] and led by one node at a time.
 //
 // Package logs runs a coordinator over any store. Use this package directly in a server that
 // replicates its own logs.
@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/groups/internal/consumer"
 	"github.com/sluice/sluice/handlers/groups/internal/group"
 	"github.com/sluice/sluice/handlers/internal/shards"
 	"github.com/sluice/sluice/handlers/journal"
@@ -20,8 +21,10 @@ import (
 
 // A Coordinator answers for the shards that it leads. It is safe for concurrent use.
 type Coordinator struct {
-	opts   Options
-	shards *shards.Set[*group.Shard]
+	opts     Options
+	shards   *shards.Set[*group.Shard]
+	consumer *consumer.Config
+	matcher  matcher
 }
 
 type (
@@ -37,10 +40,12 @@ func New(opts Options) (*Coordinator, error) {
 		return nil, err
 	}
 	config := opts.config()
-	return &Coordinator{opts: opts, shards: shards.NewSet(shards.Config[*group.Shard]{
+	c := &Coordinator{opts: opts, consumer: config.Consumer, matcher: newMatcher(opts.Topics)}
+	c.shards = shards.NewSet(shards.Config[*group.Shard]{
 		New:   func(s *shard, now time.Time) *group.Shard { return group.NewShard(config, s.Store, now) },
 		Holds: "groups", Logger: opts.Logger, CommitTimeout: opts.CommitTimeout, TooLarge: kerr.InvalidCommitOffsetSize,
-	})}, nil
+	})
+	return c, nil
 }
 
 // Routes returns a route for every group API but FindCoordinator, for which there is [Find].
@@ -56,6 +61,8 @@ func (c *Coordinator) Routes() []handlers.Route {
 		handlers.Typed(0, 5, c.list),
 		handlers.Typed(0, 6, c.describe),
 		handlers.Typed(0, 2, c.deleteGroups),
+		handlers.Typed(0, 1, c.consumerHeartbeat).Features(c.groupVersion()),
+		handlers.Typed(0, 1, c.describeConsumerGroups),
 	}
 }
 

@@ -21,11 +21,15 @@ const (
 	firstBatchedLeave         = 3
 )
 
+func clientOf(call *handlers.Call) group.Client {
+	host, _, _ := net.SplitHostPort(call.Conn().RemoteAddr().String())
+	return group.Client{ID: call.ClientID(), Host: "/" + host}
+}
+
 func (c *Coordinator) join(
 	_ context.Context, call *handlers.Call, req *kmsg.JoinGroupRequest, resp *kmsg.JoinGroupResponse,
 ) error {
-	host, _, _ := net.SplitHostPort(call.Conn().RemoteAddr().String())
-	client, memberID, version := group.Client{ID: call.ClientID(), Host: "/" + host}, req.MemberID, req.Version
+	client, memberID, version := clientOf(call), req.MemberID, req.Version
 	return park(c, call, req.Group,
 		func(groups *group.Shard, now time.Time, answer func(kmsg.JoinGroupResponse)) {
 			groups.Join(now, client, req, answer)

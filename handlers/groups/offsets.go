@@ -94,6 +94,9 @@ func (c *Coordinator) fetchGroup(
 		codes[i] = c.nameTopic(version, t.TopicID, &asked.Topics[i].Topic)
 	}
 	read, err := c.withGroup(asked.Group, func(groups *group.Shard, _ time.Time) *kerr.Error {
+		if err := groups.CheckFetcher(asked); err != nil {
+			return err
+		}
 		answer.Topics = groups.Fetch(asked.Group, asked.Topics)
 		for i, code := range codes {
 			for j := range answer.Topics[i].Partitions {
@@ -108,7 +111,7 @@ func (c *Coordinator) fetchGroup(
 }
 
 func batched(req *kmsg.OffsetFetchRequest) kmsg.OffsetFetchRequestGroup {
-	asked := kmsg.OffsetFetchRequestGroup{Group: req.Group}
+	asked := kmsg.OffsetFetchRequestGroup{Group: req.Group, MemberEpoch: -1}
 	if req.Topics != nil || req.Version < firstFetchWithGroupError { // which also brought null, for all topics
 		asked.Topics = make([]kmsg.OffsetFetchRequestGroupTopic, len(req.Topics))
 	}

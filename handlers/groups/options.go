@@ -9,6 +9,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/sluice/sluice/handlers/groups/internal/consumer"
 	"github.com/sluice/sluice/handlers/groups/internal/group"
 )
 
@@ -22,8 +23,13 @@ type Options struct {
 
 	// Level is for a cluster that is upgraded a node at a time. It returns the highest level of record
 	// that every node understands, and nothing newer is written. Level 2 adds a commit's own retention,
-	// which at level 1 lasts only until the shard is next loaded. By default there is no limit.
+	// which at level 1 lasts only until the shard is next loaded, and the consumer protocol. By default
+	// there is no limit.
 	Level func() int
+
+	// Settings returns a group's own settings, which [ConsumerLimits.CheckSettings] has accepted. It is
+	// called concurrently, and must not block. By default no group has any.
+	Settings func(group string) map[string]string
 }
 
 // Topics is the server's current view of its topics. Its methods are called concurrently, and must not block.
@@ -32,18 +38,22 @@ type Topics interface {
 	Named(name string) (id [16]byte, partitions int)
 	// NameOf returns the name of the topic that has an id.
 	NameOf(id [16]byte) (name string, known bool)
+	// Names returns every topic's name, in any order.
+	Names() []string
+	// Version is never negative, and changes whenever a topic is created, grown or deleted. It may at other times.
+	Version() int64
 }
 
 // Limits bound a coordinator's groups. A zero field takes its default.
 type Limits struct {
-	// MinSession and MaxSession bound the session timeout that a member may ask for. They default
-	// to 6 seconds and 30 minutes.
+	// MinSession and MaxSession bound the session timeout that a classic member may ask for. They
+	// default to 6 seconds and 30 minutes.
 	MinSession, MaxSession time.Duration
 
 	// InitialDelay is how long an empty group waits for another member. By default it does not wait.
 	InitialDelay time.Duration
 
-	// MaxMembers is the size of the largest group. The default is 5,000.
+	// MaxMembers is the size of the largest classic group. The default is 5,000.
 	MaxMembers int
 
 	// MaxBytes bounds the estimated memory of all groups and offsets. The default is 256 MiB.
@@ -59,6 +69,8 @@ type Limits struct {
 	// Retention is how long unused offsets are kept, and RetentionCheck how often that is checked.
 	// They default to 7 days and 10 minutes.
 	Retention, RetentionCheck time.Duration
+
+	Consumer ConsumerLimits
 }
 
 func (o Options) withDefaults() Options {
@@ -66,6 +78,10 @@ func (o Options) withDefaults() Options {
 	if o.Level == nil {
 		o.Level = func() int { return math.MaxInt }
 	}
+	if o.Settings == nil {
+		o.Settings = func(string) map[string]string { return nil }
+	}
+	o.Consumer = o.Consumer.withDefaults()
 	o.MinSession = cmp.Or(o.MinSession, 6*time.Second)
 	o.MaxSession = cmp.Or(o.MaxSession, 30*time.Minute)
 	o.MaxMembers = cmp.Or(o.MaxMembers, 5000)
@@ -94,6 +110,9 @@ func (o Options) check() error {
 			return fmt.Errorf("groups: %s is negative; leave it zero for the default", name)
 		}
 	}
+	if err := o.Consumer.check(); err != nil {
+		return fmt.Errorf("groups: %w", err)
+	}
 	return nil
 }
 
@@ -103,5 +122,11 @@ func (o Options) config() group.Config {
 		MaxMembers: o.MaxMembers, MaxMetadataBytes: o.MaxMetadataBytes,
 		Retention: o.Retention, SweepEvery: o.RetentionCheck,
 		Budget: &group.Budget{MaxBytes: o.MaxBytes}, NewID: rand.Text, Level: o.Level, Topics: o.Topics,
+		Upgrades: !o.Consumer.NoUpgrade, Downgrades: !o.Consumer.NoDowngrade,
+		Consumer: &consumer.Config{
+			MaxMembers: o.Consumer.MaxMembers, Assignors: o.Consumer.Assignors,
+			PatternRefresh: o.Consumer.PatternRefresh, Topics: o.Topics,
+			Timing: func(id string) consumer.Timing { return o.Consumer.timing(o.Settings(id)) },
+		},
 	}
 }

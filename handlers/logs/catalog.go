@@ -68,6 +68,7 @@ type catalog struct {
 	byName         map[string]*topic
 	byID           map[[16]byte]*topic
 	partitionCount int
+	version        int64 // counts changes to the topics
 }
 
 // load reads the catalog and the ends of the partitions, and has the store's other logs deleted.
@@ -196,6 +197,7 @@ func (c *catalog) install(stored storedTopic, config *topicconfig.Config) {
 		p.mu.Unlock()
 	}
 	c.byName[t.Name], c.byID[t.ID] = t, t
+	c.version++
 }
 
 func (c *catalog) putCheckpoint(p *partition, encoded []byte) error {
@@ -251,4 +253,18 @@ func (c *catalog) NameOf(id [16]byte) (name string, known bool) {
 		return t.Name, true
 	}
 	return "", false
+}
+
+// Names implements groups.Topics.
+func (c *catalog) Names() []string {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return slices.Collect(maps.Keys(c.byName))
+}
+
+// Version implements groups.Topics.
+func (c *catalog) Version() int64 {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.version
 }

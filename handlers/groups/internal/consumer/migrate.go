@@ -111,7 +111,7 @@ func (g *Group) Downgrade(maxMembers int) (to Classic, protocol string, possible
 		to.Members = append(to.Members, ClassicMember{
 			Client: m.client, Assignment: g.classicAssignment(m, maps.Collect(m.holdings())),
 			JoinGroupRequest: kmsg.JoinGroupRequest{
-				MemberID: m.id, InstanceID: nullable(m.instanceID), Protocols: m.classic.protocols,
+				Version: 1, MemberID: m.id, InstanceID: nullable(m.instanceID), Protocols: m.classic.protocols,
 				SessionTimeoutMillis:   int32(m.classic.session.Milliseconds()),
 				RebalanceTimeoutMillis: int32(m.rebalanceTimeout.Milliseconds()),
 			},

@@ -11,18 +11,22 @@ import (
 func (s *Shard) List() []kmsg.ListGroupsResponseGroup {
 	listed := make([]kmsg.ListGroupsResponseGroup, 0, len(s.groups))
 	for _, g := range s.groups {
-		listed = append(listed, kmsg.ListGroupsResponseGroup{
+		entry := kmsg.ListGroupsResponseGroup{
 			Group: g.id, ProtocolType: g.protocolType, GroupState: g.state.String(), GroupType: "classic",
-		})
+		}
+		if g.consumer != nil {
+			entry.GroupState, entry.GroupType = g.consumer.State(), "consumer"
+		}
+		listed = append(listed, entry)
 	}
 	return listed
 }
 
-// Describe fills in the group that answer names. As in Kafka, only a stable group shows its
+// Describe fills in the classic group that answer names. As in Kafka, only a stable group shows its
 // protocol, subscriptions and assignments.
 func (s *Shard) Describe(answer *kmsg.DescribeGroupsResponseGroup) (found bool) {
 	g := s.groups[answer.Group]
-	if g == nil {
+	if g == nil || g.consumer != nil {
 		answer.State = "Dead"
 		return false
 	}
@@ -49,13 +53,17 @@ func (s *Shard) Delete(id string) *kerr.Error {
 	switch {
 	case g == nil:
 		return kerr.GroupIDNotFound
-	case g.state != empty:
+	case !g.isEmpty():
 		return kerr.NonEmptyGroup
 	}
 	if err := s.eraseOffsets(g, g.sortedPartitions()); err != nil {
 		return err
 	}
-	if err := s.store([]journal.Record{{Key: groupKey(id)}}); err != nil {
+	tombstones := []journal.Record{{Key: groupKey(id)}}
+	if g.consumer != nil {
+		tombstones = append(g.consumer.Tombstones(), tombstones...)
+	}
+	if err := s.store(tombstones); err != nil {
 		return err
 	}
 	s.forget(g)

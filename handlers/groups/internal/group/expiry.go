@@ -38,7 +38,7 @@ func (s *Shard) keptUntil(g *group, o offset) int64 {
 		return o.expires
 	}
 	used := o.committed
-	if g.state == empty && g.protocolType != "" {
+	if g.isEmpty() && g.protocolType != "" {
 		used = max(used, g.since.UnixMilli())
 	}
 	return used + s.Retention.Milliseconds()

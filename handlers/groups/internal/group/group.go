@@ -7,6 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/handlers/groups/internal/consumer"
 )
 
 type state uint8
@@ -38,6 +40,9 @@ type group struct {
 	gatherUntil time.Time // a first rebalance does not end before this
 	phaseEnds   time.Time // for the joins, and then for the syncs
 
+	// consumer is set under the consumer protocol. The fields above are then those of an empty group.
+	consumer *consumer.Group
+
 	offsets map[topicPartition]offset
 
 	memberBytes, offsetBytes int // charged to the budget
@@ -46,7 +51,7 @@ type group struct {
 }
 
 // A Client is who sent a request.
-type Client struct{ ID, Host string }
+type Client = consumer.Client
 
 type member struct {
 	id         string
@@ -191,6 +196,10 @@ func (g *group) evict(now time.Time, matches func(*member) bool) {
 }
 
 func (g *group) expire(now time.Time) {
+	if g.consumer != nil {
+		g.consumer.Expire(now)
+		return
+	}
 	passed := func(deadline time.Time) bool { return !deadline.IsZero() && !deadline.After(now) }
 	maps.DeleteFunc(g.invited, func(_ string, lapses time.Time) bool { return passed(lapses) })
 	syncsAreOver := g.state != preparing && passed(g.phaseEnds)
@@ -201,6 +210,9 @@ func (g *group) expire(now time.Time) {
 }
 
 func (g *group) nextDeadline(now time.Time) time.Time {
+	if g.consumer != nil {
+		return g.consumer.Due()
+	}
 	next := g.phaseEnds
 	if g.gatherUntil.After(now) {
 		next = earlier(next, g.gatherUntil)
@@ -215,6 +227,9 @@ func (g *group) nextDeadline(now time.Time) time.Time {
 }
 
 func (g *group) measureMembers() int {
+	if g.consumer != nil {
+		return g.consumer.Bytes()
+	}
 	bytes := len(g.protocolType) + len(g.protocol)
 	for _, m := range g.members {
 		bytes += m.size()

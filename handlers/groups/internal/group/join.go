@@ -9,6 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/handlers/groups/internal/consumer"
 )
 
 const (
@@ -28,7 +30,15 @@ func JoinRefusal(memberID string, err *kerr.Error) kmsg.JoinGroupResponse {
 
 // Join calls answer exactly once, now or from a later call on the shard. It keeps nothing of req.
 func (s *Shard) Join(now time.Time, client Client, req *kmsg.JoinGroupRequest, answer func(kmsg.JoinGroupResponse)) {
+	c := s.consumerOf(req.Group)
+	if c != nil && !c.Empty() {
+		answer(s.joinAsClassic(s.groups[req.Group], now, client, req))
+		return
+	}
 	m, err := s.admit(client, req)
+	if c != nil && err == nil {
+		err = s.downgrade(s.groups[req.Group], now, consumer.Classic{}, "")
+	}
 	if err != nil {
 		answer(JoinRefusal(req.MemberID, err))
 		return

@@ -13,9 +13,6 @@ import (
 	"github.com/sluice/sluice/handlers/journal"
 )
 
-// firstWithGroupNotFound is the version of OffsetCommit from which a missing group has its own error.
-const firstWithGroupNotFound = 9
-
 type topicPartition struct {
 	topic     string
 	partition int32
@@ -111,29 +108,6 @@ func (s *Shard) Commit(
 	for at, o := range accepted {
 		s.setOffset(g, at, o)
 	}
-	return nil
-}
-
-func (s *Shard) checkCommitter(now time.Time, req *kmsg.OffsetCommitRequest) *kerr.Error {
-	g := s.groups[req.Group]
-	switch {
-	case len(req.Group) > maxNameBytes:
-		return kerr.InvalidGroupID
-	case req.Generation < 0 && (g == nil || g.state == empty): // a tool, or a consumer that assigns itself
-		return nil
-	case g == nil && req.Version >= firstWithGroupNotFound:
-		return kerr.GroupIDNotFound
-	case g == nil:
-		return kerr.IllegalGeneration
-	}
-	m, err := g.findCurrent(req.MemberID, req.InstanceID, req.Generation)
-	if err != nil {
-		return err
-	}
-	if g.state == completing {
-		return kerr.RebalanceInProgress
-	}
-	m.heard(now)
 	return nil
 }
 
@@ -241,11 +215,12 @@ func (s *Shard) eraseOffsets(g *group, doomed []topicPartition) *kerr.Error {
 	return nil
 }
 
-const consumerProtocol = "consumer"
-
 // subscriptions returns a test for the topics that members may be reading. If their metadata
 // cannot be understood, that is all of them.
 func (g *group) subscriptions() func(topic string) bool {
+	if g.consumer != nil {
+		return g.consumer.Subscribes
+	}
 	topics, understood := map[string]bool{}, g.state == empty || g.protocolType == consumerProtocol
 	for _, m := range g.members {
 		metadata, _ := m.metadata(g.protocol)

@@ -125,6 +125,10 @@ func SyncRefusal(err *kerr.Error) kmsg.SyncGroupResponse {
 // Sync calls answer exactly once, now or from a later call on the shard. It keeps nothing of req.
 func (s *Shard) Sync(now time.Time, req *kmsg.SyncGroupRequest, answer func(kmsg.SyncGroupResponse)) {
 	g := s.groups[req.Group]
+	if g != nil && g.consumer != nil {
+		answer(g.consumer.Sync(now, req))
+		return
+	}
 	m, err := g.findCurrent(req.MemberID, req.InstanceID, req.Generation)
 	switch {
 	case err != nil:
@@ -192,6 +196,10 @@ func (g *group) synced(m *member) kmsg.SyncGroupResponse {
 // Heartbeat keeps a member alive, and tells it of a rebalance.
 func (s *Shard) Heartbeat(now time.Time, req *kmsg.HeartbeatRequest) *kerr.Error {
 	g := s.groups[req.Group]
+	if g != nil && g.consumer != nil {
+		defer s.settle(g, now)
+		return g.consumer.ClassicHeartbeat(now, req)
+	}
 	m, err := g.findCurrent(req.MemberID, req.InstanceID, req.Generation)
 	if err != nil {
 		return err
@@ -208,6 +216,10 @@ func (s *Shard) Leave(
 	now time.Time, id string, leavers []kmsg.LeaveGroupRequestMember,
 ) []kmsg.LeaveGroupResponseMember {
 	g, leaving := s.groups[id], map[*member]bool{}
+	if g != nil && g.consumer != nil {
+		defer s.settle(g, now)
+		return g.consumer.Leave(now, leavers)
+	}
 	answers := make([]kmsg.LeaveGroupResponseMember, len(leavers))
 	for i, l := range leavers {
 		answers[i] = kmsg.LeaveGroupResponseMember{MemberID: l.MemberID, InstanceID: l.InstanceID}

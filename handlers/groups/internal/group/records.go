@@ -10,6 +10,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluice/sluice/handlers/groups/internal/consumer"
 	"github.com/sluice/sluice/handlers/journal"
 )
 
@@ -53,8 +54,11 @@ func (g *group) record() []journal.Record {
 		Version: groupValueVersion, ProtocolType: g.protocolType, Generation: g.generation,
 		CurrentStateTimestamp: g.since.UnixMilli(),
 	}
+	if len(g.members) > 0 {
+		value.Protocol = &g.protocol
+	}
 	if g.leader != nil {
-		value.Protocol, value.Leader = &g.protocol, &g.leader.id
+		value.Leader = &g.leader.id
 	}
 	for _, m := range g.members {
 		subscription, _ := m.metadata(g.protocol)
@@ -79,15 +83,22 @@ func (s *Shard) Replay(record journal.Record) error {
 	case groupKeyVersion:
 		return s.replayGroup(record)
 	default:
+		if consumer.IsKind(version) {
+			return s.loader.Replay(record)
+		}
 		return fmt.Errorf("a record's key has the unknown version %d", version)
 	}
 }
 
 // Resume gives the members that were replayed a whole session in which to find this coordinator.
 func (s *Shard) Resume(now time.Time) {
+	s.resumeConsumerGroups(now)
 	for _, g := range s.groups {
 		for _, m := range g.members {
 			m.heard(now)
+		}
+		if g.state == stable && g.leader == nil { // it has just left the consumer protocol
+			g.rebalance(now)
 		}
 		s.settle(g, now)
 	}
@@ -128,7 +139,9 @@ func (s *Shard) replayGroup(record journal.Record) error {
 		return fmt.Errorf("a group's key: %w", err)
 	}
 	if record.Value == nil {
-		if g := s.groups[key.Group]; g != nil {
+		if g := s.groups[key.Group]; g != nil && len(g.offsets) > 0 { // it has moved to the consumer protocol
+			g.reset(nil)
+		} else if g != nil {
 			s.forget(g)
 		}
 		return nil
@@ -144,14 +157,14 @@ func (s *Shard) replayGroup(record journal.Record) error {
 	for _, m := range v.Members {
 		g.state = stable
 		g.add(&member{
-			id: m.MemberID, instanceID: m.InstanceID, client: Client{m.ClientID, m.ClientHost},
+			id: m.MemberID, instanceID: m.InstanceID, client: Client{ID: m.ClientID, Host: m.ClientHost},
 			session: millis(m.SessionTimeoutMillis), rebalanceTimeout: millis(m.RebalanceTimeoutMillis),
 			protocols:  []kmsg.JoinGroupRequestProtocol{{Name: g.protocol, Metadata: bytes.Clone(m.Subscription)}},
 			assignment: bytes.Clone(m.Assignment),
 		})
 	}
 	g.leader = g.byID[*cmp.Or(v.Leader, new(""))]
-	if g.leader == nil && g.state == stable {
+	if g.leader == nil && v.Leader != nil && g.state == stable {
 		return fmt.Errorf("the leader of group %.64q is not among its members", key.Group)
 	}
 	return nil

@@ -1,5 +1,6 @@
-// Package group is the state machine of consumer groups under Kafka's classic protocol. It does no
-// IO and reads no clock: the time comes with each call, and what must last goes to a [Store].
+// Package group is the state machine of a shard's groups: their offsets, Kafka's classic protocol, and
+// the move to and from package consumer's. It does no IO and reads no clock: the time comes with each
+// call, and what must last goes to a [Store].
 package group
 
 import (
@@ -10,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/sluice/sluice/handlers/groups/internal/consumer"
 	"github.com/sluice/sluice/handlers/journal"
 )
 
@@ -31,6 +33,10 @@ type Config struct {
 	MaxMembers             int
 	MaxMetadataBytes       int // of one committed offset
 	Retention, SweepEvery  time.Duration
+
+	Consumer *consumer.Config
+	// Upgrades and Downgrades say whether a group that has members may change its protocol.
+	Upgrades, Downgrades bool
 
 	Budget *Budget
 	// NewID returns text that it has never returned before.
@@ -70,6 +76,7 @@ type Shard struct {
 	groups    map[string]*group
 	timetable timetable
 	nextSweep time.Time
+	loader    consumer.Loader // until Resume
 }
 
 // NewShard returns an empty shard, for [Shard.Replay] to fill.
@@ -134,6 +141,10 @@ func (s *Shard) forget(g *group) {
 
 // settle follows every change to a group's membership.
 func (s *Shard) settle(g *group, now time.Time) {
+	if g.consumer != nil {
+		g.since = g.consumer.Changed()
+		s.downgradeIfDue(g, now)
+	}
 	if g.state == preparing && g.joinsAreIn(now) {
 		s.endJoins(g, now)
 	}

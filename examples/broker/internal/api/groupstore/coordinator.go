@@ -51,3 +51,12 @@ func (image topics) NameOf(id [16]byte) (name string, known bool) {
 	}
 	return "", false
 }
+
+func (image topics) Names() (names []string) {
+	for t := range image().Topics() {
+		names = append(names, t.Name)
+	}
+	return names
+}
+
+func (image topics) Version() int64 { return image().Version }
