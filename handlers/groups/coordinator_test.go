@@ -23,7 +23,7 @@ type oneTopic struct{}
 func (oneTopic) Named(string) ([16]byte, int)   { return [16]byte{1}, 1 }
 func (oneTopic) NameOf([16]byte) (string, bool) { return "orders", true }
 func (oneTopic) Names() []string                { return []string{"orders"} }
-func (oneTopic) Version() int64                 { return 0 }
+func (oneTopic) Revision() int64                { return 0 }
 
 // A heldJournal makes nothing that is appended safe until it is released.
 type heldJournal struct {

@@ -40,8 +40,8 @@ type Topics interface {
 	NameOf(id [16]byte) (name string, known bool)
 	// Names returns every topic's name, in any order.
 	Names() []string
-	// Version is never negative, and changes whenever a topic is created, grown or deleted. It may at other times.
-	Version() int64
+	// Revision is never negative, and changes whenever a topic is created, grown or deleted. It may at other times.
+	Revision() int64
 }
 
 // Limits bound a coordinator's groups. A zero field takes its default.

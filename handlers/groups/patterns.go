@@ -52,7 +52,7 @@ func (m matcher) match(ctx context.Context, pattern string, rights acl.Rights) *
 	}
 	ctx, cancel := context.WithTimeout(ctx, matchTimeout)
 	defer cancel()
-	match := &consumer.Match{Pattern: pattern, Version: m.topics.Version()}
+	match := &consumer.Match{Pattern: pattern, Revision: m.topics.Revision()}
 	for _, name := range m.topics.Names() {
 		if ctx.Err() != nil {
 			return refused(kerr.InvalidRegularExpression, "the pattern takes too long to try on every topic")

@@ -68,7 +68,7 @@ type catalog struct {
 	byName         map[string]*topic
 	byID           map[[16]byte]*topic
 	partitionCount int
-	version        int64 // counts changes to the topics
+	revision       int64 // counts changes to the topics
 }
 
 // load reads the catalog and the ends of the partitions, and has the store's other logs deleted.
@@ -197,7 +197,7 @@ func (c *catalog) install(stored storedTopic, config *topicconfig.Config) {
 		p.mu.Unlock()
 	}
 	c.byName[t.Name], c.byID[t.ID] = t, t
-	c.version++
+	c.revision++
 }
 
 func (c *catalog) putCheckpoint(p *partition, encoded []byte) error {
@@ -262,9 +262,9 @@ func (c *catalog) Names() []string {
 	return slices.Collect(maps.Keys(c.byName))
 }
 
-// Version implements groups.Topics.
-func (c *catalog) Version() int64 {
+// Revision implements groups.Topics.
+func (c *catalog) Revision() int64 {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return c.version
+	return c.revision
 }

@@ -137,7 +137,7 @@ func (d draft) delete(id [16]byte) error {
 	}
 	delete(d.byName, t.Name)
 	delete(d.byID, id)
-	d.version++
+	d.revision++
 	d.partitionCount -= len(t.partitions)
 	for _, p := range t.partitions {
 		p.mu.Lock()

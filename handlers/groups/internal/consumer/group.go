@@ -40,8 +40,8 @@ type Topics interface {
 	// Named returns no partitions for an unknown topic.
 	Named(name string) (id [16]byte, partitions int)
 	NameOf(id [16]byte) (name string, known bool)
-	// Version changes whenever the topics do.
-	Version() int64
+	// Revision changes whenever the topics do.
+	Revision() int64
 }
 
 // A Host is what a group needs of its shard.
@@ -80,8 +80,8 @@ type Group struct {
 	patterns map[string]*pattern
 	index
 
-	topicsVersion int64 // at which topicsHash was last checked, or unchecked
-	due           time.Time
+	revision int64 // at which topicsHash was last checked, or unchecked
+	due      time.Time
 	// unsaved goes before the first records that a new group stores. Until then it does not exist.
 	unsaved []journal.Record
 }
@@ -109,7 +109,7 @@ func (t tally) add(name string, n int) {
 
 func newGroup(id string) *Group {
 	return &Group{
-		id: id, targetEpoch: firstEpoch, topicsVersion: unchecked,
+		id: id, targetEpoch: firstEpoch, revision: unchecked,
 		members: map[string]*member{}, patterns: map[string]*pattern{},
 		index: index{
 			static: map[string]*member{}, owners: map[assign.Partition]*member{},

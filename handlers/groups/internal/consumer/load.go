@@ -156,7 +156,7 @@ func readNames(r *kbin.Reader) []string { return sortedSet(readArray(r, (*kbin.R
 
 func readEpoch(r *kbin.Reader) stampedEpoch { return stampedEpoch{r.Int32(), readTags(r)} }
 
-func readMatch(r *kbin.Reader) Match { return Match{Topics: readNames(r), Version: r.Int64()} }
+func readMatch(r *kbin.Reader) Match { return Match{Topics: readNames(r), Revision: r.Int64()} }
 
 func readProfile(r *kbin.Reader) profile {
 	p := profile{

@@ -10,23 +10,23 @@ const minMatchGap = time.Second
 
 // A pattern is the topics that a regular expression stood for when it was last matched.
 type pattern struct {
-	topics  []string // sorted
-	version int64    // of the cluster's topics at that time
-	matched time.Time
-	bytes   int
+	topics   []string // sorted
+	revision int64    // of the cluster's topics at that time
+	matched  time.Time
+	bytes    int
 }
 
 // A Match is the outcome of trying a pattern on every topic. That is slow, and depends on the
 // subscriber's rights, so it is done outside the shard.
 type Match struct {
-	Pattern string
-	Topics  []string // sorted
-	Version int64    // read before the topics were
-	Refusal *Refusal
+	Pattern  string
+	Topics   []string // sorted
+	Revision int64    // read before the topics were
+	Refusal  *Refusal
 }
 
 func newPattern(m Match, now time.Time) *pattern {
-	return &pattern{m.Topics, m.Version, now, memberCost + len(m.Pattern) + namesBytes(m.Topics)}
+	return &pattern{m.Topics, m.Revision, now, memberCost + len(m.Pattern) + namesBytes(m.Topics)}
 }
 
 var noPattern pattern
@@ -55,7 +55,7 @@ func (g *Group) PatternDue(now time.Time, hb *Heartbeat) string {
 		return expression
 	}
 	age := now.Sub(p.matched)
-	if age < g.host.PatternRefresh && (age < minMatchGap || p.version == g.host.Topics.Version()) {
+	if age < g.host.PatternRefresh && (age < minMatchGap || p.revision == g.host.Topics.Revision()) {
 		return ""
 	}
 	p.matched = now
@@ -73,7 +73,7 @@ func (g *Group) patternFor(now time.Time, expression string, match *Match) (_ *p
 	case match.Refusal != nil:
 		return known, false, nil
 	case known != nil && slices.Equal(known.topics, match.Topics):
-		known.version, known.matched = match.Version, now
+		known.revision, known.matched = match.Revision, now
 		return known, false, nil
 	}
 	return newPattern(*match, now), true, nil

@@ -78,7 +78,7 @@ func (g *Group) targetEpochRecord(epoch int32, at time.Time) journal.Record {
 
 func (g *Group) patternRecord(expression string, p *pattern) journal.Record {
 	value := appendArray(newValue(), p.topics, kbin.AppendCompactString)
-	value = kbin.AppendInt64(value, p.version)
+	value = kbin.AppendInt64(value, p.revision)
 	value = kbin.AppendInt64(value, p.matched.UnixMilli())
 	return journal.Record{Key: g.key(patternKind, expression), Value: endWith(value, nil)}
 }

@@ -12,14 +12,14 @@ import (
 	"github.com/sluice/sluice/handlers/journal"
 )
 
-// unchecked is a version that the cluster's topics never have.
+// unchecked is a revision that the cluster's topics never have.
 const unchecked = -1
 
 // retarget makes a new target if the members or their topics have changed, unless the last is too recent.
 func (g *Group) retarget(now time.Time, timing Timing) *Refusal {
-	version := g.host.Topics.Version()
+	revision := g.host.Topics.Revision()
 	age := now.Sub(g.targeted)
-	if g.epoch == g.targetEpoch && version == g.topicsVersion || age >= 0 && age < timing.Assignment {
+	if g.epoch == g.targetEpoch && revision == g.revision || age >= 0 && age < timing.Assignment {
 		return nil
 	}
 	topics := g.subscribedTopics()
@@ -28,7 +28,7 @@ func (g *Group) retarget(now time.Time, timing Timing) *Refusal {
 			return refusal
 		}
 	}
-	g.topicsVersion = version
+	g.revision = revision
 	return nil
 }
 

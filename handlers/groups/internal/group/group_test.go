@@ -205,12 +205,14 @@ func TestAnyOrderOfEventsAnswersEachRequestOnceAndLosesNoCommit(t *testing.T) {
 		w := newWorld(t, func(c *Config) {
 			c.InitialDelay = time.Duration(rapid.IntRange(0, 3).Draw(t, "delay")) * time.Second
 		})
-		consumers := []*consumer{
+		consumers := []*classicClient{
 			w.consumer("range"), w.consumer("sticky", "range"), w.consumer("range"), w.static("s", 5),
 			w.static("s", 9), w.static("z", 9),
 		}
 		consumers[2].Version = 9
-		pick := func(t *rapid.T) *consumer { return consumers[rapid.IntRange(0, len(consumers)-1).Draw(t, "consumer")] }
+		pick := func(t *rapid.T) *classicClient {
+			return consumers[rapid.IntRange(0, len(consumers)-1).Draw(t, "consumer")]
+		}
 		acknowledged := int64(-1)
 		t.Repeat(map[string]func(*rapid.T){
 			"join":      func(t *rapid.T) { pick(t).join() },

@@ -8,6 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluice/sluice/handlers/groups/internal/consumer"
 	"github.com/sluice/sluice/handlers/journal"
 )
 
@@ -24,6 +25,10 @@ type world struct {
 	log      []journal.Record
 	failure  *kerr.Error
 	topicIDs map[string]byte
+
+	grown    map[string]int // partitions beyond a topic's first four
+	revision int64
+	timing   consumer.Timing
 }
 
 func newWorld(t require.TestingT, edits ...func(*Config)) *world {
@@ -35,6 +40,12 @@ func newWorld(t require.TestingT, edits ...func(*Config)) *world {
 		Budget: &Budget{MaxBytes: 1 << 30}, Topics: w, Level: func() int { return levelWithExpiry },
 		NewID: func() string { ids++; return fmt.Sprint(ids) },
 	}
+	w.grown, w.timing = map[string]int{}, consumer.Timing{Session: session, Heartbeat: time.Second}
+	config.Upgrades, config.Downgrades = true, true
+	config.Consumer = &consumer.Config{
+		MaxMembers: 100, Assignors: []string{"uniform", "range"}, PatternRefresh: time.Hour, Topics: w,
+		Timing: func(string) consumer.Timing { return w.timing },
+	}
 	for _, edit := range edits {
 		edit(&config)
 	}
@@ -44,10 +55,21 @@ func newWorld(t require.TestingT, edits ...func(*Config)) *world {
 
 func (w *world) Named(name string) ([16]byte, int) {
 	if id := w.topicIDs[name]; id != 0 {
-		return [16]byte{id}, 4
+		return [16]byte{id}, 4 + w.grown[name]
 	}
 	return [16]byte{}, 0
 }
+
+func (w *world) NameOf(id [16]byte) (string, bool) {
+	for name, known := range w.topicIDs {
+		if id == [16]byte{known} {
+			return name, true
+		}
+	}
+	return "", false
+}
+
+func (w *world) Revision() int64 { return w.revision }
 
 func (w *world) append(records []journal.Record) *kerr.Error {
 	if w.failure == nil {
@@ -89,8 +111,8 @@ func (w *world) committed(topic string) int64 {
 	})[0].Partitions[0].Offset
 }
 
-// A consumer remembers what it has been told. joined and synced are nil while it waits.
-type consumer struct {
+// A classicClient remembers what it has been told. joined and synced are nil while it waits.
+type classicClient struct {
 	*world
 	kmsg.JoinGroupRequest
 	generation int32
@@ -99,8 +121,8 @@ type consumer struct {
 	synced     *kmsg.SyncGroupResponse
 }
 
-func (w *world) consumer(protocols ...string) *consumer {
-	c := &consumer{world: w, generation: -1, JoinGroupRequest: kmsg.JoinGroupRequest{
+func (w *world) consumer(protocols ...string) *classicClient {
+	c := &classicClient{world: w, generation: -1, JoinGroupRequest: kmsg.JoinGroupRequest{
 		Version: 3, Group: "g", ProtocolType: "consumer",
 		SessionTimeoutMillis:   int32(session.Milliseconds()),
 		RebalanceTimeoutMillis: int32(rebalanceTimeout.Milliseconds()),
@@ -113,13 +135,13 @@ func (w *world) consumer(protocols ...string) *consumer {
 	return c
 }
 
-func (w *world) static(instance string, version int16) *consumer {
+func (w *world) static(instance string, version int16) *classicClient {
 	c := w.consumer("range")
 	c.InstanceID, c.Version = &instance, version
 	return c
 }
 
-func (c *consumer) join() *consumer {
+func (c *classicClient) join() *classicClient {
 	c.waiting++
 	c.joined = nil
 	c.Join(c.now, Client{ID: "client"}, &c.JoinGroupRequest, func(resp kmsg.JoinGroupResponse) {
@@ -133,7 +155,7 @@ func (c *consumer) join() *consumer {
 }
 
 // sync has a leader give each member its own id.
-func (c *consumer) sync() *consumer {
+func (c *classicClient) sync() *classicClient {
 	req := &kmsg.SyncGroupRequest{
 		Group: c.Group, Generation: c.generation, MemberID: c.MemberID, InstanceID: c.InstanceID,
 	}
@@ -150,17 +172,17 @@ func (c *consumer) sync() *consumer {
 	return c
 }
 
-func (c *consumer) heartbeat() *kerr.Error {
+func (c *classicClient) heartbeat() *kerr.Error {
 	return c.Heartbeat(c.now, &kmsg.HeartbeatRequest{
 		Group: c.Group, Generation: c.generation, MemberID: c.MemberID, InstanceID: c.InstanceID,
 	})
 }
 
-func (c *consumer) leave() int16 {
+func (c *classicClient) leave() int16 {
 	return c.Leave(c.now, c.Group, []kmsg.LeaveGroupRequestMember{{MemberID: c.MemberID}})[0].ErrorCode
 }
 
-func (c *consumer) commit(topic string, offset int64, metadata string) *kerr.Error {
+func (c *classicClient) commit(topic string, offset int64, metadata string) *kerr.Error {
 	answers := []kmsg.OffsetCommitResponseTopic{{Partitions: make([]kmsg.OffsetCommitResponseTopicPartition, 1)}}
 	if err := c.Commit(c.now, &kmsg.OffsetCommitRequest{
 		Group: c.Group, Generation: c.generation, MemberID: c.MemberID, InstanceID: c.InstanceID,
@@ -174,7 +196,7 @@ func (c *consumer) commit(topic string, offset int64, metadata string) *kerr.Err
 }
 
 // stabilize makes a stable group that the first consumer leads.
-func (w *world) stabilize(consumers ...*consumer) {
+func (w *world) stabilize(consumers ...*classicClient) {
 	for _, c := range consumers {
 		c.join()
 	}
@@ -186,7 +208,7 @@ func (w *world) stabilize(consumers ...*consumer) {
 }
 
 // beat passes time with the consumers heartbeating.
-func (w *world) beat(d time.Duration, consumers ...*consumer) {
+func (w *world) beat(d time.Duration, consumers ...*classicClient) {
 	for ; d > 0; d -= time.Second {
 		w.pass(min(d, time.Second))
 		for _, c := range consumers {

@@ -15,10 +15,10 @@ import (
 
 func TestEveryNameInAJoinCountsAgainstTheBudget(t *testing.T) {
 	long := strings.Repeat("x", maxNameBytes)
-	for name, edit := range map[string]func(*consumer, *Client){
-		"a member's new client id": func(_ *consumer, client *Client) { client.ID = long },
-		"an instance id":           func(c *consumer, _ *Client) { c.MemberID, c.InstanceID = "", &long },
-		"a protocol type": func(c *consumer, _ *Client) {
+	for name, edit := range map[string]func(*classicClient, *Client){
+		"a member's new client id": func(_ *classicClient, client *Client) { client.ID = long },
+		"an instance id":           func(c *classicClient, _ *Client) { c.MemberID, c.InstanceID = "", &long },
+		"a protocol type": func(c *classicClient, _ *Client) {
 			c.MemberID, c.Group, c.ProtocolType = "", "other", long
 		},
 	} {

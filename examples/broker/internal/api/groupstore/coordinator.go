@@ -59,4 +59,4 @@ func (image topics) Names() (names []string) {
 	return names
 }
 
-func (image topics) Version() int64 { return image().Version }
+func (image topics) Revision() int64 { return image().Version }
