@@ -51,7 +51,7 @@ func ownSettings() []settings.Setting {
 		{Name: maxLevelName, Default: strconv.Itoa(metadata.MaxLevel), Check: between(metadata.FirstLevel, metadata.MaxLevel), Live: true},
 		{Name: openControlName, Default: "false", Check: checkBoolean, Live: true},
 	}
-	own = slices.Concat(own, logSettings(), clusterSettings(), credentialSettings(), groupSettings(), balanceSettings(), rateSettings())
+	own = slices.Concat(own, logSettings(), clusterSettings(), credentialSettings(), groupSettings(), consumerGroupSettings(), balanceSettings(), rateSettings())
 	slices.SortFunc(own, func(a, b settings.Setting) int { return cmp.Compare(a.Name, b.Name) })
 	return own
 }
@@ -76,7 +76,7 @@ func describeSettings(s *settings.Settings) (described []api.Setting) {
 
 // checkTogether finds the faults that no one setting shows.
 func checkTogether(s *settings.Settings) error {
-	return cmp.Or(checkControlListeners(s), checkCluster(s), checkCredentials(s))
+	return cmp.Or(checkControlListeners(s), checkCluster(s), checkCredentials(s), checkConsumerGroups(s))
 }
 
 func oneOf(choices ...string) func(string) error {
