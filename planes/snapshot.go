@@ -53,6 +53,9 @@ type PlaneStats struct {
 	// pools spent waiting for work since the latest Snapshot that is a second or more old.
 	ProcessorIdleRatio, WorkerIdleRatio float64
 
+	// ProcessorIdle and WorkerIdle are the time that the members of the two pools have waited for work, in all.
+	ProcessorIdle, WorkerIdle time.Duration
+
 	// APIs has an entry, by name, for each route that has been called. It is nil unless Config.APIStats is set.
 	APIs map[string]handlers.APIStats
 }
@@ -79,6 +82,7 @@ func (p *plane) stats() PlaneStats {
 	stats.ParkedCalls, stats.APIs = p.pool.Stats()
 	now := idleSample{at: time.Now(), processors: idleTime{sockets.ProcessorIdle, sockets.ProcessorTime}}
 	now.workers.idle, now.workers.total = p.channel.WorkerTime()
+	stats.ProcessorIdle, stats.WorkerIdle = p.idleness.totals(now)
 	since := p.idleness.baseline(now)
 	stats.ProcessorIdleRatio, stats.WorkerIdleRatio = now.processors.ratioSince(since.processors), now.workers.ratioSince(since.workers)
 	return stats
@@ -102,6 +106,16 @@ type idleSample struct {
 type idleness struct {
 	mu           sync.Mutex
 	older, newer idleSample
+
+	processors, workers time.Duration // the most that each pool has been seen idle
+}
+
+// totals never fall, though a processor's time passes for idle until it has finished a spell of work.
+func (i *idleness) totals(now idleSample) (processors, workers time.Duration) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.processors, i.workers = max(i.processors, now.processors.idle), max(i.workers, now.workers.idle)
+	return i.processors, i.workers
 }
 
 func (i *idleness) baseline(now idleSample) idleSample {

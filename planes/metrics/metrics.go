@@ -42,6 +42,8 @@ func NewCollector(server *planes.Server) prometheus.Collector {
 		{c.gauge("processor_idle_ratio", "The share of time that processors waited for work, since the previous scrape."), func(p *stats) float64 { return p.ProcessorIdleRatio }},
 		{c.gauge("workers", "Goroutines that run handlers."), func(p *stats) float64 { return float64(p.Limits.Workers) }},
 		{c.gauge("worker_idle_ratio", "The share of time that workers waited for work, since the previous scrape."), func(p *stats) float64 { return p.WorkerIdleRatio }},
+		{c.counter("processor_idle_seconds_total", "Time that processors waited for work."), func(p *stats) float64 { return p.ProcessorIdle.Seconds() }},
+		{c.counter("worker_idle_seconds_total", "Time that workers waited for work."), func(p *stats) float64 { return p.WorkerIdle.Seconds() }},
 	}
 	c.closes = c.counter("connections_closed_total", "Connections closed or turned away.", "reason")
 	c.requests = c.counter("requests_total", "Calls, by how they ended.", "api", "result")

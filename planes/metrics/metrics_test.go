@@ -82,6 +82,10 @@ func TestSeriesFollowTrafficAndAreDocumented(t *testing.T) {
 		assert.InDelta(t, want, series[name].GetCounter().GetValue()+series[name].GetGauge().GetValue(), 0, name)
 	}
 
+	for _, pool := range []string{"processor", "worker"} {
+		assert.Positive(t, series["sluice_"+pool+"_idle_seconds_total control"].GetCounter().GetValue(), pool)
+	}
+
 	duration := series["sluice_request_duration_seconds Heartbeat data"].GetHistogram()
 	assert.EqualValues(t, 3, duration.GetSampleCount())
 	assert.EqualValues(t, 3, duration.Bucket[len(duration.Bucket)-1].GetCumulativeCount())

@@ -17,7 +17,7 @@ const (
 type Flags struct {
 	Listen        *string  `placeholder:"ADDR" help:"Address for producers and consumers (default: ${listen})."`
 	ControlListen *string  `placeholder:"ADDR" help:"Address for elections, heartbeats and administration, which must not wait behind data (default: ${control})."`
-	MetricsListen string   `default:"127.0.0.1:9404" help:"Address for HTTP. Serves /metrics, /healthz and /readyz."`
+	MetricsListen string   `default:"127.0.0.1:9404" help:"Address for HTTP. Serves /metrics, /healthz, /readyz and /stopz."`
 	Pprof         bool     `help:"Also serve /debug/pprof/ there."`
 	DataDir       *string  `placeholder:"DIR" help:"Where topics are stored. Created if missing (default: ./data)."`
 	NodeID        *int32   `placeholder:"N" help:"This node's id (default: 1)."`

@@ -1,22 +1,31 @@
 package node
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
 	"net/http/pprof"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/sluice/sluice/examples/broker/internal/vitals"
+	"github.com/sluice/sluice/planes"
+	"github.com/sluice/sluice/planes/metrics"
 )
 
 const (
 	httpTimeout = 10 * time.Second
+
+	// stopCheckTimeout leaves time to write the answer.
+	stopCheckTimeout = 8 * time.Second
 
 	// maxScrapes bounds the snapshots being taken at once, since each visits every connection.
 	maxScrapes = 4
@@ -26,7 +35,8 @@ const (
 type monitor struct {
 	http.Server
 	registry *prometheus.Registry
-	ready    atomic.Bool // from joining the cluster until the drain
+	vitals   *vitals.Vitals // set before ready
+	ready    atomic.Bool    // from joining the cluster until the drain
 }
 
 func newMonitor(withPprof bool, logger *slog.Logger) *monitor {
@@ -48,6 +58,7 @@ func newMonitor(withPprof bool, logger *slog.Logger) *monitor {
 		}
 		fmt.Fprintln(w, "ok")
 	})
+	mux.HandleFunc("GET /stopz", m.answerWhetherStoppable)
 	if withPprof {
 		mux.HandleFunc("/debug/pprof/", pprof.Index)
 		mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
@@ -55,6 +66,25 @@ func newMonitor(withPprof bool, logger *slog.Logger) *monitor {
 		mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
 	}
 	return m
+}
+
+func (m *monitor) watch(server *planes.Server, v *vitals.Vitals) {
+	m.vitals = v
+	m.registry.MustRegister(metrics.NewCollector(server), v)
+}
+
+func (m *monitor) answerWhetherStoppable(w http.ResponseWriter, r *http.Request) {
+	if !m.ready.Load() {
+		http.Error(w, "cannot tell: the node is starting or draining", http.StatusServiceUnavailable)
+		return
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), stopCheckTimeout)
+	defer cancel()
+	if objections := m.vitals.ObjectionsToStopping(ctx); objections != nil {
+		http.Error(w, strings.Join(objections, "\n"), http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "ok")
 }
 
 // serve returns nil after Close.

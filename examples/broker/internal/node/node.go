@@ -8,8 +8,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/sluice/sluice/examples/broker/internal/cluster/controller"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/member"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
@@ -19,7 +17,6 @@ import (
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/handlers/groups"
 	"github.com/sluice/sluice/planes"
-	"github.com/sluice/sluice/planes/metrics"
 	"github.com/sluice/sluice/planes/settings"
 	"github.com/sluice/sluice/reactor/client"
 )
@@ -141,8 +138,4 @@ func (n *node) close() (err error) {
 		err = errors.Join(err, n.voter.Close())
 	}
 	return errors.Join(err, n.dir.Close())
-}
-
-func (n *node) collectors() []prometheus.Collector {
-	return []prometheus.Collector{metrics.NewCollector(n.server), clusterCollector{n}}
 }

@@ -36,7 +36,9 @@ func serve(ctx context.Context, flags *Flags, s *settings.Settings, hangups <-ch
 		return err
 	}
 	defer func() { err = errors.Join(err, n.close()) }()
-	monitor.registry.MustRegister(n.collectors()...)
+	watching, stopWatching := context.WithCancel(context.Background()) // which goes on through the drain
+	defer stopWatching()
+	monitor.watch(n.server, n.newVitals(watching))
 	group.Go(n.server.Serve)
 	n.logAddresses(httpListener.Addr())
 	n.join()

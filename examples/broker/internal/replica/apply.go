@@ -134,6 +134,11 @@ func (m *Manager) host(
 	t *metadata.Topic, before *hostedTopic, successors map[*Partition]*Partition, added []*Partition,
 ) (*hostedTopic, []*Partition) {
 	next, hostsAny := &hostedTopic{Topic: t, hosted: make([]*Partition, len(t.Partitions))}, false
+	if before != nil {
+		next.meter = before.meter
+	} else {
+		next.meter = new(meter)
+	}
 	for index := range int32(len(t.Partitions)) {
 		if !slices.Contains(t.Partitions[index].Replicas, m.opts.NodeID) {
 			continue
@@ -141,7 +146,7 @@ func (m *Manager) host(
 		p := before.replica(index)
 		switch {
 		case p == nil:
-			p = newPartition(m, t, index)
+			p = newPartition(m, next, index)
 			added = append(added, p)
 		case successors[p] != nil:
 			p = successors[p]

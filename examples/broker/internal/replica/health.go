@@ -85,6 +85,7 @@ func (h *health) restingUntil() time.Time {
 
 // troubled is the log's [commitlog.Config.OnTrouble].
 func (p *Partition) troubled(t commitlog.Trouble) {
+	p.m.logFaults.Add(1)
 	isNews := false
 	switch t.Kind {
 	case commitlog.WriteFailed:

@@ -21,6 +21,7 @@ type hostedTopics = trie.Map[[16]byte, *hostedTopic]
 type hostedTopic struct {
 	*metadata.Topic
 	hosted []*Partition // by index, and nil where this broker has no replica
+	meter  *meter       // shared by every version
 
 	// One of these is set, unless nothing is hosted. Both pass to the next version if its settings are the same.
 	config    *topicconfig.Config

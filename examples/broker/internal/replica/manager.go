@@ -122,6 +122,7 @@ type Manager struct {
 	cleaned     throttle.Bucket
 	trashed     signal
 	complaints  rate.Sometimes
+	logFaults   atomic.Int64
 
 	ctx        context.Context // ends at Close
 	cancel     context.CancelFunc

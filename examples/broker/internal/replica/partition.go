@@ -29,6 +29,7 @@ type Partition struct {
 	topicID [16]byte
 	index   int32
 	name    datadir.LogName
+	meter   *meter
 
 	// One of these is set before the partition is shared.
 	log    *commitlog.Log
@@ -63,11 +64,11 @@ type Partition struct {
 	flush, trim       chore // sync the log; raise its start
 }
 
-func newPartition(m *Manager, t *metadata.Topic, index int32) *Partition {
+func newPartition(m *Manager, t *hostedTopic, index int32) *Partition {
 	return &Partition{
 		m: m, topic: t.Name, topicID: t.ID, index: index, name: datadir.NameLog(t.ID, t.Name, index),
-		health: health{keepBelow: keepAll},
-		state:  metadata.Partition{Leader: noLeader, LeaderEpoch: -1, PartitionEpoch: -1},
+		health: health{keepBelow: keepAll}, meter: t.meter,
+		state: metadata.Partition{Leader: noLeader, LeaderEpoch: -1, PartitionEpoch: -1},
 		// Unless valid settings arrive, copy the leader's log as cautiously as any could ask.
 		config: &topicconfig.Config{SegmentBytes: 1 << 30, SegmentMillis: 1 << 62, MinISR: 1 << 30, FlushMessages: 1},
 	}

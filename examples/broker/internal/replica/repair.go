@@ -60,7 +60,7 @@ func (m *Manager) isRedundant(state metadata.Partition) bool {
 func (m *Manager) retire(p *Partition, t *hostedTopic, now time.Time) *Partition {
 	m.unfollow(p)
 	p.resign()
-	next := newPartition(m, t.Topic, p.index)
+	next := newPartition(m, t, p.index)
 	next.saved = p.watermark()
 	next.health.notice(metadata.Short)
 	next.repair.held, next.repair.leaderEpoch = next.saved.Offset, t.Partitions[p.index].LeaderEpoch

@@ -22,7 +22,10 @@ func (m *Manager) Hosted() map[string][]int32 {
 }
 
 // CountConsumed adds bytes that are being sent to a consumer to the partition's load.
-func (p *Partition) CountConsumed(bytes int64) { p.consumed.Add(bytes) }
+func (p *Partition) CountConsumed(bytes int64) {
+	p.consumed.Add(bytes)
+	p.meter.consumedBytes.Add(bytes)
+}
 
 // Load returns the replica's traffic since it was opened.
 func (p *Partition) Load() loadtag.Load {

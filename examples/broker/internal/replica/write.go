@@ -43,6 +43,7 @@ func (p *Partition) AppendVerified(b records.Batch, allReplicas bool, verified *
 	if err != nil {
 		return Write{}, err
 	}
+	p.meter.countProduced(b)
 	return p.wrote(Write{BaseOffset: offset, end: b.LastOffset() + 1, leaderEpoch: epoch, awaitsISR: allReplicas}), nil
 }
 

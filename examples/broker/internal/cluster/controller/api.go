@@ -61,7 +61,8 @@ func (a API[Req, Resp]) endpoint(c *Controller) rpc.Endpoint {
 func (c *Controller) Routes() []handlers.Route { return c.options.Network.Routes(c.endpoints()) }
 
 func (c *Controller) endpoints() []rpc.Endpoint {
-	return append(c.quorum.Endpoints(), Register.endpoint(c), SendHeartbeat.endpoint(c), Fetch.endpoint(c), Propose.endpoint(c), Latest.endpoint(c))
+	return append(c.quorum.Endpoints(), Register.endpoint(c), SendHeartbeat.endpoint(c), Fetch.endpoint(c), Propose.endpoint(c), Latest.endpoint(c),
+		TakeAttendance.endpoint(c))
 }
 
 func (c *Controller) register(ctx context.Context, live *sessions, a *metadata.Arrival) (epoch int64, err error) {

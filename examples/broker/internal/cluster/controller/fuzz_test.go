@@ -35,6 +35,7 @@ func sensibleMessages(image *metadata.Image) []message {
 		{Fetch.Key, &Position{SnapshotVersion: image.Version, SnapshotBytes: 9}},
 		{Fetch.Key, &Position{Version: image.Version}},
 		{Latest.Key, &struct{}{}},
+		{TakeAttendance.Key, &struct{}{}},
 	}
 }
 

@@ -23,6 +23,8 @@ type sessions struct {
 
 type session struct {
 	heard time.Time
+	// arrived is when a heartbeat last came. Unlike heard, it makes no allowances.
+	arrived time.Time
 	// ended is the epoch of a process that is known to be gone, or 0.
 	ended int64
 }
@@ -41,7 +43,7 @@ func (s *sessions) of(id int32) session {
 func (s *sessions) heard(now time.Time, id int32) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.byBroker[id] = session{heard: now}
+	s.byBroker[id] = session{heard: now, arrived: now}
 }
 
 // end spares a process that is known to be gone the rest of its timeout.

@@ -124,6 +124,7 @@ func pause(ctx context.Context, d time.Duration) {
 type finder struct {
 	mu       sync.Mutex
 	last     int
+	foundAt  time.Time
 	attempts []*attempt
 }
 
@@ -156,7 +157,7 @@ func (f *finder) attempt(ctx context.Context, voter int, timeout time.Duration) 
 func (f *finder) found(voter int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.last = voter
+	f.last, f.foundAt = voter, time.Now()
 	for _, a := range f.attempts {
 		if a.voter != voter {
 			a.cancel()

@@ -143,6 +143,9 @@ func (p *pass) hash(key []byte) [2]uint64 {
 func (p *pass) mapKeys(ctx context.Context, maxKeys int) error {
 	p.seeds, p.latest = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, map[[2]uint64]int64{}
 	return p.log.each(ctx, p.from, &p.to, func(b records.Batch, aborted bool) error {
+		if err := p.pace(ctx, b.Size()); err != nil {
+			return err
+		}
 		if aborted {
 			return nil
 		}
@@ -157,7 +160,7 @@ func (p *pass) mapKeys(ctx context.Context, maxKeys int) error {
 				p.latest[p.hash(r.Key)] = r.Offset
 			}
 		}
-		return p.pace(ctx, b.Size())
+		return nil
 	})
 }
 

@@ -1,10 +1,9 @@
 package datadir
 
 import (
-	"os"
 	"path/filepath"
 
-	"golang.org/x/sys/unix"
+	"github.com/sluice/sluice/examples/broker/internal/storage/durable"
 )
 
 // A Volume is the file system that holds a data directory.
@@ -18,11 +17,6 @@ func (d *Dir) Volume() (v Volume, err error) {
 	if v.Path, err = filepath.Abs(d.path); err != nil {
 		return v, err
 	}
-	var stat unix.Statfs_t
-	if err := unix.Statfs(v.Path, &stat); err != nil {
-		return v, &os.PathError{Op: "statfs", Path: v.Path, Err: err}
-	}
-	block := int64(stat.Bsize) //nolint:unconvert // the type differs between systems
-	v.TotalBytes, v.UsableBytes = int64(stat.Blocks)*block, int64(stat.Bavail)*block
-	return v, nil
+	v.TotalBytes, v.UsableBytes, err = durable.Device.Space(v.Path)
+	return v, err
 }

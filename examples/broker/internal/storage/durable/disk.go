@@ -3,6 +3,8 @@ package durable
 import (
 	"io"
 	"os"
+
+	"golang.org/x/sys/unix"
 )
 
 // A Disk takes every call that needs room, or that waits for the hardware. Renames, truncations and
@@ -16,6 +18,9 @@ type Disk interface {
 
 	// Commit runs a library's call that writes about size bytes and syncs them by itself.
 	Commit(size int, call func() error) error
+
+	// Space measures the file system that holds a path.
+	Space(path string) (totalBytes, usableBytes int64, err error)
 }
 
 // Device is the operating system, unless a test has put a faulty disk in its place before any use.
@@ -30,6 +35,15 @@ func (system) WriteAt(file *os.File, data []byte, offset int64) (int, error) {
 func (system) MkdirAll(path string) error            { return os.MkdirAll(path, 0o755) }
 func (system) Sync(file *os.File) error              { return file.Sync() }
 func (system) Commit(_ int, call func() error) error { return call() }
+
+func (system) Space(path string) (totalBytes, usableBytes int64, err error) {
+	var stat unix.Statfs_t
+	if err := unix.Statfs(path, &stat); err != nil {
+		return 0, 0, &os.PathError{Op: "statfs", Path: path, Err: err}
+	}
+	block := int64(stat.Bsize) //nolint:unconvert // the type differs between systems
+	return int64(stat.Blocks) * block, int64(stat.Bavail) * block, nil
+}
 
 // NewWriter writes a file from its start, through [Device].
 func NewWriter(file *os.File) io.Writer { return &writer{file: file} }

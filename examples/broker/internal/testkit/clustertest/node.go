@@ -184,13 +184,13 @@ func (n *Node) AwaitReady() {
 
 // Ready asks /readyz.
 func (n *Node) Ready() error {
-	_, err := n.get("/readyz")
+	_, err := n.Get("/readyz")
 	return err
 }
 
 // Metric returns the value of a series such as `sluice_parked_calls{plane="data"}`.
 func (n *Node) Metric(series string) (float64, error) {
-	page, err := n.get("/metrics")
+	page, err := n.Get("/metrics")
 	if err != nil {
 		return 0, err
 	}
@@ -202,20 +202,29 @@ func (n *Node) Metric(series string) (float64, error) {
 	return 0, fmt.Errorf("node %d has no series %s", n.ID, series)
 }
 
-func (n *Node) get(path string) (string, error) {
-	bound := n.bound.Load()
-	if bound == nil {
+// MetricsAddr is where the node serves HTTP. It is empty while the node is down.
+func (n *Node) MetricsAddr() string {
+	if bound := n.bound.Load(); bound != nil {
+		return bound.metrics
+	}
+	return ""
+}
+
+// Get returns one of the node's pages. With any status but 200, the error has the text.
+func (n *Node) Get(path string) (string, error) {
+	addr := n.MetricsAddr()
+	if addr == "" {
 		return "", fmt.Errorf("node %d is down", n.ID)
 	}
 	client := http.Client{Timeout: requestTimeout, Transport: &http.Transport{DisableKeepAlives: true}}
-	resp, err := client.Get("http://" + bound.metrics + path)
+	resp, err := client.Get("http://" + addr + path)
 	if err != nil {
 		return "", err
 	}
 	defer resp.Body.Close()
 	body, err := io.ReadAll(resp.Body)
 	if resp.StatusCode != http.StatusOK {
-		return "", fmt.Errorf("node %d answers %s with %s", n.ID, path, resp.Status)
+		return "", fmt.Errorf("node %d answers %s with %s: %s", n.ID, path, resp.Status, body)
 	}
 	return string(body), err
 }

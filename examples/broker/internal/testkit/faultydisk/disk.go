@@ -107,6 +107,18 @@ func (d *Disk) Used() (bytes int64) {
 	return bytes
 }
 
+// Space fails when syncs do. A disk with no limit has a terabyte free.
+func (d *Disk) Space(path string) (totalBytes, usableBytes int64, err error) {
+	switch c := d.conditions(); {
+	case c.SyncsFail:
+		return 0, 0, &fs.PathError{Op: "statfs", Path: path, Err: syscall.EIO}
+	case c.Capacity == 0:
+		return 1 << 40, 1 << 40, nil
+	default:
+		return c.Capacity, max(c.Capacity-d.Used(), 0), nil
+	}
+}
+
 // WriteAt writes as much as there is room for.
 func (d *Disk) WriteAt(file *os.File, data []byte, offset int64) (int, error) {
 	capacity := d.conditions().Capacity

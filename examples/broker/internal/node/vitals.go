@@ -1,0 +1,30 @@
+package node
+
+import (
+	"context"
+	"runtime/debug"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
+	"github.com/sluice/sluice/examples/broker/internal/vitals"
+)
+
+// newVitals watches the node until ctx ends. Call it before join.
+func (n *node) newVitals(ctx context.Context) *vitals.Vitals {
+	s := n.settings.Load()
+	return vitals.New(ctx, vitals.Node{
+		ID: n.id, Version: buildVersion(), Dir: n.dir, Member: n.member, Voter: n.voter, Replicas: n.replicas, Groups: n.groups,
+		MinISR: int(number(s, minISRName)), ElectionTimeout: millis(s, electionName),
+		Broker: func(b metadata.Broker) kmsg.Requestor {
+			return oneOff{n.peers.Load().replication.Dialer, b.ReplicaAddr}
+		},
+	})
+}
+
+func buildVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
