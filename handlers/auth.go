@@ -37,6 +37,11 @@ type Mechanism interface {
 // to [LoginConn], and ends when the client leaves or after the plane's LoginTimeout.
 type Exchange func(ctx context.Context, token []byte) (reply []byte, login *Login, err error)
 
+// ErrCannotCheck is what an [Exchange] returns, or wraps, when it cannot tell just now whether the
+// credentials are right. The connection is closed with no answer, so the client tries again. Clients
+// give up when they are told that a login has failed.
+var ErrCannotCheck = errors.New("the credentials cannot be checked just now")
+
 // Login is the result of a successful Exchange.
 type Login struct {
 	// User becomes the principal's name.

@@ -59,6 +59,9 @@ func takeToken(ctx context.Context, c *Call, token []byte, answer func(reply []b
 		if err == nil && result.login != nil {
 			err = conn.logIn(result.login)
 		}
+		if errors.Is(err, ErrCannotCheck) {
+			return fmt.Errorf("%s: %w", l.mechanism, err)
+		}
 		if err != nil {
 			return answer(nil, fmt.Errorf("%s: %w", l.mechanism, err))
 		}

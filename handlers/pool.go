@@ -20,6 +20,8 @@ type Pool struct {
 	keepsStats bool
 	channel    *requestchannel.Channel
 	settings   atomic.Pointer[poolSettings]
+	changing   sync.Mutex // held to replace the settings
+	live       *LiveQuotas
 	debts      quotaDebts
 	parked     atomic.Int64
 	flusher    flusher
@@ -36,6 +38,8 @@ type Pool struct {
 type poolSettings struct {
 	SASL   map[string]*SASL // by listener
 	quotas *quotaTable      // nil if there are none
+
+	configured, live []Quota // which make up quotas
 }
 
 // NewPool checks and freezes the routes. It starts nothing.
@@ -48,7 +52,7 @@ func NewPool(plane string, mux *Mux, keepStats bool, observers []func(Outcome)) 
 	}
 	p := &Pool{
 		plane: plane, table: t, keepsStats: keepStats, observers: slices.Clone(observers),
-		stop: make(chan struct{}), workers: make(map[*worker]struct{}),
+		stop: make(chan struct{}), workers: make(map[*worker]struct{}), live: mux.liveQuotas(plane),
 	}
 	p.flusher.start = make(chan struct{}, 1)
 	p.settings.Store(new(poolSettings))
@@ -57,21 +61,29 @@ func NewPool(plane string, mux *Mux, keepStats bool, observers []func(Outcome)) 
 
 // Prepare checks each listener's SASL, and the quotas. Calling apply puts them in force.
 func (p *Pool) Prepare(sasl map[string]*SASL, quotas []Quota) (apply func(), err error) {
-	next := &poolSettings{SASL: make(map[string]*SASL)}
+	logins := make(map[string]*SASL)
 	for listener, cfg := range sasl {
 		if err := cfg.check(); err != nil {
 			return nil, fmt.Errorf("listener %q: %w", listener, err)
 		}
-		next.SASL[listener] = &SASL{Mechanisms: slices.Clone(cfg.Mechanisms), Lifetime: cfg.Lifetime}
+		logins[listener] = &SASL{Mechanisms: slices.Clone(cfg.Mechanisms), Lifetime: cfg.Lifetime}
 	}
-	if next.quotas, err = newQuotaTable(quotas, &p.debts); err != nil {
+	if _, err = newQuotaTable(quotas, nil); err != nil {
 		return nil, err
 	}
-	return func() {
-		if p.settings.Swap(next).quotas != nil {
-			p.channel.WakeWaiting() // a throttled connection may now have a higher rate
-		}
-	}, nil
+	quotas = slices.Clone(quotas)
+	return func() { p.changeSettings(func(s *poolSettings) { s.SASL, s.configured = logins, quotas }) }, nil
+}
+
+func (p *Pool) changeSettings(change func(*poolSettings)) {
+	p.changing.Lock()
+	defer p.changing.Unlock()
+	next := *p.settings.Load()
+	change(&next)
+	next.quotas, _ = newQuotaTable(overlay(next.configured, next.live), &p.debts) // both have been checked
+	if p.settings.Swap(&next).quotas != nil {
+		p.channel.WakeWaiting() // a throttled connection may now have a higher rate
+	}
 }
 
 // Screen is the pool's [requestchannel.Screen].
@@ -83,6 +95,7 @@ func (p *Pool) Screen(head []byte, length int) error {
 // Start sets the workers to serve a channel.
 func (p *Pool) Start(channel *requestchannel.Channel) {
 	p.channel = channel
+	p.live.attach(p)
 	p.goroutines.Go(func() { p.flusher.run(p.allWorkers, p.stop) })
 	p.goroutines.Go(func() { channel.Evict(p.stop) })
 	p.ApplyLimits()
@@ -114,6 +127,7 @@ func (p *Pool) forget(w *worker) {
 
 // Stop returns once every worker has left. The channel must have no connections.
 func (p *Pool) Stop() {
+	p.live.detach(p)
 	close(p.stop)
 	p.resize(0)
 	p.goroutines.Wait()

@@ -44,6 +44,7 @@ type Route struct {
 	headerless  bool           // its frames are not Kafka requests
 	advertised  []protocol.API // by a fallback
 	features    []Feature
+	quotas      *LiveQuotas
 }
 
 // defaultTypedBytes caps a body that kmsg decodes, as that can allocate a hundred times its size.

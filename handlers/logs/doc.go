@@ -26,8 +26,8 @@
 // # What is stored
 //
 // Each partition is a log, named by its topic's id and its index, whose chunks are whole record
-// batches in Kafka's format. The log "catalog" has the topics and a checkpoint for each partition,
-// and "groups" has the groups and their offsets. Both are rewritten and trimmed as they grow.
+// batches in Kafka's format. The log "catalog" has the topics, users, quotas and each partition's
+// checkpoint, and "groups" has the groups and their offsets. Both are rewritten and trimmed as they grow.
 // Start-up reads those two, and about 8 MiB at most of each partition.
 //
 // A compacted topic keeps every record. Transactions are not supported.

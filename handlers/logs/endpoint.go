@@ -29,6 +29,7 @@ type Endpoint struct {
 	sweeper     *sweeper
 	checkpoints *checkpointer
 	catalog     *catalog
+	accounts    accounts
 	groups      *groups.Coordinator
 
 	waiting     handlers.Waitlist[*partition]
@@ -68,6 +69,9 @@ func (e *Endpoint) start(ctx context.Context) error {
 		return err
 	}
 	if err := e.catalog.load(ctx, logs); err != nil {
+		return err
+	}
+	if err := e.accounts.load(e.catalog); err != nil {
 		return err
 	}
 	groupsTable, err := loadTable(ctx, groupsLog, e.sweeper)

@@ -31,6 +31,7 @@ func (n node) routes() []handlers.Route {
 		routes = append(routes, handlers.Decoded(api, n.answerAboutTopics))
 	}
 	routes = append(routes, handlers.Typed(0, 6, n.findCoordinator))
+	routes = append(routes, n.e.accounts.routes()...)
 	return append(routes, n.e.groups.Routes()...)
 }
 

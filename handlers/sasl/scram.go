@@ -1,6 +1,7 @@
 package sasl
 
 import (
+	"bytes"
 	"context"
 	"crypto"
 	"crypto/hmac"
@@ -25,6 +26,9 @@ const (
 	SHA256 Hash = iota
 	SHA512
 )
+
+// Mechanism returns the name that clients use, such as "SCRAM-SHA-256".
+func (h Hash) Mechanism() string { return "SCRAM-" + h.function().String() }
 
 func (h Hash) function() crypto.Hash { return [...]crypto.Hash{crypto.SHA256, crypto.SHA512}[h] }
 
@@ -66,7 +70,15 @@ func (h Hash) derive(password string, salt []byte) (Credential, error) {
 	if err != nil {
 		return Credential{}, err
 	}
-	return Credential{Salt: salt, Iterations: iterations, StoredKey: h.sum(h.mac(salted, "Client Key")), ServerKey: h.mac(salted, "Server Key")}, nil
+	return FromSaltedPassword(h, salted, salt, iterations), nil
+}
+
+// FromSaltedPassword derives a credential from what a client sends in AlterUserScramCredentials.
+func FromSaltedPassword(h Hash, salted, salt []byte, iterations int) Credential {
+	return Credential{
+		Salt: bytes.Clone(salt), Iterations: iterations,
+		StoredKey: h.sum(h.mac(salted, "Client Key")), ServerKey: h.mac(salted, "Server Key"),
+	}
 }
 
 // decoyKey makes the salts shown for unknown users, which must not change from one attempt to the next.
@@ -77,7 +89,18 @@ func (h Hash) decoySalt(user string) []byte { return h.mac(decoyKey, user)[:salt
 // Scram returns SCRAM-SHA-256 or SCRAM-SHA-512 (RFC 5802), without channel binding. Lookup runs on
 // a goroutine of its own. An unknown user is taken through the whole exchange with a made-up salt.
 func Scram(h Hash, lookup func(ctx context.Context, user string) (Credential, bool)) handlers.Mechanism {
-	return &mechanism{"SCRAM-" + h.function().String(), func() handlers.Exchange {
+	return scramBy(h, func(ctx context.Context, _ Hash, user string) (Credential, bool, error) {
+		credential, found := lookup(ctx, user)
+		return credential, found, nil
+	})
+}
+
+// A Lookup finds a stored user's credential, and may block. After an error the client is not told that
+// its password is wrong: see [handlers.ErrCannotCheck].
+type Lookup func(ctx context.Context, h Hash, user string) (_ Credential, found bool, _ error)
+
+func scramBy(h Hash, lookup Lookup) handlers.Mechanism {
+	return &mechanism{h.Mechanism(), func() handlers.Exchange {
 		s := &scram{hash: h, lookup: lookup}
 		return s.step
 	}}
@@ -85,7 +108,7 @@ func Scram(h Hash, lookup func(ctx context.Context, user string) (Credential, bo
 
 type scram struct {
 	hash   Hash
-	lookup func(context.Context, string) (Credential, bool)
+	lookup Lookup
 
 	user, gs2Header    string
 	clientNonce, nonce string
@@ -133,7 +156,12 @@ func (s *scram) challenge(ctx context.Context, message string) (string, error) {
 	s.clientNonce, s.nonce = nonce, nonce+rand.Text()
 
 	decoy := Credential{Salt: s.hash.decoySalt(s.user), Iterations: iterations, StoredKey: make([]byte, s.hash.function().Size())}
-	if s.credential, s.known = s.lookup(ctx, s.user); !s.known {
+	var err error
+	s.credential, s.known, err = s.lookup(ctx, s.hash, s.user)
+	if err != nil {
+		return "", fmt.Errorf("%w: %w", handlers.ErrCannotCheck, err)
+	}
+	if !s.known {
 		s.credential = decoy
 	}
 	challenge := fmt.Sprintf("r=%s,s=%s,i=%d", s.nonce, encode(s.credential.Salt), s.credential.Iterations)

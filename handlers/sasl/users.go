@@ -12,6 +12,12 @@ import (
 // ForPasswords returns the named mechanism, PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512, for a fixed set
 // of users and their passwords. It keeps only hashes. SCRAM takes a few milliseconds a user to set up.
 func ForPasswords(name string, passwords map[string]string) (handlers.Mechanism, error) {
+	return ForUsers(name, passwords, nil)
+}
+
+// ForUsers is [ForPasswords], with stored users beside the fixed ones. Stored is asked only under SCRAM,
+// and only about a name that has no password here. It may be nil.
+func ForUsers(name string, passwords map[string]string, stored Lookup) (handlers.Mechanism, error) {
 	for user, password := range passwords {
 		if user == "" || password == "" {
 			return nil, fmt.Errorf("user %q has an empty name or password", user)
@@ -21,9 +27,9 @@ func ForPasswords(name string, passwords map[string]string) (handlers.Mechanism,
 	case "PLAIN":
 		return plainFor(passwords), nil
 	case "SCRAM-SHA-256":
-		return scramFor(SHA256, passwords)
+		return scramFor(SHA256, passwords, stored)
 	case "SCRAM-SHA-512":
-		return scramFor(SHA512, passwords)
+		return scramFor(SHA512, passwords, stored)
 	}
 	return nil, fmt.Errorf("the mechanism %q is not one of PLAIN, SCRAM-SHA-256 and SCRAM-SHA-512", name)
 }
@@ -44,7 +50,7 @@ func plainFor(passwords map[string]string) handlers.Mechanism {
 	})
 }
 
-func scramFor(h Hash, passwords map[string]string) (handlers.Mechanism, error) {
+func scramFor(h Hash, passwords map[string]string, stored Lookup) (handlers.Mechanism, error) {
 	credentials := make(map[string]Credential, len(passwords))
 	for user, password := range passwords {
 		// Salted like the unknown users, so that a reload does not show which ones are real.
@@ -54,8 +60,11 @@ func scramFor(h Hash, passwords map[string]string) (handlers.Mechanism, error) {
 		}
 		credentials[user] = credential
 	}
-	return Scram(h, func(_ context.Context, user string) (Credential, bool) {
+	return scramBy(h, func(ctx context.Context, _ Hash, user string) (Credential, bool, error) {
 		credential, known := credentials[user]
-		return credential, known
+		if known || stored == nil {
+			return credential, known, nil
+		}
+		return stored(ctx, h, user)
 	}), nil
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/handlers"
-	"github.com/sluice/sluice/handlers/sasl"
 )
 
 // mistakable matches passwords that are probably not what their author sees.
@@ -59,14 +58,14 @@ func (s *Settings) mechanism(l *listener, name string, cache mechanismCache) (ha
 		return s.options.Mechanisms[supplied], nil
 	case !slices.Contains(passwordMechanisms, name):
 		return nil, s.blame(setting, fmt.Errorf("%.100s cannot be honoured; this program has %s", name, s.offered()))
-	case l.usersFile == "":
+	case l.usersFile == "" && !s.hasStoredUsers(name):
 		return nil, s.blame(setting, fmt.Errorf("%s needs %s, a file of user=password lines", name, usersName))
 	case cache[source] != nil:
 		return cache[source], nil
 	}
 	passwords, err := s.readUsers(l.usersFile)
 	if err == nil {
-		cache[source], err = sasl.ForPasswords(name, passwords)
+		cache[source], err = s.forUsers(name, passwords)
 	}
 	if err != nil {
 		return nil, s.blame(s.keyFor(l, usersName).String(), err)
@@ -75,6 +74,9 @@ func (s *Settings) mechanism(l *listener, name string, cache mechanismCache) (ha
 }
 
 func (s *Settings) readUsers(path string) (map[string]string, error) {
+	if path == "" {
+		return map[string]string{}, nil
+	}
 	file, err := readProperties(path)
 	switch {
 	case err != nil:

@@ -28,6 +28,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/sasl"
 	"github.com/sluice/sluice/planes"
 )
 
@@ -46,6 +47,9 @@ type Options struct {
 	// Mechanisms may be named in sasl.enabled.mechanisms. This is how to offer OAUTHBEARER. One
 	// called PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512 replaces the one that reads sasl.users.file.
 	Mechanisms []handlers.Mechanism
+
+	// StoredUsers, if set, has the SCRAM users that sasl.users.file lacks. SCRAM then needs no such file.
+	StoredUsers sasl.Lookup
 
 	// Own declares the program's settings, to be read with [Settings.Get].
 	Own []Setting
@@ -101,6 +105,7 @@ type Settings struct {
 	data, control planes.Limits
 	quotas        []handlers.Quota
 	listeners     []*listener
+	users         map[string]bool // those that have a password on some listener
 	logRequests   bool
 	slowRequest   time.Duration
 }

@@ -48,6 +48,11 @@ type Config struct {
 	Advertised func(listener string) (host string, port int32)
 	// Settings returns the node's own settings, for DescribeConfigs.
 	Settings func() []Setting
+
+	// ReservedUser says why a user may not be given a credential, or returns "". Quotas, which may be nil,
+	// are carried to the data plane.
+	ReservedUser func(name string) (reason string)
+	Quotas       *handlers.LiveQuotas
 }
 
 // A Setting is one of a node's, as clients are shown it.
@@ -73,7 +78,7 @@ func (p *plane) routes() []handlers.Route {
 	for _, api := range topicapi.APIs() {
 		routes = append(routes, p.route(api, answerByLibrary))
 	}
-	return routes
+	return append(routes, p.accountRoutes()...)
 }
 
 var errUnknownTopic = reject.With(kerr.UnknownTopicOrPartition, "no topic has this name")

@@ -26,6 +26,8 @@ type Flags struct {
 	Config        *string  `placeholder:"FILE" help:"A server.properties file. SIGHUP reloads it, and the flags above beat it."`
 	Override      []string `placeholder:"NAME=VALUE" sep:"none" help:"A setting that beats the file. May be repeated."`
 	PrintConfig   bool     `help:"Print the settings in force, with secrets hidden, and exit."`
+
+	users storedUsers
 }
 
 // Validate is called by kong.
@@ -75,7 +77,7 @@ func (f *Flags) settings() settings.Options {
 		overrides = append(overrides, votersName+"="+*f.Voters)
 	}
 	return settings.Options{
-		File: orZero(f.Config), Overrides: overrides, Own: ownSettings(),
+		File: orZero(f.Config), Overrides: overrides, Own: ownSettings(), StoredUsers: f.users.lookup,
 		Listen:        settings.Address{Default: DefaultListen, Flag: orZero(f.Listen)},
 		ControlListen: settings.Address{Default: DefaultControlListen, Flag: orZero(f.ControlListen)},
 	}

@@ -30,6 +30,7 @@ type node struct {
 	logger   *slog.Logger
 	settings atomic.Pointer[settings.Settings]
 	peers    atomic.Pointer[peers]
+	quotas   storedQuotas
 
 	dir      *datadir.Dir
 	voter    *controller.Controller // nil on a node that is only a broker
@@ -56,6 +57,7 @@ func openNode(s *settings.Settings, logger *slog.Logger) (_ *node, err error) {
 
 func (n *node) adopt(s *settings.Settings) {
 	n.peers.Store(newPeers(s))
+	n.quotas.spare(n.peers.Load().replication)
 	n.settings.Store(s)
 }
 
@@ -77,6 +79,7 @@ func (n *node) assemble(s *settings.Settings) (err error) {
 	n.member = member.New(member.Options{
 		NodeID: n.id, Voters: voters(s), Network: network, Logger: n.logger, Local: n.voter, Join: n.dir.SetClusterID,
 		MaxLevel: func() int { return int(number(n.settings.Load(), maxLevelName)) }, MinISR: int(number(s, minISRName)),
+		Observe:           n.observe,
 		HeartbeatInterval: millis(s, heartbeatName), SessionTimeout: millis(s, sessionName),
 	})
 	if isBroker(s) {
@@ -87,6 +90,11 @@ func (n *node) assemble(s *settings.Settings) (err error) {
 		}
 	}
 	return n.listen(s)
+}
+
+// observe acts on each image, on any node.
+func (n *node) observe(image *metadata.Image) {
+	n.quotas.follow(image)
 }
 
 // join starts to look for the controller. Clients' requests are held until that has succeeded.

@@ -57,7 +57,7 @@ func peerListeners(s *settings.Settings) (control, replication planes.Listener) 
 }
 
 func newLink(s *settings.Settings, l planes.Listener) link {
-	k := link{listener: l.Name, Dialer: client.Dialer{ClientID: "sluice-node-" + s.Get(nodeIDName)}}
+	k := link{listener: l.Name, Dialer: client.Dialer{ClientID: nodeClientPrefix + s.Get(nodeIDName)}}
 	var self string
 	if l.TLS != nil {
 		k.TLS = &tls.Config{Certificates: l.TLS.Certificates, RootCAs: l.TLS.ClientCAs, MinVersion: l.TLS.MinVersion, MaxVersion: l.TLS.MaxVersion}
@@ -114,6 +114,8 @@ func checkCredentials(s *settings.Settings) error {
 		case l.SASL == nil:
 		case s.Get(usernameName) == "" || s.Get(passwordName) == "":
 			return fmt.Errorf("nodes reach each other on the listener %s, which uses SASL, so %s and %s must be set", l.Name, usernameName, passwordName)
+		case needsStoredUser(s, l):
+			return fmt.Errorf("nodes reach each other on the listener %s, so it needs %s with their users", l.Name, usersFileName)
 		case !slices.ContainsFunc(l.SASL.Mechanisms, func(m handlers.Mechanism) bool { return m.Name() == mechanismFor(s, l) }):
 			return fmt.Errorf("%s is %s, which the listener %s does not offer", mechanismName, s.Get(mechanismName), l.Name)
 		}

@@ -39,6 +39,7 @@ func serve(ctx context.Context, flags *Flags, s *settings.Settings, hangups <-ch
 	watching, stopWatching := context.WithCancel(context.Background()) // which goes on through the drain
 	defer stopWatching()
 	monitor.watch(n.server, n.newVitals(watching))
+	flags.users.bind(n)
 	group.Go(n.server.Serve)
 	n.logAddresses(httpListener.Addr())
 	n.join()

@@ -37,6 +37,9 @@ func (m *Member) follow(from int64, apply func(*metadata.Image) error) error {
 				return err
 			}
 		}
+		if m.options.Observe != nil {
+			m.options.Observe(image)
+		}
 		if err := apply(image); err != nil {
 			return err
 		}

@@ -29,6 +29,9 @@ type Options struct {
 	// Join stores the cluster's id, or fails if the node already belongs to another cluster.
 	Join func(clusterID string) error
 
+	// Observe, if set, is given each image before anything else acts on it.
+	Observe func(*metadata.Image)
+
 	// MaxLevel returns the highest feature level that the node agrees to. Nil holds the cluster at the first.
 	MaxLevel func() int
 	// MinISR is the node's default for min.insync.replicas.

@@ -30,6 +30,8 @@ type Command struct {
 	AlterConfigs  []ConfigChange  `json:",omitempty"`
 	Elect         []Election      `json:",omitempty"`
 	Reassign      []Reassignment  `json:",omitempty"`
+
+	AlterAccounts []AccountChange `json:",omitempty"`
 }
 
 // ChangesMembership reports whether only the controller itself may issue the command.
@@ -140,6 +142,8 @@ func (m *Image) Apply(version int64, c *Command) (*Image, Result) {
 		result.Items = each(c.AddPartitions, d.addPartitions)
 	case c.AlterConfigs != nil:
 		result.Items = each(c.AlterConfigs, d.alterConfigs)
+	case c.AlterAccounts != nil:
+		result.Items = d.alterAccounts(c.AlterAccounts)
 	case c.Reassign != nil:
 		result.Items = each(c.Reassign, d.reassign)
 	case c.Elect != nil:

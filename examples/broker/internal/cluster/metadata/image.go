@@ -28,6 +28,7 @@ type Image struct {
 	eras             []era // oldest first
 	nextProducerID   int64
 	partitionCount   int
+	accounts         *accounts // nil until the first change
 	brokers          map[int32]Broker
 	brokerConfigs    map[int32]map[string]string
 

@@ -39,6 +39,9 @@ type Upgraded struct {
 
 // level returns the feature level that a cluster needs for the command.
 func (c *Command) level() int {
+	if c.AlterAccounts != nil {
+		return SecondLevel
+	}
 	if slices.ContainsFunc(c.Reassign, Reassignment.isLimited) {
 		return SecondLevel
 	}

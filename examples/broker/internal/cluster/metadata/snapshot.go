@@ -22,6 +22,7 @@ type snapshot struct {
 	Brokers          []Broker
 	BrokerConfigs    map[int32]map[string]string
 	Topics           []*Topic
+	Accounts         *accounts `json:",omitempty"`
 }
 
 // Encode writes the whole Image. Equal images give equal bytes.
@@ -30,6 +31,7 @@ func (m *Image) Encode(w io.Writer) error {
 		Version: m.Version, ClusterID: m.ClusterID, Level: m.level, UncleanByDefault: m.uncleanByDefault,
 		DefaultMinISR: m.defaultMinISR, Changes: m.changes, Eras: m.eras, NextProducerID: m.nextProducerID,
 		Brokers: m.Brokers(), BrokerConfigs: m.brokerConfigs, Topics: m.SortedTopics(),
+		Accounts: m.accounts,
 	})
 }
 
@@ -65,6 +67,7 @@ func (s *snapshot) image() (*Image, error) {
 		}
 	}
 	d.putBrokers(s.Brokers...)
+	d.accounts = s.Accounts
 	for i, t := range s.Topics {
 		if t == nil || topicconfig.CheckNewName(t.Name, d.Topic(t.Name) != nil) != nil || t.ID == [16]byte{} || d.TopicByID(t.ID) != nil {
 			return nil, fmt.Errorf("topic %d has no valid name and id of its own", i)

@@ -151,6 +151,9 @@ func (s *fileSink) writeTo(dir string) error {
 	if err := durable.Device.MkdirAll(dir); err != nil {
 		return err
 	}
+	if err := os.Chmod(dir, 0o700); err != nil { // the state has users' keys in it
+		return err
+	}
 	if err := durable.WriteFile(filepath.Join(dir, stateName), s.Bytes()); err != nil {
 		return err
 	}
