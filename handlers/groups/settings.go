@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/sluice/sluice/handlers/groups/internal/consumer"
@@ -69,7 +68,11 @@ func (l ConsumerLimits) timing(settings map[string]string) consumer.Timing {
 }
 
 func parseMillis(value string) (int64, error) {
-	return strconv.ParseInt(strings.TrimSpace(value), 10, 32)
+	const longest = 20 // even with leading zeros, since the text is stored
+	if len(value) > longest {
+		return 0, strconv.ErrRange
+	}
+	return strconv.ParseInt(value, 10, 32)
 }
 
 func wholeMillis(d time.Duration) int64 { return max(d.Milliseconds(), 0) }

@@ -69,6 +69,7 @@ type catalog struct {
 	byID           map[[16]byte]*topic
 	partitionCount int
 	revision       int64 // counts changes to the topics
+	groupConfigs   map[string]map[string]string
 }
 
 // load reads the catalog and the ends of the partitions, and has the store's other logs deleted.
@@ -78,6 +79,9 @@ func (c *catalog) load(ctx context.Context, logs []string) (err error) {
 		return err
 	}
 	if err := c.loadCluster(logs); err != nil {
+		return err
+	}
+	if err := c.loadGroupConfigs(); err != nil {
 		return err
 	}
 	for key, e := range c.table.live {

@@ -95,6 +95,9 @@ func (d draft) extend(wanted topicconfig.NewPartitions) error {
 }
 
 func (d draft) configure(change topicconfig.Change) (err error) {
+	if change.Group != "" {
+		return d.configureGroup(change)
+	}
 	if change.Broker != nil {
 		return nil // every setting was refused, so this names none
 	}

@@ -52,7 +52,9 @@ func Open(ctx context.Context, store Store, opts Options) (*Endpoint, error) {
 	e.sweeper = &sweeper{writer: e.writer, wake: newSignal(), wanted: map[string]int64{}}
 	e.checkpoints = &checkpointer{e: e, wake: newSignal(), turn: make(chan struct{}, 1), due: map[*partition]struct{}{}}
 	e.catalog = &catalog{e: e, byName: map[string]*topic{}, byID: map[[16]byte]*topic{}}
-	e.groups, err = groups.New(groups.Options{Topics: e.catalog, Limits: opts.Groups, Logger: opts.Logger})
+	e.groups, err = groups.New(groups.Options{
+		Topics: e.catalog, Limits: opts.Groups, Logger: opts.Logger, Settings: e.catalog.configsOfGroup,
+	})
 	if err == nil {
 		err = e.start(ctx)
 	}

@@ -45,13 +45,17 @@ func Start(t testing.TB) *Broker {
 
 // StartWith is Start with options, such as Nodes, Partitions and NoAutoCreate. Warnings go to the
 // test's log unless there is a Logger. There are no fetch sessions unless FetchSessions asks for them, so
-// that each Fetch names all the partitions that a fault should reach.
+// that each Fetch names all the partitions that a fault should reach. Groups under the consumer protocol
+// have heartbeats every 100 ms and are assigned at once, unless Groups says otherwise.
 func StartWith(t testing.TB, opts logs.Options) *Broker {
 	t.Helper()
 	b := &Broker{t: t, faults: faults{counts: map[kmsg.Key]int{}}}
 	if opts.FetchSessions == 0 {
 		opts.FetchSessions = -1
 	}
+	consumer := &opts.Groups.Consumer
+	consumer.Heartbeat.Default = cmp.Or(consumer.Heartbeat.Default, 100*time.Millisecond)
+	consumer.Assignment.Default = cmp.Or(consumer.Assignment.Default, -1)
 	if opts.Logger == nil {
 		opts.Logger = slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 	}

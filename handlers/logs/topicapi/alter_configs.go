@@ -111,6 +111,8 @@ func (s *Server) planConfigs(view View, wanted *configEdits, replace bool) (topi
 	switch wanted.ResourceType {
 	case kmsg.ConfigResourceTypeTopic:
 		err = s.planTopicConfigs(view, wanted, &planned)
+	case kmsg.ConfigResourceTypeGroupConfig:
+		err = planGroupConfigs(view, wanted.ResourceName, &planned)
 	case kmsg.ConfigResourceTypeBroker:
 		err = planBrokerConfigs(view, wanted.ResourceName, &planned)
 	}

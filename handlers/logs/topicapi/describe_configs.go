@@ -11,7 +11,7 @@ import (
 	"github.com/sluice/sluice/handlers/logs/internal/reject"
 )
 
-var errResourceType = reject.With(kerr.InvalidRequest, "only topics and brokers have settings")
+var errResourceType = reject.With(kerr.InvalidRequest, "only topics, brokers and groups have settings")
 
 func (s *Server) describeConfigs(ctx context.Context,
 	req *kmsg.DescribeConfigsRequest, resp *kmsg.DescribeConfigsResponse,
@@ -63,6 +63,8 @@ func (s *Server) settingsOf(view View, asked *kmsg.DescribeConfigsRequestResourc
 			return nil, err
 		}
 		return s.topicSettings(t.Configs), nil
+	case asked.ResourceType == kmsg.ConfigResourceTypeGroupConfig:
+		return groupSettings(view, asked.ResourceName)
 	case asked.ResourceType != kmsg.ConfigResourceTypeBroker:
 		return nil, errResourceType
 	case asked.ResourceName == "":

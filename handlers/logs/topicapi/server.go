@@ -58,6 +58,7 @@ func APIs() []protocol.API {
 		{Key: int16(kmsg.DescribeConfigs), MinVersion: 1, MaxVersion: 4},
 		{Key: int16(kmsg.IncrementalAlterConfigs), MinVersion: 0, MaxVersion: 1},
 		{Key: int16(kmsg.AlterConfigs), MinVersion: 0, MaxVersion: 2},
+		{Key: int16(kmsg.ListConfigResources), MinVersion: 0, MaxVersion: 1},
 	}
 }
 
@@ -79,6 +80,8 @@ func (s *Server) Answer(ctx context.Context, req kmsg.Request, resp kmsg.Respons
 		return s.describeConfigs(ctx, req, resp.(*kmsg.DescribeConfigsResponse))
 	case *kmsg.IncrementalAlterConfigsRequest:
 		return s.alterConfigs(ctx, req, resp.(*kmsg.IncrementalAlterConfigsResponse))
+	case *kmsg.ListConfigResourcesRequest:
+		return s.listConfigResources(ctx, req, resp.(*kmsg.ListConfigResourcesResponse))
 	case *kmsg.AlterConfigsRequest:
 		return s.replaceConfigs(ctx, req, resp.(*kmsg.AlterConfigsResponse))
 	}

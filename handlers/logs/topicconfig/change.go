@@ -27,11 +27,12 @@ type NewPartitions struct {
 // AllBrokers stands for a broker's id in the settings that are the whole cluster's defaults.
 const AllBrokers = -1
 
-// A Change alters the settings of Broker if that is set, and otherwise those of a topic. Its JSON
-// form is stable, and may be stored.
+// A Change alters the settings of Broker or Group if one is set, and otherwise those of a topic. Its
+// JSON form is stable, and may be stored.
 type Change struct {
 	TopicID [16]byte
 	Broker  *int32 `json:",omitempty"`
+	Group   string `json:",omitempty"`
 	// Values has nil for a setting that returns to its default.
 	Values map[string]*string
 	// Replace returns every other setting to its default too.

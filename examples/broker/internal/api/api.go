@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/cluster/quorum"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/groups"
 	"github.com/sluice/sluice/handlers/logs/topicapi"
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
@@ -39,6 +40,8 @@ type Config struct {
 	DefaultPartitions, DefaultReplicationFactor int32
 	TopicDefaults                               topicconfig.Defaults
 	OffsetsTopic                                OffsetsTopic
+
+	ConsumerGroups groups.ConsumerLimits // the defaults and bounds of a group's own settings
 
 	AutoCreateTopics bool // whether Metadata may create one
 	ModuloPlacement  bool // in place of the striped placer

@@ -15,7 +15,8 @@ import (
 func NewCoordinator(replicas *replica.Manager, logger *slog.Logger, limits groups.Limits) (*groups.Coordinator, error) {
 	coordinator, err := groups.New(groups.Options{
 		Topics: topics(replicas.Image), Logger: logger, Limits: limits,
-		Level: func() int { return replicas.Image().Level() },
+		Level:    func() int { return replicas.Image().Level() },
+		Settings: func(id string) map[string]string { return replicas.Image().GroupConfigs(id) },
 	})
 	if err != nil {
 		return nil, err

@@ -13,7 +13,7 @@ import (
 // AllBrokers stands for a broker's id in the settings that are the whole cluster's defaults.
 const AllBrokers = topicconfig.AllBrokers
 
-// A ConfigChange alters the settings of Broker if that is set, and otherwise those of a topic.
+// A ConfigChange alters the settings of Broker or Group if one is set, and otherwise those of a topic.
 type ConfigChange = topicconfig.Change
 
 // BrokerConfig returns a broker's dynamic value for a setting, or else the cluster's, or else "".
@@ -25,6 +25,9 @@ func (m *Image) BrokerConfig(id int32, name string) string {
 func (m *Image) BrokerConfigs(id int32) map[string]string { return m.brokerConfigs[id] }
 
 func (d *draft) alterConfigs(change ConfigChange) error {
+	if isOfGroup(change) {
+		return d.alterGroupConfigs(change)
+	}
 	if change.Broker != nil {
 		return d.alterBrokerConfigs(*change.Broker, change)
 	}

@@ -35,6 +35,8 @@ type Image struct {
 	ids       trie.Map[string, [16]byte] // by name
 	topics    trie.Map[[16]byte, *Topic]
 	unsettled trie.Map[[16]byte, [16]byte] // each id is its own value
+
+	groups trie.Map[string, *configuredGroup]
 }
 
 // A Broker is one process's registration.

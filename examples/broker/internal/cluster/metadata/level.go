@@ -42,7 +42,7 @@ func (c *Command) level() int {
 	if c.AlterAccounts != nil {
 		return SecondLevel
 	}
-	if slices.ContainsFunc(c.Reassign, Reassignment.isLimited) {
+	if slices.ContainsFunc(c.Reassign, Reassignment.isLimited) || slices.ContainsFunc(c.AlterConfigs, isOfGroup) {
 		return SecondLevel
 	}
 	if c.Arrive != nil || c.Report != nil {

@@ -21,6 +21,7 @@ type snapshot struct {
 	NextProducerID   int64
 	Brokers          []Broker
 	BrokerConfigs    map[int32]map[string]string
+	Groups           []*configuredGroup `json:",omitempty"`
 	Topics           []*Topic
 	Accounts         *accounts `json:",omitempty"`
 }
@@ -30,7 +31,7 @@ func (m *Image) Encode(w io.Writer) error {
 	return json.NewEncoder(w).Encode(snapshot{
 		Version: m.Version, ClusterID: m.ClusterID, Level: m.level, UncleanByDefault: m.uncleanByDefault,
 		DefaultMinISR: m.defaultMinISR, Changes: m.changes, Eras: m.eras, NextProducerID: m.nextProducerID,
-		Brokers: m.Brokers(), BrokerConfigs: m.brokerConfigs, Topics: m.SortedTopics(),
+		Brokers: m.Brokers(), BrokerConfigs: m.brokerConfigs, Groups: m.sortedGroups(), Topics: m.SortedTopics(),
 		Accounts: m.accounts,
 	})
 }
@@ -67,6 +68,7 @@ func (s *snapshot) image() (*Image, error) {
 		}
 	}
 	d.putBrokers(s.Brokers...)
+	d.putGroups(s.Groups...)
 	d.accounts = s.Accounts
 	for i, t := range s.Topics {
 		if t == nil || topicconfig.CheckNewName(t.Name, d.Topic(t.Name) != nil) != nil || t.ID == [16]byte{} || d.TopicByID(t.ID) != nil {
