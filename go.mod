@@ -9,7 +9,6 @@ require (
 	github.com/hashicorp/go-msgpack/v2 v2.1.2
 	github.com/hashicorp/raft v1.7.2
 	github.com/klauspost/compress v1.21.0
-	github.com/magiconair/properties v1.8.10
 	github.com/panjf2000/gnet/v2 v2.9.7
 	github.com/pierrec/lz4/v4 v4.2.0
 	github.com/pires/go-proxyproto v0.8.1

@@ -35,7 +35,7 @@ func (s *Settings) blame(name string, err error) error {
 // refuseKeys comes first, so that no later error or warning can quote a pasted private key.
 func (s *Settings) refuseKeys() error {
 	for _, name := range s.givenNames() {
-		if own, _ := s.options.own(name); !own.Secret && strings.Contains(s.given[name], "-----BEGIN") {
+		if !s.options.isSecret(name) && strings.Contains(s.given[name], "-----BEGIN") {
 			return fmt.Errorf("%s holds PEM text; put that in a file, and give its path in %s or %s", name, keystoreName, truststoreName)
 		}
 	}
@@ -86,6 +86,7 @@ func (s *Settings) checkScope(k key) error {
 	switch {
 	case k.control && !s.options.hasControlPlane():
 		s.ignore(name, "this program has no control plane")
+	case k.is(confidential) && s.given[name] == "": // asks for nothing, whichever listener it names
 	case len(reached) == 0 && k.is(security):
 		return fmt.Errorf("%s cannot be honoured: no listener's name is %s in lower case", name, k.listener)
 	case len(reached) == 0:
@@ -95,6 +96,8 @@ func (s *Settings) checkScope(k key) error {
 		return fmt.Errorf("%s cannot be honoured: it applies to no SSL or SASL_SSL listener; see %s and %s", name, protocolName, listenersName)
 	case k.is(needsSASL) && !slices.ContainsFunc(reached, (*listener).usesSASL):
 		return fmt.Errorf("%s cannot be honoured: it applies to no SASL_SSL or SASL_PLAINTEXT listener; see %s and %s", name, protocolName, listenersName)
+	case k.name == jaasName:
+		return s.checkJAAS(k)
 	}
 	return nil
 }
@@ -167,8 +170,14 @@ func (s *Settings) parseLimits(l *limits, control bool) error {
 		return s.blame(maxRequest, fmt.Errorf("must not exceed %s, which is %d", budget, l.BudgetBytes))
 	case l.FailedLoginDelay >= l.IdleTimeout:
 		return s.blame(named(idleName).String(), fmt.Errorf("must exceed %s, which is %d", named(failureDelayName), l.FailedLoginDelay.Milliseconds()))
-	case l.MaxConnectionsPerAddress < 0 && len(l.AddressOverrides) == 0:
-		return s.blame(named(perAddressName).String(), fmt.Errorf("would admit nobody without %s", named(overridesName)))
+	}
+	return s.checkAdmission(l, control)
+}
+
+func (s *Settings) checkAdmission(l *limits, control bool) error {
+	if l.MaxConnectionsPerAddress < 0 && len(l.AddressOverrides) == 0 {
+		limit, overrides := key{row: rowNamed(perAddressName), control: control}, key{row: rowNamed(overridesName), control: control}
+		return s.blame(limit.String(), fmt.Errorf("would admit nobody without %s", overrides))
 	}
 	return nil
 }

@@ -5,11 +5,9 @@ import (
 	"io"
 	"maps"
 	"os"
-	"regexp"
+	"slices"
 	"strings"
-	"unicode/utf8"
 
-	"github.com/magiconair/properties"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -22,17 +20,40 @@ const (
 	maxEntries = 10_000
 )
 
-// read returns the file's settings with the overrides on top.
-func (o *Options) read() (map[string]string, error) {
-	given := make(map[string]string)
+// load reads the file, lays the overrides on top and checks the result.
+func (o *Options) load() (*Settings, error) {
+	var entries []property
 	if o.File != "" {
-		file, err := readProperties(o.File)
-		if err != nil {
+		var err error
+		if entries, _, err = readProperties(o.File); err != nil {
 			return nil, fmt.Errorf("settings file %s: %w", o.File, err)
 		}
-		given = file.Map()
-		o.resolveAliases(given)
 	}
+	given, err := o.given(entries)
+	if err != nil {
+		return nil, err
+	}
+	s, err := build(*o, given)
+	stray := slices.IndexFunc(entries, func(p property) bool { return p.endsInEscapedSpace })
+	if stray < 0 {
+		return s, err
+	}
+	note := fmt.Sprintf("entry %d of %s ends in a backslash and a space, which does not continue the line", stray+1, o.File)
+	if err != nil {
+		return nil, fmt.Errorf("%w; note that %s", err, note)
+	}
+	s.warn("%s", note)
+	return s, nil
+}
+
+func (o *Options) given(file []property) (map[string]string, error) {
+	given := make(map[string]string)
+	for _, entry := range file {
+		if given[entry.name] = entry.value; !o.isSecret(entry.name) {
+			given[entry.name] = strings.TrimSpace(entry.value) // as Kafka does, even if the spaces were escaped
+		}
+	}
+	o.resolveAliases(given)
 	overrides := make(map[string]string)
 	for i, override := range o.Overrides {
 		at := strings.Index(override, "=")
@@ -68,32 +89,23 @@ func (o *Options) resolveAliases(values map[string]string) {
 	}
 }
 
-var (
-	lineEnd    = regexp.MustCompile(`(?m)[\t\r\p{Zs}]+$`)
-	lineNumber = regexp.MustCompile(`Line (\d+)`)
-)
-
-func readProperties(path string) (*properties.Properties, error) {
+// readProperties returns the file's entries in order, and the last value for each name.
+func readProperties(path string) (entries []property, values map[string]string, err error) {
 	text, err := readText(path)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	// The parser would keep spaces at the end of a value, and misreads a continued line that ends in CRLF.
-	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
-	file, err := loader.LoadBytes(lineEnd.ReplaceAll(text, nil))
-	if err != nil { // which may quote a password
-		return nil, fmt.Errorf(`%s is not name=value, or has a bad escape; write a backslash as \\`,
-			strings.ToLower(lineNumber.FindString(err.Error())))
+	if entries, err = parseProperties(string(text)); err != nil {
+		return nil, nil, err
 	}
-	if file.Len() > maxEntries {
-		return nil, fmt.Errorf("the file has %d entries; the limit is %d", file.Len(), maxEntries)
+	values = make(map[string]string)
+	for _, entry := range entries {
+		values[entry.name] = entry.value
 	}
-	for i, name := range file.Keys() {
-		if value, _ := file.Get(name); strings.ContainsAny(name+value, "\x00"+string(utf8.RuneError)) {
-			return nil, fmt.Errorf("entry %d is not UTF-8 text", i+1)
-		}
+	if len(values) > maxEntries {
+		return nil, nil, fmt.Errorf("the file has %d entries; the limit is %d", len(values), maxEntries)
 	}
-	return file, nil
+	return entries, values, nil
 }
 
 // readText returns a file's content as UTF-8, without a byte-order mark.

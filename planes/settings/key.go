@@ -32,8 +32,10 @@ func parseKey(name string) (key, bool) {
 	if !ok || listener == "" {
 		return key{}, false
 	}
-	if mechanism, ok := strings.CutSuffix(rest, "."+lifetimeName); ok {
-		return key{row: rowNamed(lifetimeName), listener: listener, mechanism: mechanism}, mechanism != ""
+	for _, perMechanism := range []string{lifetimeName, jaasName} {
+		if mechanism, ok := strings.CutSuffix(rest, "."+perMechanism); ok {
+			return key{row: rowNamed(perMechanism), listener: listener, mechanism: mechanism}, mechanism != ""
+		}
 	}
 	r := rowNamed(rest)
 	return key{row: r, listener: listener}, r != nil && r.listener != nil

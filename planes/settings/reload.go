@@ -11,19 +11,15 @@ import (
 // Server.Reconfigure will take, in which those that cannot change on a running server keep their
 // old values, and the names of the ones that were held back. Whatever would stop a start is an error.
 func (s *Settings) Reload() (next *Settings, needRestart []string, err error) {
-	given, err := s.options.read()
-	if err != nil {
-		return nil, nil, err
-	}
+	wanted, err := s.options.load()
 	if s.options.fileIsEmpty() { // and would take away every limit and listener
 		return nil, nil, fmt.Errorf("the settings file %s is empty; if that is meant, put a comment in it", s.options.File)
 	}
-	wanted, err := build(s.options, given)
 	if err != nil {
 		return nil, nil, err
 	}
 	rebinds := s.rebinds(wanted)
-	held := maps.Clone(given)
+	held := maps.Clone(wanted.given)
 	for _, name := range slices.Concat(s.givenNames(), wanted.givenNames()) {
 		if !s.isFixed(name, wanted, rebinds) {
 			continue
@@ -32,7 +28,7 @@ func (s *Settings) Reload() (next *Settings, needRestart []string, err error) {
 		if delete(held, name); wasGiven {
 			held[name] = old
 		}
-		if now, isGiven := given[name]; (now != old || isGiven != wasGiven) && s.Get(name) != wanted.Get(name) {
+		if now, isGiven := wanted.given[name]; (now != old || isGiven != wasGiven) && s.Get(name) != wanted.Get(name) {
 			needRestart = append(needRestart, name)
 		}
 	}
@@ -65,7 +61,7 @@ func (s *Settings) rebinds(next *Settings) bool {
 // isFixed reports whether a setting must keep its value until a restart.
 func (s *Settings) isFixed(name string, next *Settings, rebinds bool) bool {
 	if own, ok := s.options.own(name); ok {
-		return !own.Live
+		return !own.Live && !own.Dynamic
 	}
 	k, known := parseKey(name)
 	switch {

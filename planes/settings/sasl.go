@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -20,7 +21,7 @@ var passwordMechanisms = []string{"PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"}
 // mechanismCache lets listeners with the same users file share the derived keys.
 type mechanismCache map[mechanismSource]handlers.Mechanism
 
-type mechanismSource struct{ name, usersFile string }
+type mechanismSource struct{ name, usersFile, jaasSetting string }
 
 func (s *Settings) saslFor(l *listener, cache mechanismCache) (*handlers.SASL, error) {
 	if len(l.mechanisms) == 0 {
@@ -52,19 +53,22 @@ func (s *Settings) offered() string {
 
 func (s *Settings) mechanism(l *listener, name string, cache mechanismCache) (handlers.Mechanism, error) {
 	supplied := slices.IndexFunc(s.options.Mechanisms, func(m handlers.Mechanism) bool { return m.Name() == name })
-	source, setting := mechanismSource{name, l.usersFile}, s.keyFor(l, mechanismsName).String()
+	module, jaasSetting := s.moduleFor(l.Name, name)
+	source, setting := mechanismSource{name, l.usersFile, jaasSetting}, s.keyFor(l, mechanismsName).String()
 	switch {
 	case supplied >= 0:
 		return s.options.Mechanisms[supplied], nil
 	case !slices.Contains(passwordMechanisms, name):
 		return nil, s.blame(setting, fmt.Errorf("%.100s cannot be honoured; this program has %s", name, s.offered()))
-	case l.usersFile == "" && !s.hasStoredUsers(name):
-		return nil, s.blame(setting, fmt.Errorf("%s needs %s, a file of user=password lines", name, usersName))
+	case l.usersFile == "" && len(module.users) == 0 && !s.hasStoredUsers(name):
+		return nil, s.blame(setting, fmt.Errorf("%s needs %s, a file of user=password lines; PLAIN also takes the users in %s",
+			name, usersName, jaasName))
 	case cache[source] != nil:
 		return cache[source], nil
 	}
 	passwords, err := s.readUsers(l.usersFile)
 	if err == nil {
+		maps.Copy(passwords, module.users)
 		cache[source], err = s.forUsers(name, passwords)
 	}
 	if err != nil {
@@ -73,24 +77,24 @@ func (s *Settings) mechanism(l *listener, name string, cache mechanismCache) (ha
 	return cache[source], nil
 }
 
+// readUsers takes an empty path for a file that has not been named.
 func (s *Settings) readUsers(path string) (map[string]string, error) {
 	if path == "" {
 		return map[string]string{}, nil
 	}
-	file, err := readProperties(path)
+	users, passwords, err := readProperties(path)
 	switch {
 	case err != nil:
 		return nil, err
-	case file.Len() == 0:
+	case len(users) == 0:
 		return nil, errors.New("lists no users")
 	}
-	passwords := file.Map()
-	for i, user := range file.Keys() {
-		if passwords[user] == "" { // so the "user" may be a password on a line of its own
+	for i, user := range users {
+		if passwords[user.name] == "" { // so the "user" may be a password on a line of its own
 			return nil, fmt.Errorf("entry %d is not user=password", i+1)
 		}
 	}
-	if i := slices.IndexFunc(file.Keys(), func(user string) bool { return mistakable.MatchString(passwords[user]) }); i >= 0 {
+	if i := slices.IndexFunc(users, func(user property) bool { return mistakable.MatchString(user.value) }); i >= 0 {
 		s.warn("entry %d of %s has a password with quotes around it or a no-break space in it, which a client must send too", i+1, path)
 	}
 	return passwords, nil
@@ -102,7 +106,7 @@ func (s *Settings) setMechanismLifetimes(l *listener, config *handlers.SASL) err
 	lifetimes := make(map[string]time.Duration)
 	for _, name := range s.givenNames() {
 		k, ok := parseKey(name)
-		if !ok || k.mechanism == "" || k.listener != strings.ToLower(l.Name) {
+		if !ok || k.name != lifetimeName || k.mechanism == "" || k.listener != strings.ToLower(l.Name) {
 			continue
 		}
 		mechanism := strings.ToUpper(k.mechanism)

@@ -1,5 +1,5 @@
 // Package settings configures a server from a Kafka-style server.properties file.
-// docs/settings.md lists the names.
+// docs/settings-reference.md lists the names.
 //
 //	current, err := settings.Load(settings.Options{
 //		File:   "server.properties",
@@ -82,7 +82,8 @@ type Setting struct {
 	// Live lets a reload change the value. Otherwise a change is reported as needing a restart.
 	Live bool
 
-	// Dynamic lets [Settings.With] change the value, as Kafka's API for a broker's settings does.
+	// Dynamic lets [Settings.With] change the value, as Kafka's API for a broker's settings does. It
+	// implies Live.
 	Dynamic bool
 
 	// Doc says in one sentence what the setting does.
@@ -121,11 +122,7 @@ func Load(options Options) (*Settings, error) {
 			return nil, fmt.Errorf("settings: Options.Own declares %s, which is one of Sluice's", own.Name)
 		}
 	}
-	given, err := options.read()
-	if err != nil {
-		return nil, err
-	}
-	s, err := build(options, given)
+	s, err := options.load()
 	if err == nil && options.fileIsEmpty() {
 		s.warn("the settings file %s is empty", options.File)
 	}
@@ -200,4 +197,10 @@ func (o *Options) own(name string) (Setting, bool) {
 		return o.Own[i], true
 	}
 	return Setting{}, false
+}
+
+func (o *Options) isSecret(name string) bool {
+	own, _ := o.own(name)
+	k, ok := parseKey(name)
+	return own.Secret || ok && k.is(confidential)
 }

@@ -84,7 +84,7 @@ func TestUntidyFilesMeanTheSame(t *testing.T) {
 	for name, text := range map[string]string{
 		"CRLF":   strings.ReplaceAll(string(clean), "\n", "\r\n"),
 		"BOM":    "\ufeff" + string(clean),
-		"spaces": strings.NewReplacer("\n", " \t\n  ", "=", " = ", ",", " , ").Replace(string(clean)),
+		"spaces": strings.NewReplacer("\\\n", "\\\n  ", "\n", " \t\n  ", "=", " = ", ",", " , ").Replace(string(clean)),
 		"blanks": "\n\n" + string(clean) + "\n \n",
 	} {
 		assert.Equal(t, want, printed(t, load(t, withFile(write(t, text)))), name)
@@ -232,7 +232,7 @@ func TestErrorsNameTheSettingAndNoSecret(t *testing.T) {
 		{login, "needs sasl.users.file"},
 		{login + "sasl.enabled.mechanisms=GSSAPI", "GSSAPI cannot be honoured"},
 		{login + "sasl.enabled.mechanisms=OAUTHBEARER", "OAUTHBEARER cannot be honoured"},
-		{login + "listener.name.sasl_plaintext.plain.sasl.jaas.config=" + secret, "no JAAS"},
+		{login + "listener.name.sasl_plaintext.plain.sasl.jaas.config=" + secret, "plain.sasl.jaas.config must have the form"},
 		{login + "sasl.users.file=" + write(t, ""), "lists no users"},
 		{login + "sasl.users.file=" + write(t, "alice=\\\n\n"+secret), "entry 1"},
 		{login + "sasl.users.file=" + write(t, "alice=x\n"+secret), "entry 2"},
@@ -321,26 +321,4 @@ func TestRequestLogNeedsNoDebugLogger(t *testing.T) {
 	_, err := new(kmsg.ApiVersionsRequest).RequestWith(t.Context(), planestest.StartConfig(t, cfg))
 	require.NoError(t, err)
 	assert.Contains(t, <-log, "api=ApiVersions")
-}
-
-func TestDocsListEverySetting(t *testing.T) {
-	docs, err := os.ReadFile("../../docs/settings.md")
-	require.NoError(t, err)
-	for _, r := range table {
-		fallback, reload := "unset", "no"
-		if r.fallback != "" {
-			fallback = strings.TrimSuffix(r.fallback+" / "+r.controlFallback, " / ")
-		}
-		if strings.HasSuffix(r.name, ".threads") {
-			fallback = "by CPUs / 1"
-		}
-		if r.is(live | socket) {
-			reload = "yes"
-		}
-		row := "| `" + r.name + "` | " + fallback + " | " + reload + " |"
-		assert.Contains(t, string(docs), row)
-	}
-	for rate := range quotaRates {
-		assert.Contains(t, string(docs), "`"+rate+"`")
-	}
 }

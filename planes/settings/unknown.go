@@ -11,7 +11,6 @@ var securityWords = regexp.MustCompile(`(?i)ssl|tls|sasl|secur|auth|principal|ja
 
 // unsupported has advice for the security settings that Kafka's users most often bring.
 var unsupported = []struct{ suffix, harmless, advice string }{
-	{"sasl.jaas.config", "", "there is no JAAS; list the users in " + usersName},
 	{"authorizer.class.name", "", "there is no authorizer, so every client that logs in could do anything"},
 	{"principal.builder.class", "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder", principalAdvice},
 	{"ssl.principal.mapping.rules", "DEFAULT", principalAdvice},

@@ -1,0 +1,68 @@
+package settings
+
+import (
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+func TestDynamicValuesBeatTheFileAndLeaveItAlone(t *testing.T) {
+	users := write(t, "alice="+secret)
+	options := withLines(t, plainListener, "sasl.users.file="+users, "num.io.threads=2", "max.connections.per.ip.overrides=[::1]:1")
+	options.Own = []Setting{{Name: "size", Default: "1", Dynamic: true}}
+	s := load(t, options)
+	require.NoError(t, os.Remove(users))
+
+	changed, err := s.With(map[string]string{
+		"num.io.threads": " 3 ", "size": "4", "listener.name.sasl_plaintext.max.connections": "5", overridesName: "",
+	})
+	require.NoError(t, err)
+	data := configOf(changed).Data
+	assert.Equal(t, []any{3, "4", 5}, []any{data.Limits.Workers, changed.Get("size"), data.Listeners[0].MaxConnections})
+	assert.Empty(t, data.Limits.AddressOverrides)
+	assert.True(t, admits(t, data.Listeners[0].SASL.Mechanisms[0], "alice", secret))
+
+	data = configOf(s).Data
+	assert.Equal(t, []any{2, "1", 0}, []any{data.Limits.Workers, s.Get("size"), data.Listeners[0].MaxConnections})
+	assert.Len(t, data.Limits.AddressOverrides, 1)
+}
+
+func TestWhatCannotChangeDynamicallySaysHowItCan(t *testing.T) {
+	s := load(t, withLines(t))
+	for _, c := range []struct{ name, value, want string }{
+		{"num.io.threads", "0", "must be a whole number"},
+		{"max.connections", "", "must be a whole number"},
+		{perAddressName, "0", "would admit nobody"},
+		{overridesName, "localhost:1", "looked up only in the settings file"},
+		{"listener.name.controller.max.connections", "1", "one of the data plane's listeners"},
+		{"listener.name.PLAINTEXT.max.connections", "1", "in lower case"},
+		{"control.plane.max.connections", "1", "and reload that"},
+		{jaasName, secret, "and reload that"},
+		{"request.log.enable", "true", "and restart"},
+		{"colour", secret, "there is no setting"},
+	} {
+		_, err := s.With(map[string]string{c.name: c.value})
+		if assert.ErrorContains(t, err, c.want, c.name) {
+			assert.NotContains(t, err.Error(), secret)
+		}
+	}
+}
+
+func TestDescriptionsHaveTypesAndHideSecrets(t *testing.T) {
+	options := withLines(t, "password="+secret, "queued.max.requests=500")
+	options.Own = []Setting{{Name: "password", Secret: true}, {Name: "bytes", Default: "3000000000"}}
+	described := map[string][]any{}
+	for _, d := range load(t, options).Describe() {
+		described[d.Name] = []any{d.Value, d.Type, d.Given}
+	}
+	assert.Subset(t, described, map[string][]any{
+		"password":            {hidden, kmsg.ConfigTypePassword, true},
+		"bytes":               {"3000000000", kmsg.ConfigTypeLong, false},
+		"queued.max.requests": {"500", kmsg.ConfigTypeInt, true},
+		"request.log.enable":  {"false", kmsg.ConfigTypeBoolean, false},
+		listenersName:         {"PLAINTEXT://127.0.0.1:0,CONTROLLER://127.0.0.1:0", kmsg.ConfigTypeList, true},
+	})
+}
