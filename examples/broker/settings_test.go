@@ -74,3 +74,44 @@ func TestSIGHUPAppliesWhatCanChange(t *testing.T) {
 	assert.Regexp(t, "old settings stay in force.*queued.max.requests", broker.reload(t))
 	assert.Subset(t, strings.Split(broker.scrape(t), "\n"), []string{`sluice_workers{plane="data"} 5`, `sluice_processors{plane="data"} 2`})
 }
+
+func TestAPrintedConfigurationLoadsAsTheSame(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	printed := func(lines ...string) string {
+		stdout, err := brokerCommand(t, dir, "--config", writeFile(t, lines...), "--print-config").Output()
+		require.NoError(t, err)
+		return string(stdout)
+	}
+	first := printed(`broker.rack=a\ `, "min.insync.replicas=2", "unclean.leader.election.enable=False")
+	assert.Subset(t, strings.Split(first, "\n"), []string{"broker.rack=a", "min.insync.replicas=2", "unclean.leader.election.enable=False"})
+	assert.Equal(t, first, printed(first))
+}
+
+func TestSettingsThatGuardDataAreHonoured(t *testing.T) {
+	t.Parallel()
+	broker := startWith(t, "delete.topic.enable=False", "log.flush.interval.ms=100")
+	metadataFor(t, broker.data)
+	assert.Equal(t, "100 STATIC_BROKER_CONFIG", topicValue(t, broker.data, "t", "flush.ms"))
+	for version, want := range map[int16]*kerr.Error{2: kerr.InvalidRequest, 5: kerr.TopicDeletionDisabled} {
+		req := &kmsg.DeleteTopicsRequest{Version: version, TopicNames: []string{"t"}}
+		resp, err := req.RequestWith(t.Context(), planestest.NewClient(dial(t, broker.data)))
+		require.NoError(t, err)
+		assert.Equal(t, want.Code, resp.Topics[0].ErrorCode)
+	}
+	assert.NotEmpty(t, describeConfigs(t, broker.data, kmsg.ConfigResourceTypeTopic, "t"))
+}
+
+func TestAGuardThatCannotBeHonouredStopsOnlyAFirstStart(t *testing.T) {
+	t.Parallel()
+	const guard, advice = "log.cleaner.enable=false", "log.cleaner.enable cannot be honoured"
+	dir := t.TempDir()
+	output, err := brokerCommand(t, dir, "--override", guard).CombinedOutput()
+	require.Error(t, err)
+	assert.Contains(t, string(output), advice)
+
+	start(t, dir, "--override", "log.cleaner.enable=true").kill(t)
+	broker := start(t, dir, "--override", guard)
+	broker.kill(t)
+	assert.Contains(t, broker.log.String(), advice)
+}

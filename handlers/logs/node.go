@@ -38,7 +38,7 @@ func (n node) routes() []handlers.Route {
 func (n node) topics(from arrival) *topicapi.Server {
 	return &topicapi.Server{
 		Cluster: &view{node: n, from: from}, NodeID: n.id, Logger: n.e.opts.Logger,
-		TopicDefaults: n.e.opts.TopicDefaults, AutoCreateTopics: !n.e.opts.NoAutoCreate, ModuloPlacement: true,
+		AutoCreateTopics: !n.e.opts.NoAutoCreate, ModuloPlacement: true,
 	}
 }
 

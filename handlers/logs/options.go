@@ -77,7 +77,7 @@ func (o Options) resolved() (Options, error) {
 	if err := topicconfig.CheckPartitionCount(o.Partitions); err != nil {
 		return o, fmt.Errorf("Options.Partitions: %w", err)
 	}
-	if _, err := topicconfig.Parse(o.TopicDefaults, nil); err != nil {
+	if err := topicconfig.Validate(o.TopicDefaults, nil); err != nil {
 		return o, fmt.Errorf("Options.TopicDefaults: %w", err)
 	}
 	switch {

@@ -3,13 +3,10 @@ package logs
 import (
 	"context"
 	"net"
-	"strconv"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/handlers"
-	"github.com/sluice/sluice/handlers/logs/internal/reject"
 	"github.com/sluice/sluice/handlers/logs/topicapi"
 )
 
@@ -110,23 +107,4 @@ func (v *view) Partitions(of topicapi.Topic) []kmsg.MetadataResponseTopicPartiti
 
 func (v *view) Shape(string, map[string]string) (partitions, replicationFactor int32) {
 	return int32(v.e.opts.Partitions), 1
-}
-
-func (v *view) NodeSettings(own bool) []topicapi.Setting {
-	if !own {
-		return nil
-	}
-	fixed := func(name, value string) topicapi.Setting {
-		return topicapi.Setting{Name: name, Value: &value, Source: kmsg.ConfigSourceStaticBrokerConfig, ReadOnly: true}
-	}
-	return []topicapi.Setting{
-		fixed("auto.create.topics.enable", strconv.FormatBool(!v.e.opts.NoAutoCreate)),
-		fixed("default.replication.factor", "1"),
-		fixed("node.id", strconv.Itoa(int(v.id))),
-		fixed("num.partitions", strconv.Itoa(v.e.opts.Partitions)),
-	}
-}
-
-func (v *view) CheckNodeSetting(name string, _ *string) (*string, error) {
-	return nil, reject.With(kerr.InvalidRequest, "broker setting %.64q cannot be altered while the server runs", name)
 }

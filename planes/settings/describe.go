@@ -40,7 +40,6 @@ func (s *Settings) Describe() (described []Description) {
 // declaration returns what does not depend on the value. The name must be among those in force.
 func (s *Settings) declaration(name string) Description {
 	if own, ok := s.options.own(name); ok {
-		own.Live = own.Live || own.Dynamic
 		return Description{Setting: own}
 	}
 	k, ok := parseKey(name)

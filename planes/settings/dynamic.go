@@ -11,7 +11,7 @@ import (
 
 // With returns settings in which values beat the file and the overrides, for Server.Reconfigure. Only
 // Dynamic settings can be changed so, and none of the control plane's is, so that a mistake can be undone
-// through it. With reads no file and looks up no host. A [Settings.Reload] of the result drops the values.
+// through it. With reads no file and looks up no host. To reload, keep s, and call With on its successor.
 func (s *Settings) With(values map[string]string) (*Settings, error) {
 	next := new(*s)
 	next.given, next.listeners = maps.Clone(s.given), slices.Clone(s.listeners)
@@ -37,7 +37,7 @@ func (s *Settings) change(name string) error {
 	switch d := s.declaration(name); {
 	case !isOwn && !isSluices && !isQuota(name):
 		return fmt.Errorf("there is no setting %.200q", name)
-	case !d.Live:
+	case !d.Dynamic && !d.Live:
 		return fmt.Errorf("%.200s is not dynamic: change it in the settings file, and restart", name)
 	case !d.Dynamic:
 		return fmt.Errorf("%.200s is not dynamic: change it in the settings file, and reload that", name)

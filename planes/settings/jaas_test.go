@@ -31,7 +31,7 @@ user_c-d.e=bare ;
 		"clean":  clean,
 		"CRLF":   strings.ReplaceAll(clean, "\n", "\r\n"),
 		"BOM":    "\ufeff" + clean,
-		"spaces": strings.NewReplacer("\n", "\n\t ", " ;", " ; \t").Replace(clean),
+		"spaces": strings.ReplaceAll(clean, "\n", " \t\n  "),
 	} {
 		s := load(t, withFile(write(t, text)))
 		plain := configOf(s).Data.Listeners[0].SASL.Mechanisms[0]

@@ -2,6 +2,7 @@ package settings
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
@@ -13,6 +14,10 @@ import (
 const blanks = " \t\f"
 
 var lineEndings = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+// meantToContinue matches a line that breaks off between items, with stray spaces after its backslash. If the
+// next line is indented, nobody can have meant what Java reads: an escaped space, and then a new entry.
+var meantToContinue = regexp.MustCompile(`(,|[^=:\s]\s)\s*\\[\s\p{Zs}]+$`)
 
 // A property is one entry of a properties file.
 type property struct {
@@ -34,6 +39,9 @@ func parseProperties(text string) (properties []property, _ error) {
 			if line = strings.TrimLeftFunc(line, isSpace); line == "" || line[0] == '#' || line[0] == '!' {
 				continue
 			}
+		}
+		if i+1 < len(lines) && meantToContinue.MatchString(line) && strings.IndexAny(lines[i+1], blanks) == 0 {
+			line = strings.TrimRightFunc(line, isSpace)
 		}
 		continues := endsInEscape(line)
 		if continues {

@@ -10,19 +10,20 @@ import (
 
 func TestPropertiesAreReadAsJavaReadsThem(t *testing.T) {
 	for text, want := range map[string][][2]string{
-		"rack=a\\ \nnext=2":                 {{"rack", "a "}, {"next", "2"}},
-		"rack=a\\   \r\nnext=2":             {{"rack", "a "}, {"next", "2"}},
-		"a=1,\\\r\n   2,\\\n\t3\rb=4":       {{"a", "1,2,3"}, {"b", "4"}},
-		"a=c:\\\\\nb=2":                     {{"a", `c:\`}, {"b", "2"}},
-		"# not continued \\\na=1":           {{"a", "1"}},
-		" ! comment\n\\\n#comment\na=1":     {{"a", "1"}},
-		"a=1\\\n  #2":                       {{"a", "1#2"}},
-		"a=1\\\n\nb=2\\":                    {{"a", "1"}, {"b", "2"}},
-		"a 1\nb:2\nc\f= =3\nd":              {{"a", "1"}, {"b", "2"}, {"c", "=3"}, {"d", ""}},
-		`a\ b\=c\:d=\t\n\q\\u0041`:          {{"a b=c:d", "\t\nq\\u0041"}},
-		`a=\uD83D\ude00\u00e9é`:             {{"a", "😀éé"}},
-		"lo\\\n  ng=\\u00\\\n41":            {{"long", "A"}},
-		"\u00a0a\u00a0=${b} \u00a0\n\u00a0": {{"a", "${b}"}},
+		"rack=a\\ \nnext=2":                    {{"rack", "a "}, {"next", "2"}},
+		"rack=a\\   \r\nnext=2":                {{"rack", "a "}, {"next", "2"}},
+		"a=1,\\\r\n   2,\\\n\t3\rb=4":          {{"a", "1,2,3"}, {"b", "4"}},
+		"a=c:\\\\\nb=2":                        {{"a", `c:\`}, {"b", "2"}},
+		"# not continued \\\na=1":              {{"a", "1"}},
+		" ! comment\n\\\n#comment\na=1":        {{"a", "1"}},
+		"a=1,\\ \n  2\nb = \\ \n  c=d\\ \n  e": {{"a", "1,2"}, {"b", " "}, {"c", "d "}, {"e", ""}},
+		"a=1\\\n  #2":                          {{"a", "1#2"}},
+		"a=1\\\n\nb=2\\":                       {{"a", "1"}, {"b", "2"}},
+		"a 1\nb:2\nc\f= =3\nd":                 {{"a", "1"}, {"b", "2"}, {"c", "=3"}, {"d", ""}},
+		`a\ b\=c\:d=\t\n\q\\u0041`:             {{"a b=c:d", "\t\nq\\u0041"}},
+		`a=\uD83D\ude00\u00e9é`:                {{"a", "😀éé"}},
+		"lo\\\n  ng=\\u00\\\n41":               {{"long", "A"}},
+		"\u00a0a\u00a0=${b} \u00a0\n\u00a0":    {{"a", "${b}"}},
 	} {
 		properties, err := parseProperties(text)
 		require.NoError(t, err, "%q", text)
@@ -55,8 +56,8 @@ func FuzzProperties(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		text = lineEndings.Replace(text)
 		want, wantErr := parseProperties(text)
-		got, err := parseProperties(strings.ReplaceAll(text, "\n", "\r\n "))
+		got, err := parseProperties(strings.ReplaceAll(text, "\n", "\r\n"))
 		assert.Equal(t, wantErr, err)
-		assert.Equal(t, want, got, "with CRLF, and each line indented")
+		assert.Equal(t, want, got, "with CRLF")
 	})
 }

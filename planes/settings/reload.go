@@ -61,7 +61,7 @@ func (s *Settings) rebinds(next *Settings) bool {
 // isFixed reports whether a setting must keep its value until a restart.
 func (s *Settings) isFixed(name string, next *Settings, rebinds bool) bool {
 	if own, ok := s.options.own(name); ok {
-		return !own.Live && !own.Dynamic
+		return !own.Live
 	}
 	k, known := parseKey(name)
 	switch {

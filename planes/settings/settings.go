@@ -82,8 +82,7 @@ type Setting struct {
 	// Live lets a reload change the value. Otherwise a change is reported as needing a restart.
 	Live bool
 
-	// Dynamic lets [Settings.With] change the value, as Kafka's API for a broker's settings does. It
-	// implies Live.
+	// Dynamic lets [Settings.With] change the value, as Kafka's API for a broker's settings does.
 	Dynamic bool
 
 	// Doc says in one sentence what the setting does.

@@ -84,7 +84,7 @@ func TestUntidyFilesMeanTheSame(t *testing.T) {
 	for name, text := range map[string]string{
 		"CRLF":   strings.ReplaceAll(string(clean), "\n", "\r\n"),
 		"BOM":    "\ufeff" + string(clean),
-		"spaces": strings.NewReplacer("\\\n", "\\\n  ", "\n", " \t\n  ", "=", " = ", ",", " , ").Replace(string(clean)),
+		"spaces": strings.NewReplacer("\n", " \t\n  ", "=", " = ", ",", " , ").Replace(string(clean)),
 		"blanks": "\n\n" + string(clean) + "\n \n",
 	} {
 		assert.Equal(t, want, printed(t, load(t, withFile(write(t, text)))), name)

@@ -19,8 +19,11 @@ func (b *Budget) Exhausted() bool { return b != nil && *b <= 0 }
 // admit refuses a compressed batch once nothing is left.
 func (b *Budget) admit(batch Batch) error {
 	if batch.Codec() != None && b.Exhausted() {
-		return refuse(kerr.RequestTimedOut,
-			"the request has used up its allowance for decompression; send this batch again")
+		return errOverBudget()
 	}
 	return nil
+}
+
+func errOverBudget() error {
+	return refuse(kerr.RequestTimedOut, "the request has used up its allowance for decompression; send this batch again")
 }

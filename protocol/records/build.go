@@ -36,6 +36,7 @@ func Build(codec Codec, all ...Record) (Batch, error) {
 type writer struct {
 	out   []byte // ends with the header and the records so far, uncompressed
 	start int    // of the header
+	level int    // of compression
 
 	baseOffset, baseTimestamp int64
 	maxTimestamp              int64
@@ -53,6 +54,15 @@ func newWriter(dst []byte, header Batch) writer {
 func (w *writer) add(r *Record) {
 	w.out = r.appendTo(w.out, w.baseOffset, w.baseTimestamp)
 	w.note(r.Timestamp)
+}
+
+// addRenumbered adds the records of b, with offsets that count up from 0.
+func (w *writer) addRenumbered(b Batch) error {
+	return b.each(nil, func(r Record, _ []byte) bool {
+		r.Offset = int64(w.count)
+		w.add(&r)
+		return true
+	})
 }
 
 // copy adds a record of the batch that the header came from.
@@ -90,7 +100,7 @@ func (w *writer) finish() ([]byte, error) {
 		b[attributesAt+1] &^= codecMask
 	}
 	if codec := b.Codec(); codec != None {
-		w.out = append(w.out[:w.start+HeaderSize], codec.compress(b[HeaderSize:])...)
+		w.out = append(w.out[:w.start+HeaderSize], Compression{codec, w.level}.compress(b[HeaderSize:])...)
 		b = w.out[w.start:]
 	}
 	binary.BigEndian.PutUint32(b[lengthAt:], uint32(len(b)-leaderEpochAt))

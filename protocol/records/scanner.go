@@ -18,6 +18,7 @@ var (
 // An outline is what validation needs to know of a record. Keys, values and headers
 // are checked for shape and skipped, so it can be read from a stream.
 type outline struct {
+	bytes          int32 // after its length
 	timestampDelta int64
 	offsetDelta    int32
 	hasKey         bool
@@ -78,7 +79,7 @@ func (s *scanner) outline() outline {
 	if s.at > 0 && s.window[s.at-1] >= 0x80 {
 		s.quirk = errAttributes
 	}
-	var r outline
+	r := outline{bytes: length}
 	r.timestampDelta = s.varlong()
 	r.offsetDelta = s.varint()
 	r.hasKey = s.skipNullable()

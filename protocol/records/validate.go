@@ -2,6 +2,7 @@ package records
 
 import (
 	"encoding/binary"
+	"math"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 )
@@ -18,6 +19,14 @@ type Rules struct {
 
 	// Transactions admits transactional batches. Set it only if their transactions will be ended.
 	Transactions bool
+
+	// MaxInflatedRecordBytes, unless it is 0, bounds each record of a compressed batch
+	// (max.decompressed.message.bytes).
+	MaxInflatedRecordBytes int64
+
+	// Compression, if it is set, is applied to a batch in any other codec (compression.type). The rest of its header
+	// is kept.
+	Compression *Compression
 
 	// AppendTime, unless it is 0, replaces the producer's timestamps (message.timestamp.type=LogAppendTime).
 	AppendTime int64
@@ -36,7 +45,8 @@ type Rules struct {
 }
 
 // Validate checks one partition's records from a Produce request, and returns the batch to append. That is raw
-// itself, with its header corrected in place, unless the records had to be renumbered. Control batches are refused.
+// itself, with its header corrected in place, unless the records had to be renumbered or compressed again. Control
+// batches are refused.
 //
 // It is stricter than reading is, so do not use it on a batch that has already been stored.
 func Validate(raw []byte, rules Rules) (Batch, error) {
@@ -58,13 +68,17 @@ func Validate(raw []byte, rules Rules) (Batch, error) {
 		return nil, err
 	}
 	b.correctHeader(maxTimestamp, rules.AppendTime)
-	if !consecutive {
-		if b, err = b.renumbered(rules.Budget); err != nil {
-			return nil, err
-		}
-		if err := rules.checkSize(b); err != nil { // it may have grown
-			return nil, err
-		}
+	switch {
+	case rules.changesCodec(b):
+		b, err = rules.recompressed(b)
+	case !consecutive:
+		b, err = b.renumbered(rules.Budget)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := rules.checkSize(b); err != nil { // it may have grown
+		return nil, err
 	}
 	if err := rules.runCheck(b); err != nil {
 		return nil, err
@@ -109,7 +123,7 @@ func (r *Rules) checkRecords(b Batch) (maxTimestamp int64, consecutive bool, err
 	defer s.close(r.Budget)
 	var refused faults
 	maxTimestamp, consecutive = NoTimestamp, true
-	baseTimestamp := b.int64At(baseTimestampAt)
+	baseTimestamp, maxBytes := b.int64At(baseTimestampAt), r.maxRecordBytes(b)
 	for i := range b.Count() {
 		record := s.outline()
 		timestamp := baseTimestamp + record.timestampDelta
@@ -117,6 +131,9 @@ func (r *Rules) checkRecords(b Batch) (maxTimestamp int64, consecutive bool, err
 		switch {
 		case s.err != nil:
 			return 0, false, b.unreadable(s.err)
+		case int64(record.bytes) > maxBytes:
+			return 0, false, refuse(kerr.InvalidRecord,
+				"a record decompresses to %d bytes and max.decompressed.message.bytes is %d", record.bytes, maxBytes)
 		case r.RequireKeys && !record.hasKey:
 			fault = refuse(kerr.InvalidRecord, "it has no key, which a compacted topic needs")
 		case !r.accepts(timestamp):
@@ -133,6 +150,13 @@ func (r *Rules) checkRecords(b Batch) (maxTimestamp int64, consecutive bool, err
 		return 0, false, b.unreadable(s.err)
 	}
 	return maxTimestamp, consecutive, refused.err()
+}
+
+func (r *Rules) maxRecordBytes(b Batch) int64 {
+	if r.MaxInflatedRecordBytes == 0 || b.Codec() == None {
+		return math.MaxInt64
+	}
+	return r.MaxInflatedRecordBytes
 }
 
 func (r *Rules) accepts(timestamp int64) bool {
@@ -175,12 +199,7 @@ func (b Batch) correctHeader(maxTimestamp, appendTime int64) {
 // repairs such a batch.
 func (b Batch) renumbered(budget *Budget) (Batch, error) {
 	w := newWriter(nil, b)
-	err := b.each(nil, func(r Record, _ []byte) bool {
-		r.Offset = int64(w.count)
-		w.add(&r)
-		return true
-	})
-	if err != nil {
+	if err := w.addRenumbered(b); err != nil {
 		return nil, err
 	}
 	if b.Codec() != None {

@@ -133,11 +133,7 @@ var adminRules = slices.Concat([]Case{
 	}),
 	rule("CreateTopics/recompression", "a topic may name a codec, with which the broker then stores every batch", func(t *trial) {
 		wanted := t.wantedTopic(1, "compression.type=gzip")
-		code := t.createTopic(wanted).ErrorCode
-		if code == kerr.InvalidConfig.Code {
-			t.differs("compression.type=gzip gets INVALID_CONFIG")
-		}
-		t.code("CreateTopics", code, nil)
+		t.code("CreateTopics", t.createTopic(wanted).ErrorCode, nil)
 		tp := t.awaitTopic(wanted.Topic, 1)
 		tp.append(0, batchOf("a"))
 		equal(t, "the stored codec", tp.onlyBatch().Attributes&codecBits, 1)

@@ -164,6 +164,8 @@ func rulesFor(config *topicconfig.Config, version int16, budget *records.Budget)
 		Earliest:    now - config.TimestampBeforeMillis,
 		Latest:      now + min(config.TimestampAfterMillis, math.MaxInt64-now),
 		Budget:      budget,
+
+		Compression: config.Compression, MaxInflatedRecordBytes: config.MaxInflatedBytes,
 	}
 	if config.LogAppendTime {
 		rules.AppendTime = now

@@ -100,7 +100,7 @@ func (s *Server) planConfigs(view View, wanted *configEdits, replace bool) (topi
 			planned.Values[edit.Name] = nil
 		case edit.Value == nil:
 			return planned, reject.With(kerr.InvalidConfig, "setting %.64q has a null value", edit.Name)
-		case edit.Op != kmsg.IncrementalAlterConfigOpSet && !topicconfig.IsList(edit.Name):
+		case edit.Op != kmsg.IncrementalAlterConfigOpSet && !isList(wanted.ResourceType, edit.Name):
 			return planned, reject.With(kerr.InvalidConfig,
 				"setting %.64q can only be set or deleted, as it is not a list", edit.Name)
 		default:
@@ -114,20 +114,37 @@ func (s *Server) planConfigs(view View, wanted *configEdits, replace bool) (topi
 	case kmsg.ConfigResourceTypeGroupConfig:
 		err = planGroupConfigs(view, wanted.ResourceName, &planned)
 	case kmsg.ConfigResourceTypeBroker:
-		err = planBrokerConfigs(view, wanted.ResourceName, &planned)
+		err = planBrokerConfigs(view, wanted, &planned)
 	}
 	return planned, err
 }
 
-func planBrokerConfigs(view View, broker string, planned *topicconfig.Change) error {
-	id, err := brokerNamed(broker)
-	planned.Broker = &id
-	for name, value := range planned.Values {
-		if err == nil {
-			planned.Values[name], err = view.CheckNodeSetting(name, value)
+func isList(resource kmsg.ConfigResourceType, name string) bool {
+	definition, _ := definitionOf(resource, name)
+	return definition.Type() == kmsg.ConfigTypeList
+}
+
+// definitionOf finds a topic's setting by the name that it has on a topic, or on a broker.
+func definitionOf(resource kmsg.ConfigResourceType, name string) (topicconfig.Definition, bool) {
+	if resource != kmsg.ConfigResourceTypeBroker {
+		return topicconfig.Lookup(name)
+	}
+	for _, d := range topicconfig.Definitions() {
+		if d.BrokerName == name && name != "" {
+			return d, true
 		}
 	}
-	return err
+	return topicconfig.Definition{}, false
+}
+
+func planBrokerConfigs(view View, wanted *configEdits, planned *topicconfig.Change) error {
+	id, err := brokerNamed(wanted.ResourceName)
+	if err != nil {
+		return err
+	}
+	planned.Broker = &id
+	editLists(view, wanted, view.NodeConfigs(id), planned)
+	return view.CheckNodeChange(*planned)
 }
 
 // brokerNamed takes the empty name for the cluster's defaults.
@@ -148,21 +165,35 @@ func (s *Server) planTopicConfigs(view View, wanted *configEdits, planned *topic
 		return err
 	}
 	planned.TopicID = t.ID
-	for _, edit := range wanted.Configs {
-		switch {
-		case edit.Op == kmsg.IncrementalAlterConfigOpDelete && !topicconfig.Known(edit.Name):
-			return reject.With(kerr.InvalidConfig, "topic setting %.64q is not supported", edit.Name)
-		case edit.Op == kmsg.IncrementalAlterConfigOpAppend || edit.Op == kmsg.IncrementalAlterConfigOpSubtract:
-			list, overridden := t.Configs[edit.Name]
-			if planned.DerivedFrom[edit.Name] = list; !overridden {
-				list = s.TopicDefaults.Get(edit.Name)
-			}
-			planned.Values[edit.Name] = new(edited(list, edit))
+	editLists(view, wanted, t.Configs, planned)
+	for name, value := range planned.Values {
+		if value == nil { // MirrorMaker deletes whatever its source has not set, known here or not
+			continue
 		}
+		stored, err := s.toStore(name, *value)
+		if err != nil {
+			return err
+		}
+		planned.Values[name] = &stored
 	}
 	configs, _ := planned.AppliedTo(t.Configs)
-	_, err = topicconfig.Parse(configs, s.TopicDefaults)
-	return err
+	return topicconfig.Validate(configs, view.TopicDefaults())
+}
+
+// editLists works out the values that are appended to or subtracted from. A list that is not stored starts as
+// its default.
+func editLists(view View, wanted *configEdits, stored map[string]string, planned *topicconfig.Change) {
+	for _, edit := range wanted.Configs {
+		if edit.Op != kmsg.IncrementalAlterConfigOpAppend && edit.Op != kmsg.IncrementalAlterConfigOpSubtract {
+			continue
+		}
+		list, isStored := stored[edit.Name]
+		if planned.DerivedFrom[edit.Name] = list; !isStored {
+			definition, _ := definitionOf(wanted.ResourceType, edit.Name)
+			list = view.TopicDefaults().Get(definition.Name)
+		}
+		planned.Values[edit.Name] = new(edited(list, edit))
+	}
 }
 
 // edited appends items to a list, or subtracts them. None is left in it twice.

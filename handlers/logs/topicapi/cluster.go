@@ -66,11 +66,17 @@ type View interface {
 	// say. It may add to the topic's settings.
 	Shape(name string, configs map[string]string) (partitions, replicationFactor int32)
 
+	// TopicDefaults returns this node's values for the settings that a topic does not override.
+	TopicDefaults() topicconfig.Defaults
+
 	// NodeSettings returns this node's settings, or else the ones that are all nodes' defaults.
 	NodeSettings(own bool) []Setting
 
-	// CheckNodeSetting refuses a change to a node's setting, or returns the value to store. Nil deletes it.
-	CheckNodeSetting(name string, value *string) (*string, error)
+	// NodeConfigs returns the settings that are stored for a node, or for topicconfig.AllBrokers. They never change.
+	NodeConfigs(id int32) map[string]string
+
+	// CheckNodeChange refuses a change to a node's settings. It may respell the values.
+	CheckNodeChange(topicconfig.Change) error
 }
 
 // A Node is a broker.

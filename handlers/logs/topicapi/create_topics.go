@@ -21,7 +21,7 @@ func (s *Server) createTopics(ctx context.Context, req *kmsg.CreateTopicsRequest
 	ctx, cancel := WithTimeout(ctx, req.TimeoutMillis)
 	defer cancel()
 	created, errs := s.create(ctx, req.Topics, req.ValidateOnly)
-	answered := map[string]bool{}
+	answered, inherited := map[string]bool{}, inheritedSettings(s.Cluster.Current())
 	for i, wanted := range req.Topics {
 		if answered[wanted.Topic] {
 			continue
@@ -35,7 +35,7 @@ func (s *Server) createTopics(ctx context.Context, req *kmsg.CreateTopicsRequest
 			if !req.ValidateOnly {
 				answer.TopicID = t.ID
 			}
-			for _, setting := range s.topicSettings(t.Configs) {
+			for _, setting := range inherited.with(t.Configs) {
 				answer.Configs = append(answer.Configs, kmsg.CreateTopicsResponseTopicConfig{
 					Name: setting.Name, Value: setting.Value, Source: int8(setting.Source),
 				})
@@ -83,10 +83,12 @@ func (s *Server) planTopic(view View, placer *placer, wanted *kmsg.CreateTopicsR
 		if config.Value == nil {
 			return t, reject.With(kerr.InvalidConfig, "topic setting %.64q has a null value", config.Name)
 		}
-		t.Configs[config.Name] = *config.Value
+		if t.Configs[config.Name], err = s.toStore(config.Name, *config.Value); err != nil {
+			return t, err
+		}
 	}
 	partitions, replicationFactor := view.Shape(t.Name, t.Configs)
-	if _, err := topicconfig.Parse(t.Configs, s.TopicDefaults); err != nil {
+	if err := topicconfig.Validate(t.Configs, view.TopicDefaults()); err != nil {
 		return t, err
 	}
 	if len(wanted.ReplicaAssignment) > 0 {

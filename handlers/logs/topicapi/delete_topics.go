@@ -24,6 +24,10 @@ func (s *Server) deleteTopics(ctx context.Context, req *kmsg.DeleteTopicsRequest
 	for _, t := range req.Topics {
 		resp.Topics = append(resp.Topics, kmsg.DeleteTopicsResponseTopic{Topic: t.Topic, TopicID: t.TopicID})
 	}
+	if s.KeepTopics {
+		refuseDeletion(resp)
+		return nil
+	}
 	ctx, cancel := WithTimeout(ctx, req.TimeoutMillis)
 	defer cancel()
 	errs := change[[16]byte]{
@@ -43,6 +47,18 @@ func (s *Server) deleteTopics(ctx context.Context, req *kmsg.DeleteTopicsRequest
 		}
 	}
 	return nil
+}
+
+func refuseDeletion(resp *kmsg.DeleteTopicsResponse) {
+	const firstWithOwnCode = 3
+	code := kerr.TopicDeletionDisabled
+	if resp.Version < firstWithOwnCode {
+		code = kerr.InvalidRequest
+	}
+	refusal := reject.With(code, "delete.topic.enable is false")
+	for i := range resp.Topics {
+		resp.Topics[i].ErrorCode, resp.Topics[i].ErrorMessage = reject.Explain(refusal)
+	}
 }
 
 // identify fills in whichever of the name and the id the client left out.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -20,6 +21,7 @@ func (s *Server) describeConfigs(ctx context.Context,
 		return err
 	}
 	view := s.freshView(ctx)
+	inherited := sync.OnceValue(func() topicSettings { return inheritedSettings(view) })
 	type resource struct {
 		kind kmsg.ConfigResourceType
 		name string
@@ -32,7 +34,7 @@ func (s *Server) describeConfigs(ctx context.Context,
 		}
 		described[key] = true
 		answer := kmsg.DescribeConfigsResponseResource{ResourceType: asked.ResourceType, ResourceName: asked.ResourceName}
-		settings, err := s.settingsOf(view, &asked)
+		settings, err := s.settingsOf(view, inherited, &asked)
 		answer.ErrorCode, answer.ErrorMessage = reject.Explain(err)
 		for _, setting := range settings {
 			if len(asked.ConfigNames) > 0 && !slices.Contains(asked.ConfigNames, setting.Name) {
@@ -55,14 +57,15 @@ func (s *Server) describeConfigs(ctx context.Context,
 	return nil
 }
 
-func (s *Server) settingsOf(view View, asked *kmsg.DescribeConfigsRequestResource) ([]Setting, error) {
+func (s *Server) settingsOf(view View, inherited func() topicSettings, asked *kmsg.DescribeConfigsRequestResource,
+) ([]Setting, error) {
 	switch {
 	case asked.ResourceType == kmsg.ConfigResourceTypeTopic:
 		t, err := topicNamed(view, asked.ResourceName)
 		if err != nil {
 			return nil, err
 		}
-		return s.topicSettings(t.Configs), nil
+		return inherited().with(t.Configs), nil
 	case asked.ResourceType == kmsg.ConfigResourceTypeGroupConfig:
 		return groupSettings(view, asked.ResourceName)
 	case asked.ResourceType != kmsg.ConfigResourceTypeBroker:
@@ -74,17 +77,4 @@ func (s *Server) settingsOf(view View, asked *kmsg.DescribeConfigsRequestResourc
 			"this is node %d; ask broker %.20q for its own settings", s.NodeID, asked.ResourceName)
 	}
 	return view.NodeSettings(true), nil
-}
-
-func (s *Server) topicSettings(overrides map[string]string) (settings []Setting) {
-	for name, value := range s.TopicDefaults.Settings(overrides) {
-		source := kmsg.ConfigSourceDefaultConfig
-		if _, overridden := overrides[name]; overridden {
-			source = kmsg.ConfigSourceDynamicTopicConfig
-		} else if s.TopicDefaults[name] != "" {
-			source = kmsg.ConfigSourceStaticBrokerConfig
-		}
-		settings = append(settings, Setting{Name: name, Value: &value, Source: source})
-	}
-	return settings
 }

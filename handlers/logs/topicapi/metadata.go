@@ -86,6 +86,10 @@ func (s *Server) addOperations(req *kmsg.MetadataRequest, resp *kmsg.MetadataRes
 // ReplyBytes estimates the memory that answering a request needs, for handlers.Call.Reserve. It does not block.
 func (s *Server) ReplyBytes(req kmsg.Request) int {
 	const entryBytes = 200
+	if configs, ok := req.(*kmsg.DescribeConfigsRequest); ok {
+		topics, _ := s.Cluster.Current().Size()
+		return settingsBytes * min(len(configs.Resources), topics+1)
+	}
 	metadata, ok := req.(*kmsg.MetadataRequest)
 	if !ok {
 		return 0

@@ -14,7 +14,6 @@ import (
 
 	"github.com/sluice/sluice/handlers/acl"
 	"github.com/sluice/sluice/handlers/logs/internal/reject"
-	"github.com/sluice/sluice/handlers/logs/topicconfig"
 	"github.com/sluice/sluice/protocol"
 )
 
@@ -39,9 +38,12 @@ type Server struct {
 	Logger  *slog.Logger
 	Rights  acl.Rights // the client's, from acl.RightsOf; nil is unlimited
 
-	TopicDefaults    topicconfig.Defaults
 	AutoCreateTopics bool // whether Metadata may create one
 	ModuloPlacement  bool // in place of Kafka's striped placer
+	KeepTopics       bool // delete.topic.enable=false
+
+	// AdmitSetting, if set, may refuse a valid value for a topic's setting, before it is stored.
+	AdmitSetting func(name, value string) error
 
 	// Controllers, if set, returns a controller quorum's members and its leader, for DescribeCluster.
 	Controllers func(ctx context.Context) (voters []Node, leader int32)

@@ -3,21 +3,21 @@
 package topicconfig
 
 import (
+	"cmp"
 	"fmt"
-	"iter"
-	"maps"
-	"math"
 	"slices"
-	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/handlers/logs/internal/reject"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 // Config is a topic's settings, with defaults filled in.
 type Config struct {
 	MaxMessageBytes       int64
+	MaxInflatedBytes      int64 // of one record in a compressed batch
 	SegmentBytes          int64
 	SegmentMillis         int64
 	LogAppendTime         bool
@@ -26,58 +26,61 @@ type Config struct {
 	MinISR                int
 	UncleanElection       bool
 	FlushMessages         int64 // sync before acknowledging once this many records are not yet on the disk
+	FlushMillis           int64 // sync once a record has been off the disk for this long
+
+	// Compression is how batches are stored, or nil for as they were sent.
+	Compression *records.Compression
 
 	Delete, Compact                 bool  // cleanup.policy
 	RetentionMillis, RetentionBytes int64 // negative for no limit
 	DeleteRetentionMillis           int64
 	MinCompactionLagMillis          int64
+	MaxCompactionLagMillis          int64
 	MinDirtyRatio                   float64
 
 	LeaderThrottled, FollowerThrottled Replicas
 }
 
-// settings holds only what the broker acts on. Any other name is refused, so
-// that nobody believes in a rule that is not enforced.
-var settings = map[string]setting{
-	"max.message.bytes":               number(1<<20+12, 0, math.MaxInt32, func(c *Config, n int64) { c.MaxMessageBytes = n }),
-	"segment.bytes":                   number(1<<30, 1<<20, math.MaxInt32, func(c *Config, n int64) { c.SegmentBytes = n }),
-	"segment.ms":                      number(7*24*hour, 1, math.MaxInt64, func(c *Config, n int64) { c.SegmentMillis = n }),
-	"message.timestamp.before.max.ms": number(math.MaxInt64, 0, math.MaxInt64, func(c *Config, n int64) { c.TimestampBeforeMillis = n }),
-	"message.timestamp.after.max.ms":  number(hour, 0, math.MaxInt64, func(c *Config, n int64) { c.TimestampAfterMillis = n }),
-	"message.timestamp.type":          either("CreateTime", "LogAppendTime", func(c *Config, second bool) { c.LogAppendTime = second }),
-	"min.insync.replicas":             number(1, 1, math.MaxInt32, func(c *Config, n int64) { c.MinISR = int(n) }),
-	"unclean.leader.election.enable":  either("false", "true", func(c *Config, second bool) { c.UncleanElection = second }),
-	"flush.messages":                  number(math.MaxInt64, 1, math.MaxInt64, func(c *Config, n int64) { c.FlushMessages = n }),
+// A Definition describes one of a topic's settings.
+type Definition struct {
+	Name, Default string
 
-	"cleanup.policy":            list("delete", parsePolicy),
-	"retention.ms":              number(7*24*hour, -1, math.MaxInt64, func(c *Config, n int64) { c.RetentionMillis = n }),
-	"retention.bytes":           number(-1, math.MinInt64, math.MaxInt64, func(c *Config, n int64) { c.RetentionBytes = n }),
-	"delete.retention.ms":       number(24*hour, 0, math.MaxInt64, func(c *Config, n int64) { c.DeleteRetentionMillis = n }),
-	"min.compaction.lag.ms":     number(0, 0, math.MaxInt64, func(c *Config, n int64) { c.MinCompactionLagMillis = n }),
-	"min.cleanable.dirty.ratio": fraction("0.5", func(c *Config, x float64) { c.MinDirtyRatio = x }),
+	// BrokerName is that of the broker's setting that replaces Default, or empty if there is none.
+	BrokerName string
 
-	"leader.replication.throttled.replicas":   list("", func(c *Config, items []string) error { return c.LeaderThrottled.parse(items) }),
-	"follower.replication.throttled.replicas": list("", func(c *Config, items []string) error { return c.FollowerThrottled.parse(items) }),
+	// Doc says in one sentence what the setting does.
+	Doc string
 
-	// Tools spell out these defaults of Kafka's, which are also what this broker does.
-	"compression.type":      only("producer"),
-	"flush.ms":              only(never),
-	"index.interval.bytes":  only("4096"),
-	"max.compaction.lag.ms": only(never),
-	"preallocate":           only("false"),
-	"remote.storage.enable": only("false"),
-	"segment.jitter.ms":     only("0"),
+	values values
 }
 
-const (
-	hour  = 3_600_000 // milliseconds
-	never = "9223372036854775807"
-)
+// Definitions returns every setting, in order of name.
+func Definitions() []Definition { return slices.Clone(definitions) }
 
-var settingNames = slices.Sorted(maps.Keys(settings))
+// Lookup finds a setting by the topic's name for it.
+func Lookup(name string) (Definition, bool) {
+	i, found := slices.BinarySearchFunc(definitions, name, func(d Definition, name string) int {
+		return cmp.Compare(d.Name, name)
+	})
+	if !found {
+		return Definition{}, false
+	}
+	return definitions[i], true
+}
+
+// Type returns what Kafka calls the setting's values.
+func (d Definition) Type() kmsg.ConfigType { return d.values.kind }
+
+// Check says what is wrong with a value.
+func (d Definition) Check(value string) error {
+	if err := d.values.read(new(parsed), value); err != nil {
+		return fmt.Errorf("must be %w", err)
+	}
+	return nil
+}
 
 // Defaults holds the broker's values for topic settings, by the topic's names for them. It may be
-// nil, and must hold only values that pass [Check].
+// nil, and must hold only values that pass [Definition.Check].
 type Defaults map[string]string
 
 // Get returns the value for a topic that does not override the named setting.
@@ -85,53 +88,47 @@ func (d Defaults) Get(name string) string {
 	if value, set := d[name]; set {
 		return value
 	}
-	return settings[name].fallback
+	definition, _ := Lookup(name)
+	return definition.Default
 }
 
-// Known reports whether a topic has a setting of this name.
-func Known(name string) bool {
-	_, known := settings[name]
-	return known
-}
-
-// IsList reports whether the named setting is a list, with commas between its items.
-func IsList(name string) bool { return settings[name].isList }
-
-// Check says what is wrong with a value for the named setting, which must exist.
-func Check(name, value string) error {
-	if err := settings[name].parse(new(Config), value); err != nil {
-		return fmt.Errorf("must be %w", err)
-	}
-	return nil
-}
-
-// Settings yields the name and value in force of every setting, in name order.
-func (d Defaults) Settings(overrides map[string]string) iter.Seq2[string, string] {
-	return func(yield func(name, value string) bool) {
-		for _, name := range settingNames {
-			value, overridden := overrides[name]
-			if !overridden {
-				value = d.Get(name)
-			}
-			if !yield(name, value) {
-				return
-			}
-		}
-	}
+// parsed is a Config, and the settings that count only together.
+type parsed struct {
+	Config
+	levels [records.Zstd + 1]int
 }
 
 // Parse lays a topic's overrides over the defaults. Its errors are refusals that name the setting.
 func Parse(overrides map[string]string, defaults Defaults) (Config, error) {
 	for name := range overrides {
-		if !Known(name) {
-			return Config{}, reject.With(kerr.InvalidConfig, "topic setting %.64q is not supported; these are: %s", name, strings.Join(settingNames, ", "))
+		if _, known := Lookup(name); !known {
+			return Config{}, reject.With(kerr.InvalidConfig, "a topic has no setting %.64q", name)
 		}
 	}
-	var c Config
-	for name, value := range defaults.Settings(overrides) {
-		if err := settings[name].parse(&c, value); err != nil {
-			return Config{}, reject.With(kerr.InvalidConfig, "%s must be %v, not %.64q", name, err, value)
+	var p parsed
+	for _, d := range definitions {
+		value, overridden := overrides[d.Name]
+		if !overridden {
+			value = defaults.Get(d.Name)
+		}
+		if err := d.values.read(&p, value); err != nil {
+			return Config{}, reject.With(kerr.InvalidConfig, "%s must be %v, not %.64q", d.Name, err, value)
 		}
 	}
-	return c, nil
+	if p.Compression != nil {
+		p.Compression.Level = p.levels[p.Compression.Codec]
+	}
+	return p.Config, nil
+}
+
+// Validate is [Parse] for settings that are about to be stored, which must also agree with each other.
+// Those already stored need not, or a change to the defaults could stop a topic.
+func Validate(overrides map[string]string, defaults Defaults) error {
+	c, err := Parse(overrides, defaults)
+	setsLag := overrides["min.compaction.lag.ms"] != "" || overrides["max.compaction.lag.ms"] != ""
+	if err == nil && setsLag && c.MinCompactionLagMillis > c.MaxCompactionLagMillis {
+		return reject.With(kerr.InvalidConfig, "min.compaction.lag.ms, %d, must not exceed max.compaction.lag.ms, %d",
+			c.MinCompactionLagMillis, c.MaxCompactionLagMillis)
+	}
+	return err
 }

@@ -3,89 +3,157 @@ package topicconfig
 import (
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/protocol/records"
 )
 
-const (
-	// maxNumberBytes stops a number from being stored with a megabyte of leading zeros.
-	maxNumberBytes = 64
+// maxListBytes has room to name four replicas of each partition of the largest topic.
+const maxListBytes = 512 << 10
 
-	// maxListBytes has room to name four replicas of each partition of the largest topic.
-	maxListBytes = 512 << 10
-)
-
-// A setting's parse errors say what the value must be.
-type setting struct {
-	fallback string
-	isList   bool
-	parse    func(c *Config, value string) error
+// values are those that a setting takes. The errors of read say what the value must be. The functions
+// that make them take a nil set for a setting that has no effect.
+type values struct {
+	kind kmsg.ConfigType
+	read func(p *parsed, value string) error
 }
 
-func number(fallback, least, most int64, set func(*Config, int64)) setting {
-	return setting{fallback: strconv.FormatInt(fallback, 10), parse: func(c *Config, value string) error {
+// Canonical returns a value as Kafka shows it, so that " +05" is "5" and "False" is "false". One that is
+// not of its type only loses the spaces around it.
+func Canonical(kind kmsg.ConfigType, value string) string {
+	value = strings.TrimSpace(value)
+	switch kind {
+	case kmsg.ConfigTypeBoolean:
+		if on, err := parseBoolean(value); err == nil {
+			return strconv.FormatBool(on)
+		}
+	case kmsg.ConfigTypeShort, kmsg.ConfigTypeInt, kmsg.ConfigTypeLong:
+		if n, err := strconv.ParseInt(value, 10, 64); err == nil {
+			return strconv.FormatInt(n, 10)
+		}
+	case kmsg.ConfigTypeDouble:
+		if x, err := parseDouble(value); err == nil {
+			return formatDouble(x)
+		}
+	case kmsg.ConfigTypeList:
+		return strings.Join(items(value), ",")
+	default:
+	}
+	return value
+}
+
+func parseBoolean(value string) (bool, error) {
+	switch strings.ToLower(strings.TrimSpace(value)) {
+	case "true":
+		return true, nil
+	case "false":
+		return false, nil
+	}
+	return false, errors.New("true or false")
+}
+
+// parseDouble allows the suffix of a Java literal, as Kafka does.
+func parseDouble(value string) (float64, error) {
+	value = strings.TrimSpace(value)
+	if last := len(value) - 1; last > 0 && strings.ContainsAny(value[last:], "dDfF") {
+		value = value[:last]
+	}
+	return strconv.ParseFloat(value, 64)
+}
+
+// formatDouble writes what Java's Double.toString does.
+func formatDouble(x float64) string {
+	format := byte('E')
+	if size := math.Abs(x); size == 0 || size >= 1e-3 && size < 1e7 {
+		format = 'f'
+	}
+	digits, exponent, scientific := strings.Cut(strconv.FormatFloat(x, format, -1, 64), "E")
+	if !strings.Contains(digits, ".") {
+		digits += ".0"
+	}
+	if power, err := strconv.Atoi(exponent); scientific && err == nil {
+		return digits + "E" + strconv.Itoa(power)
+	}
+	return digits
+}
+
+func items(list string) (found []string) {
+	for item := range strings.SplitSeq(list, ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			found = append(found, item)
+		}
+	}
+	return found
+}
+
+func integer(least, most int64, set func(*parsed, int64)) values {
+	return values{kmsg.ConfigTypeInt, func(p *parsed, value string) error {
 		n, err := strconv.ParseInt(strings.TrimSpace(value), 10, 64)
-		if err != nil || n < least || n > most || len(value) > maxNumberBytes {
+		if err != nil || n < least || n > most {
 			return fmt.Errorf("a number from %d to %d", least, most)
 		}
-		set(c, n)
+		if set != nil {
+			set(p, n)
+		}
 		return nil
 	}}
 }
 
-func fraction(fallback string, set func(*Config, float64)) setting {
-	return setting{fallback: fallback, parse: func(c *Config, value string) error {
-		x, err := strconv.ParseFloat(strings.TrimSpace(value), 64)
-		if inRange := x >= 0 && x <= 1; err != nil || !inRange || len(value) > maxNumberBytes {
+func long(least int64, set func(*parsed, int64)) values {
+	return values{kmsg.ConfigTypeLong, integer(least, math.MaxInt64, set).read}
+}
+
+func fraction(set func(*parsed, float64)) values {
+	return values{kmsg.ConfigTypeDouble, func(p *parsed, value string) error {
+		x, err := parseDouble(value)
+		if inRange := x >= 0 && x <= 1; err != nil || !inRange {
 			return errors.New("a number from 0 to 1")
 		}
-		set(c, x)
+		set(p, x)
 		return nil
 	}}
 }
 
-func either(fallback, other string, set func(c *Config, isOther bool)) setting {
-	return setting{fallback: fallback, parse: func(c *Config, value string) error {
-		if value != fallback && value != other {
-			return fmt.Errorf("%s or %s", fallback, other)
+func boolean(set func(*parsed, bool)) values {
+	return values{kmsg.ConfigTypeBoolean, func(p *parsed, value string) error {
+		on, err := parseBoolean(value)
+		if set != nil {
+			set(p, on)
 		}
-		set(c, value == other)
-		return nil
+		return err
 	}}
 }
 
-func only(supported string) setting {
-	return setting{fallback: supported, parse: func(_ *Config, value string) error {
-		if value != supported {
-			return fmt.Errorf("%s on this broker", supported)
+func onlyFalse(because string) values {
+	return values{kmsg.ConfigTypeBoolean, func(_ *parsed, value string) error {
+		if on, err := parseBoolean(value); on || err != nil {
+			return errors.New("false, as " + because)
 		}
 		return nil
 	}}
 }
 
-func list(fallback string, parse func(c *Config, items []string) error) setting {
-	return setting{fallback: fallback, isList: true, parse: func(c *Config, value string) error {
+func list(read func(p *parsed, items []string) error) values {
+	return values{kmsg.ConfigTypeList, func(p *parsed, value string) error {
 		if len(value) > maxListBytes {
 			return fmt.Errorf("at most %d bytes", maxListBytes)
 		}
-		var items []string
-		for item := range strings.SplitSeq(value, ",") {
-			if item = strings.TrimSpace(item); item != "" {
-				items = append(items, item)
-			}
-		}
-		return parse(c, items)
+		return read(p, items(value))
 	}}
 }
 
-// parsePolicy takes an empty list to mean that records are kept for ever.
-func parsePolicy(c *Config, items []string) error {
+// readPolicy takes an empty list to mean that records are kept for ever.
+func readPolicy(p *parsed, items []string) error {
 	for _, item := range items {
 		switch item {
 		case "delete":
-			c.Delete = true
+			p.Delete = true
 		case "compact":
-			c.Compact = true
+			p.Compact = true
 		default:
 			return errors.New("delete, compact or compact,delete")
 		}
@@ -93,32 +161,41 @@ func parsePolicy(c *Config, items []string) error {
 	return nil
 }
 
-// Replicas is a set of one topic's replicas. The zero value is empty.
-type Replicas struct {
-	all    bool
-	listed map[replica]bool
-}
-
-type replica struct{ partition, broker int32 }
-
-// Has reports whether the set holds a broker's replica of a partition.
-func (r Replicas) Has(partition, broker int32) bool {
-	return r.all || r.listed[replica{partition, broker}]
-}
-
-func (r *Replicas) parse(items []string) error {
-	if r.all = len(items) == 1 && items[0] == "*"; r.all || len(items) == 0 {
-		return nil
-	}
-	r.listed = make(map[replica]bool, len(items))
-	for _, item := range items {
-		left, right, _ := strings.Cut(item, ":")
-		partition, leftErr := strconv.ParseUint(left, 10, 31)
-		broker, rightErr := strconv.ParseUint(right, 10, 31)
-		if leftErr != nil || rightErr != nil {
-			return errors.New("* or a list of partition:broker pairs, such as 0:1,0:2")
+func timestampType() values {
+	return values{kmsg.ConfigTypeString, func(p *parsed, value string) error {
+		value = strings.TrimSpace(value)
+		if p.LogAppendTime = value == "LogAppendTime"; !p.LogAppendTime && value != "CreateTime" {
+			return errors.New("CreateTime or LogAppendTime")
 		}
-		r.listed[replica{int32(partition), int32(broker)}] = true
+		return nil
+	}}
+}
+
+func compressionType() values {
+	codecs := map[string]records.Codec{
+		"uncompressed": records.None,
+		"gzip":         records.Gzip,
+		"snappy":       records.Snappy,
+		"lz4":          records.LZ4,
+		"zstd":         records.Zstd,
 	}
-	return nil
+	return values{kmsg.ConfigTypeString, func(p *parsed, value string) error {
+		value = strings.TrimSpace(value)
+		if codec, named := codecs[value]; named {
+			p.Compression = &records.Compression{Codec: codec}
+		} else if value != "producer" {
+			return errors.New("producer, uncompressed, gzip, snappy, lz4 or zstd")
+		}
+		return nil
+	}}
+}
+
+func gzipLevel() values {
+	inRange := integer(-1, 9, func(p *parsed, n int64) { p.levels[records.Gzip] = int(n) })
+	return values{inRange.kind, func(p *parsed, value string) error {
+		if inRange.read(p, value) != nil || p.levels[records.Gzip] == 0 {
+			return errors.New("a number from 1 to 9, or -1")
+		}
+		return nil
+	}}
 }

@@ -13,10 +13,10 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/quorum"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
+	"github.com/sluice/sluice/examples/broker/internal/tuning"
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/handlers/groups"
 	"github.com/sluice/sluice/handlers/logs/topicapi"
-	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
 
 const (
@@ -38,28 +38,25 @@ type Config struct {
 
 	// These apply to a topic whose creator does not say.
 	DefaultPartitions, DefaultReplicationFactor int32
-	TopicDefaults                               topicconfig.Defaults
 	OffsetsTopic                                OffsetsTopic
 
 	ConsumerGroups groups.ConsumerLimits // the defaults and bounds of a group's own settings
 
 	AutoCreateTopics bool // whether Metadata may create one
 	ModuloPlacement  bool // in place of the striped placer
+	KeepTopics       bool // delete.topic.enable=false
 
 	// Advertised returns the host and port that a listener's clients should connect to. Either may
 	// be zero, for the one that they did.
 	Advertised func(listener string) (host string, port int32)
-	// Settings returns the node's own settings, for DescribeConfigs.
-	Settings func() []Setting
+	// Settings returns those in force on the node.
+	Settings func() *tuning.InForce
 
 	// ReservedUser says why a user may not be given a credential, or returns "". Quotas, which may be nil,
 	// are carried to the data plane.
 	ReservedUser func(name string) (reason string)
 	Quotas       *handlers.LiveQuotas
 }
-
-// A Setting is one of a node's, as clients are shown it.
-type Setting = topicapi.Setting
 
 // DataRoutes returns the routes for the data plane. Call it before the member starts.
 func DataRoutes(config Config) []handlers.Route {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -17,9 +18,11 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/quorum"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/rpc"
+	"github.com/sluice/sluice/examples/broker/internal/tuning"
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/planes"
 	"github.com/sluice/sluice/planes/planestest"
+	"github.com/sluice/sluice/planes/settings"
 	"github.com/sluice/sluice/reactor/client"
 )
 
@@ -47,13 +50,22 @@ func newFixture(t *testing.T, edits ...func(*Config)) *fixture {
 	})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, o.Local.Close()) })
-	f := &fixture{Member: member.New(o), options: o}
+	static, err := settings.Load(settings.Options{
+		Listen: settings.Address{Default: ":0"},
+		Own:    append(tuning.TopicDefaultSettings(), settings.Setting{Name: "a.secret", Secret: true}),
+	})
+	require.NoError(t, err)
+	var inForce atomic.Pointer[tuning.InForce]
+	inForce.Store(tuning.Resolve(static, tuning.Stored{}))
+	observer := o
+	observer.Observe = func(image *metadata.Image) { inForce.Store(tuning.Resolve(static, tuning.StoredFor(nodeID, image))) }
+	f := &fixture{Member: member.New(observer), options: o}
 	config := Config{
 		NodeID: nodeID, IsBroker: true, Rack: "rack-a", Voters: o.Voters, Member: f.Member, Logger: o.Logger,
 		DefaultPartitions: 1, DefaultReplicationFactor: 1, AutoCreateTopics: true,
 		OffsetsTopic: OffsetsTopic{Partitions: 5, SegmentBytes: 1 << 20},
 		Advertised:   func(string) (string, int32) { return "", 0 },
-		Settings:     func() []Setting { return []Setting{{Name: "secret"}} },
+		Settings:     inForce.Load,
 	}
 	for _, edit := range edits {
 		edit(&config)

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
+	"github.com/sluice/sluice/examples/broker/internal/tuning"
 	"github.com/sluice/sluice/handlers/logs/topicapi"
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
@@ -17,21 +18,25 @@ import (
 func (c *call) topics() *topicapi.Server {
 	return &topicapi.Server{
 		Cluster: c, NodeID: c.NodeID, Logger: c.Logger, Rights: c.rights, Controllers: c.controllers,
-		TopicDefaults: c.topicDefaults(), AutoCreateTopics: c.AutoCreateTopics, ModuloPlacement: c.ModuloPlacement,
+		AutoCreateTopics: c.AutoCreateTopics, ModuloPlacement: c.ModuloPlacement,
+		KeepTopics: c.KeepTopics, AdmitSetting: c.admitTopicSetting,
 	}
 }
 
 // topicDefaults has the cluster's min.insync.replicas in place of this node's.
 func (c *call) topicDefaults() topicconfig.Defaults {
 	const name = "min.insync.replicas"
-	agreed := c.Member.Image().DefaultMinISR()
-	if agreed == 0 || c.TopicDefaults.Get(name) == strconv.Itoa(agreed) {
-		return c.TopicDefaults
+	own, agreed := c.Settings().TopicDefaults, c.Member.Image().DefaultMinISR()
+	if agreed == 0 || own.Get(name) == strconv.Itoa(agreed) {
+		return own
 	}
-	defaults := topicconfig.Defaults{}
-	maps.Copy(defaults, c.TopicDefaults)
+	defaults := maps.Clone(own)
 	defaults[name] = strconv.Itoa(agreed)
 	return defaults
+}
+
+func (c *call) admitTopicSetting(name, value string) error {
+	return tuning.AdmitTopicSetting(c.Member.Image(), name, value)
 }
 
 func answerByLibrary(ctx context.Context, c *call, req kmsg.Request, resp kmsg.Response) error {

@@ -66,16 +66,16 @@ func TestCreateTopicsRefusals(t *testing.T) {
 		edit func(*wantedTopic)
 		code *kerr.Error
 	}{
-		"only ASCII":    {func(w *wantedTopic) { w.Topic = "../outside" }, kerr.InvalidTopicException},
-		"not 0":         {func(w *wantedTopic) { w.NumPartitions = 0 }, kerr.InvalidPartitions},
-		"1 to 10000":    {func(w *wantedTopic) { w.NumPartitions = 1 << 30 }, kerr.InvalidPartitions},
-		"3":             {func(w *wantedTopic) { w.ReplicationFactor = 3 }, kerr.InvalidReplicationFactor},
-		"null value":    {func(w *wantedTopic) { w.Configs = configs{{Name: "segment.ms"}} }, kerr.InvalidConfig},
-		"not supported": {func(w *wantedTopic) { w.Configs = configs{{Name: "colour", Value: new("red")}} }, kerr.InvalidConfig},
-		"must be -1":    {func(w *wantedTopic) { w.NumPartitions, w.ReplicaAssignment = 1, assignment{{Replicas: here}} }, kerr.InvalidRequest},
-		"broker 8":      {func(w *wantedTopic) { w.ReplicaAssignment = assignment{{Replicas: []int32{8}}} }, kerr.InvalidReplicaAssignment},
-		"0 to 0":        {func(w *wantedTopic) { w.ReplicaAssignment = assignment{{Partition: 1, Replicas: here}} }, kerr.InvalidReplicaAssignment},
-		"once each":     {func(w *wantedTopic) { w.ReplicaAssignment = assignment{{Replicas: here}, {Replicas: here}} }, kerr.InvalidReplicaAssignment},
+		"only ASCII":     {func(w *wantedTopic) { w.Topic = "../outside" }, kerr.InvalidTopicException},
+		"not 0":          {func(w *wantedTopic) { w.NumPartitions = 0 }, kerr.InvalidPartitions},
+		"1 to 10000":     {func(w *wantedTopic) { w.NumPartitions = 1 << 30 }, kerr.InvalidPartitions},
+		"3":              {func(w *wantedTopic) { w.ReplicationFactor = 3 }, kerr.InvalidReplicationFactor},
+		"null value":     {func(w *wantedTopic) { w.Configs = configs{{Name: "segment.ms"}} }, kerr.InvalidConfig},
+		"has no setting": {func(w *wantedTopic) { w.Configs = configs{{Name: "colour", Value: new("red")}} }, kerr.InvalidConfig},
+		"must be -1":     {func(w *wantedTopic) { w.NumPartitions, w.ReplicaAssignment = 1, assignment{{Replicas: here}} }, kerr.InvalidRequest},
+		"broker 8":       {func(w *wantedTopic) { w.ReplicaAssignment = assignment{{Replicas: []int32{8}}} }, kerr.InvalidReplicaAssignment},
+		"0 to 0":         {func(w *wantedTopic) { w.ReplicaAssignment = assignment{{Partition: 1, Replicas: here}} }, kerr.InvalidReplicaAssignment},
+		"once each":      {func(w *wantedTopic) { w.ReplicaAssignment = assignment{{Replicas: here}, {Replicas: here}} }, kerr.InvalidReplicaAssignment},
 	} {
 		wanted := wantedTopic{Topic: "t", NumPartitions: -1, ReplicationFactor: -1}
 		tc.edit(&wanted)

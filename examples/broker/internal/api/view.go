@@ -7,6 +7,7 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
 	"github.com/sluice/sluice/handlers/groups"
 	"github.com/sluice/sluice/handlers/logs/topicapi"
+	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
 
 // A view is an image as a topicapi.View.
@@ -82,17 +83,17 @@ func (v view) Shape(name string, configs map[string]string) (partitions, replica
 	return v.call.DefaultPartitions, v.call.DefaultReplicationFactor
 }
 
-func (v view) NodeSettings(own bool) []Setting {
-	if !own {
-		return dynamicSettingsOf(v.image, metadata.AllBrokers)
+func (v view) TopicDefaults() topicconfig.Defaults { return v.call.topicDefaults() }
+
+func (v view) NodeSettings(own bool) []topicapi.Setting {
+	if own {
+		return v.call.Settings().Own
 	}
-	settings := v.call.Settings()
-	for i := range settings {
-		settings[i].ReadOnly = true
-	}
-	return append(settings, dynamicSettingsOf(v.image, v.call.NodeID)...)
+	return v.call.Settings().Cluster
 }
 
-func (view) CheckNodeSetting(name string, value *string) (*string, error) {
-	return checkDynamic(name, value)
+func (v view) NodeConfigs(id int32) map[string]string { return v.image.BrokerConfigs(id) }
+
+func (v view) CheckNodeChange(change topicconfig.Change) error {
+	return v.call.Settings().Check(v.image, change)
 }

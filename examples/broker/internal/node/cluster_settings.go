@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/sluice/sluice/examples/broker/internal/cluster/quorum"
 	"github.com/sluice/sluice/planes/settings"
 )
@@ -34,20 +36,34 @@ const (
 func clusterSettings() []settings.Setting {
 	const hour = 3_600_000
 	return []settings.Setting{
-		{Name: votersName, Check: checkVoters},
-		{Name: clusterIDName, Check: checkClusterID},
-		{Name: foundingName, Default: "true", Check: checkBoolean},
-		{Name: foundingWaitName, Default: "15000", Check: between(0, math.MaxInt32)},
-		{Name: rolesName, Check: checkRoles},
-		{Name: heartbeatName, Default: "250", Check: between(10, hour)},
-		{Name: sessionName, Default: "2000", Check: between(100, hour)},
-		{Name: electionName, Default: "500", Check: between(50, hour)},
-		{Name: snapshotName, Default: "8192", Check: between(1, math.MaxInt32)},
-		{Name: maxLagName, Default: "10000", Check: between(100, math.MaxInt32)},
-		{Name: fetchWaitName, Default: "500", Check: between(1, hour)},
-		{Name: rebalanceName, Default: "true", Check: checkBoolean},
-		{Name: rebalanceIntervalName, Default: "300", Check: between(1, math.MaxInt32)},
-		{Name: controlledShutdownName, Default: "true", Check: checkBoolean, Live: true},
+		{Name: votersName, Check: checkVoters, Type: kmsg.ConfigTypeList,
+			Doc: "As `--voters`."},
+		{Name: clusterIDName, Check: checkClusterID,
+			Doc: "The cluster that a new directory founds or may join; random if unset."},
+		{Name: foundingName, Default: "true", Check: checkBoolean,
+			Doc: "Whether this voter may help to found a cluster."},
+		{Name: foundingWaitName, Default: "15000", Check: between(0, math.MaxInt32),
+			Doc: "How long a majority of voters with empty directories waits for the rest before it founds a cluster."},
+		{Name: rolesName, Check: checkRoles, Type: kmsg.ConfigTypeList,
+			Doc: "`broker`, `controller` or both; by default both for a voter, and otherwise `broker`."},
+		{Name: heartbeatName, Default: "250", Check: between(10, hour),
+			Doc: "The time between a broker's heartbeats."},
+		{Name: sessionName, Default: "2000", Check: between(100, hour),
+			Doc: "The silence after which a broker is fenced; at least three heartbeats."},
+		{Name: electionName, Default: "500", Check: between(50, hour),
+			Doc: "The silence after which voters replace the controller."},
+		{Name: snapshotName, Default: "8192", Check: between(1, math.MaxInt32),
+			Doc: "Changes between snapshots of the controller's log."},
+		{Name: maxLagName, Default: "10000", Check: between(100, math.MaxInt32), Type: kmsg.ConfigTypeLong,
+			Doc: "How long a follower may trail before it leaves the in-sync set."},
+		{Name: fetchWaitName, Default: "500", Check: between(1, hour),
+			Doc: "A follower's long poll, of which at most half of the lag time is used."},
+		{Name: rebalanceName, Default: "true", Check: checkBoolean,
+			Doc: "Whether partitions are returned to their first replicas."},
+		{Name: rebalanceIntervalName, Default: "300", Check: between(1, math.MaxInt32), Type: kmsg.ConfigTypeLong,
+			Doc: "How often partitions are returned to their first replicas."},
+		{Name: controlledShutdownName, Default: "true", Check: checkBoolean, Live: true,
+			Doc: "Whether a stopping node first hands over its duties."},
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"net"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -39,11 +38,7 @@ func checkMeantAlone(flags *Flags, s *settings.Settings, logger *slog.Logger) er
 	advice := fmt.Sprintf("%s suggests a cluster of several nodes, but Sluice does not use it, and this node would be "+
 		"a cluster of one; set %s=ID@HOST:PORT,... to the controllers' listeners on every node, "+
 		"or remove %[1]s to run alone", sign, votersName)
-	if _, err := os.Stat(filepath.Join(s.Get(logDirsName), "sluice.json")); err != nil {
-		return errors.New(advice)
-	}
-	logger.Warn(advice)
-	return nil
+	return refuseIfNew(s, logger, advice)
 }
 
 // signOfOthers returns the name of a setting that speaks of other nodes, when no voters are given.

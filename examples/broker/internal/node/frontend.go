@@ -86,25 +86,3 @@ func (n *node) boundListeners(cfg planes.Config) string {
 	}
 	return strings.Join(bound, ",")
 }
-
-func (n *node) reload() {
-	next, needRestart, err := n.settings.Load().Reload()
-	if err == nil {
-		err = checkTogether(next)
-	}
-	if err == nil {
-		err = n.server.Reconfigure(n.config(next))
-	}
-	if err != nil {
-		n.logger.Error("cannot reload; the old settings stay in force", "error", err)
-		return
-	}
-	n.adopt(next)
-	logWarnings(next, n.logger)
-	logger := n.logger.With("listeners", n.boundListeners(n.config(next)))
-	if len(needRestart) > 0 {
-		logger.Warn("reloaded", "need_restart", strings.Join(needRestart, ","))
-		return
-	}
-	logger.Info("reloaded")
-}

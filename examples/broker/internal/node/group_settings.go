@@ -3,6 +3,8 @@ package node
 import (
 	"math"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
 	"github.com/sluice/sluice/planes/settings"
@@ -26,17 +28,29 @@ const (
 func groupSettings() []settings.Setting {
 	const centuryInMinutes = 100 * 365 * 24 * 60
 	return []settings.Setting{
-		{Name: minSessionName, Default: "6000", Check: between(1, math.MaxInt32)},
-		{Name: maxSessionName, Default: "1800000", Check: between(1, math.MaxInt32)},
-		{Name: initialDelayName, Default: "3000", Check: between(0, math.MaxInt32)},
-		{Name: groupSizeName, Default: "5000", Check: between(1, math.MaxInt32)},
-		{Name: groupBudgetName, Default: "268435456", Check: between(1<<10, math.MaxInt32)},
-		{Name: offsetMetadataName, Default: "4096", Check: between(0, math.MaxInt16)},
-		{Name: commitTimeoutName, Default: "5000", Check: between(1, math.MaxInt32)},
-		{Name: offsetsRetentionName, Default: "10080", Check: between(1, centuryInMinutes)},
-		{Name: offsetsSweepName, Default: "600000", Check: between(10, math.MaxInt32)},
-		{Name: offsetsPartitionsName, Default: "50", Check: between(1, topicconfig.MaxTopicPartitions)},
-		{Name: offsetsReplicasName, Check: between(1, metadata.MaxBrokers)},
-		{Name: offsetsSegmentName, Default: "104857600", Check: between(1<<20, math.MaxInt32)},
+		{Name: minSessionName, Default: "6000", Check: between(1, math.MaxInt32),
+			Doc: "The shortest session that a member of a classic group may ask for."},
+		{Name: maxSessionName, Default: "1800000", Check: between(1, math.MaxInt32),
+			Doc: "The longest session that a member of a classic group may ask for."},
+		{Name: initialDelayName, Default: "3000", Check: between(0, math.MaxInt32),
+			Doc: "How long a new group waits for more members."},
+		{Name: groupSizeName, Default: "5000", Check: between(1, math.MaxInt32),
+			Doc: "The most members of a classic group."},
+		{Name: groupBudgetName, Default: "268435456", Check: between(1<<10, math.MaxInt32),
+			Doc: "The memory for all the groups that a broker coordinates."},
+		{Name: offsetMetadataName, Default: "4096", Check: between(0, math.MaxInt16),
+			Doc: "The longest metadata of a committed offset."},
+		{Name: commitTimeoutName, Default: "5000", Check: between(1, math.MaxInt32),
+			Doc: "How long a commit waits to be replicated."},
+		{Name: offsetsRetentionName, Default: "10080", Check: between(1, centuryInMinutes),
+			Doc: "How long the offsets of a group that is no longer in use are kept."},
+		{Name: offsetsSweepName, Default: "600000", Check: between(10, math.MaxInt32), Type: kmsg.ConfigTypeLong,
+			Doc: "How often expired offsets are looked for."},
+		{Name: offsetsPartitionsName, Default: "50", Check: between(1, topicconfig.MaxTopicPartitions),
+			Doc: "The partitions of `__consumer_offsets`, when it is created."},
+		{Name: offsetsReplicasName, Check: between(1, metadata.MaxBrokers), Type: kmsg.ConfigTypeShort,
+			Doc: "The replicas of `__consumer_offsets`; by default up to three."},
+		{Name: offsetsSegmentName, Default: "104857600", Check: between(1<<20, math.MaxInt32),
+			Doc: "The `segment.bytes` of `__consumer_offsets`."},
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/cluster/rpc"
 	"github.com/sluice/sluice/examples/broker/internal/replica"
 	"github.com/sluice/sluice/examples/broker/internal/storage/datadir"
+	"github.com/sluice/sluice/examples/broker/internal/tuning"
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/handlers/groups"
 	"github.com/sluice/sluice/planes"
@@ -26,11 +28,15 @@ const handOverTimeout = 3 * time.Second
 
 // A node is one process of a cluster: a broker, a voter or both.
 type node struct {
-	id       int32
-	logger   *slog.Logger
-	settings atomic.Pointer[settings.Settings]
-	peers    atomic.Pointer[peers]
-	quotas   storedQuotas
+	id     int32
+	logger *slog.Logger
+
+	// These change together, under reconfiguring, which is also held to reconfigure the server.
+	reconfiguring sync.Mutex
+	inForce       atomic.Pointer[tuning.InForce]
+	settings      atomic.Pointer[settings.Settings] // those of inForce
+	peers         atomic.Pointer[peers]
+	quotas        storedQuotas
 
 	dir      *datadir.Dir
 	voter    *controller.Controller // nil on a node that is only a broker
@@ -45,7 +51,7 @@ type node struct {
 // openNode opens the data directory and binds the listeners.
 func openNode(s *settings.Settings, logger *slog.Logger) (_ *node, err error) {
 	n := &node{id: number(s, nodeIDName), logger: logger}
-	n.adopt(s)
+	n.adopt(tuning.Resolve(s, tuning.Stored{}))
 	if n.dir, err = datadir.Open(s.Get(logDirsName), n.id); err != nil {
 		return nil, err
 	}
@@ -53,12 +59,6 @@ func openNode(s *settings.Settings, logger *slog.Logger) (_ *node, err error) {
 		return nil, errors.Join(err, n.close())
 	}
 	return n, nil
-}
-
-func (n *node) adopt(s *settings.Settings) {
-	n.peers.Store(newPeers(s))
-	n.quotas.spare(n.peers.Load().replication)
-	n.settings.Store(s)
 }
 
 func (n *node) assemble(s *settings.Settings) (err error) {
@@ -94,6 +94,7 @@ func (n *node) assemble(s *settings.Settings) (err error) {
 
 // observe acts on each image, on any node.
 func (n *node) observe(image *metadata.Image) {
+	n.retune(image)
 	n.quotas.follow(image)
 }
 

@@ -22,14 +22,25 @@ const (
 	passwordName   = "node.sasl.password"
 	mechanismName  = "node.sasl.mechanism"
 	principalsName = "node.principals"
+
+	brokerMechanismName     = "sasl.mechanism.inter.broker.protocol"
+	controllerMechanismName = "sasl.mechanism.controller.protocol"
 )
 
 func credentialSettings() []settings.Setting {
 	return []settings.Setting{
-		{Name: usernameName, Live: true},
-		{Name: passwordName, Live: true, Secret: true},
-		{Name: mechanismName, Live: true, Check: oneOf("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")},
-		{Name: principalsName, Live: true},
+		{Name: usernameName, Live: true,
+			Doc: "The user as which this node logs in to the others, in place of the one in `sasl.jaas.config`."},
+		{Name: passwordName, Live: true, Secret: true,
+			Doc: "The password for `node.sasl.username`."},
+		{Name: mechanismName, Live: true, Check: oneOf("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"),
+			Doc: "The mechanism for logging in to other nodes on either plane: PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512."},
+		{Name: brokerMechanismName, Live: true,
+			Doc: "The mechanism for the data plane if `node.sasl.mechanism` is unset; by default the listener's first."},
+		{Name: controllerMechanismName, Live: true,
+			Doc: "The mechanism for the control plane if `node.sasl.mechanism` is unset; by default the listener's first."},
+		{Name: principalsName, Live: true,
+			Doc: "Who may act as a node, separated by `;`; by default this node's own principal."},
 	}
 }
 
@@ -67,8 +78,8 @@ func newLink(s *settings.Settings, l planes.Listener) link {
 		}
 	}
 	if l.SASL != nil {
-		k.authenticates, self = true, s.Get(usernameName)
-		k.SASL = func() sasl.Mechanism { return logIn(mechanismFor(s, l), self, s.Get(passwordName)) }
+		as := loginFor(s, l)
+		k.authenticates, self, k.SASL = true, as.user, as.start
 	}
 	if k.principals = listed(s.Get(principalsName), ";"); k.principals == nil && self != "" {
 		k.principals = []string{self}
@@ -76,18 +87,36 @@ func newLink(s *settings.Settings, l planes.Listener) link {
 	return k
 }
 
-func mechanismFor(s *settings.Settings, l planes.Listener) string {
-	return cmp.Or(s.Get(mechanismName), l.SASL.Mechanisms[0].Name())
+// A login is how this node logs in to the others on one listener.
+type login struct {
+	mechanism, user, password string
+	mechanismSetting          string // the name of the one that chose it
 }
 
-func logIn(mechanism, user, password string) sasl.Mechanism {
-	switch mechanism {
-	case "SCRAM-SHA-256":
-		return scram.Auth{User: user, Pass: password}.AsSha256Mechanism()
-	case "SCRAM-SHA-512":
-		return scram.Auth{User: user, Pass: password}.AsSha512Mechanism()
+// loginFor falls back on Kafka's settings where the node's own are unset.
+func loginFor(s *settings.Settings, l planes.Listener) login {
+	as := login{mechanismSetting: mechanismName, user: s.Get(usernameName), password: s.Get(passwordName)}
+	if s.Get(mechanismName) == "" {
+		as.mechanismSetting = brokerMechanismName
+		if control, _ := peerListeners(s); l.Name == control.Name {
+			as.mechanismSetting = controllerMechanismName
+		}
 	}
-	return plain.Auth{User: user, Pass: password}.AsMechanism()
+	as.mechanism = cmp.Or(strings.ToUpper(s.Get(as.mechanismSetting)), l.SASL.Mechanisms[0].Name())
+	if as.user == "" {
+		as.user, as.password = s.Login(l.Name, as.mechanism)
+	}
+	return as
+}
+
+func (as login) start() sasl.Mechanism {
+	switch as.mechanism {
+	case "SCRAM-SHA-256":
+		return scram.Auth{User: as.user, Pass: as.password}.AsSha256Mechanism()
+	case "SCRAM-SHA-512":
+		return scram.Auth{User: as.user, Pass: as.password}.AsSha512Mechanism()
+	}
+	return plain.Auth{User: as.user, Pass: as.password}.AsMechanism()
 }
 
 // admits reports whether a connection may act as a node. Other listeners never may, so an open one
@@ -110,14 +139,17 @@ func checkCredentials(s *settings.Settings) error {
 		}
 	}
 	for _, l := range dialled {
-		switch {
-		case l.SASL == nil:
-		case s.Get(usernameName) == "" || s.Get(passwordName) == "":
-			return fmt.Errorf("nodes reach each other on the listener %s, which uses SASL, so %s and %s must be set", l.Name, usernameName, passwordName)
+		if l.SASL == nil {
+			continue
+		}
+		switch as := loginFor(s, l); {
+		case !slices.ContainsFunc(l.SASL.Mechanisms, func(m handlers.Mechanism) bool { return m.Name() == as.mechanism }):
+			return fmt.Errorf("%s is %.100s, which the listener %s does not offer", as.mechanismSetting, as.mechanism, l.Name)
+		case as.user == "" || as.password == "":
+			return fmt.Errorf("nodes reach each other on the listener %s, which uses SASL, so %s and %s must be set, "+
+				"or a username and password in its sasl.jaas.config", l.Name, usernameName, passwordName)
 		case needsStoredUser(s, l):
 			return fmt.Errorf("nodes reach each other on the listener %s, so it needs %s with their users", l.Name, usersFileName)
-		case !slices.ContainsFunc(l.SASL.Mechanisms, func(m handlers.Mechanism) bool { return m.Name() == mechanismFor(s, l) }):
-			return fmt.Errorf("%s is %s, which the listener %s does not offer", mechanismName, s.Get(mechanismName), l.Name)
 		}
 	}
 	return nil

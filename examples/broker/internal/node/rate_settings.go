@@ -5,6 +5,8 @@ import (
 	"math"
 	"strconv"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/sluice/sluice/planes/settings"
 )
 
@@ -18,8 +20,10 @@ const (
 
 func rateSettings() []settings.Setting {
 	return []settings.Setting{
-		{Name: cleanerRateName, Default: "1.7976931348623157E308", Check: checkCleanerRate, Live: true},
-		{Name: balanceRateName, Default: "0", Check: between(0, math.MaxInt), Live: true},
+		{Name: cleanerRateName, Default: "1.7976931348623157E308", Check: checkCleanerRate, Live: true, Dynamic: true, Type: kmsg.ConfigTypeDouble,
+			Doc: "The bytes a second that compaction may read and write."},
+		{Name: balanceRateName, Default: "0", Check: between(0, math.MaxInt), Live: true,
+			Doc: "The bytes a second that periodic balancing may copy to or from a broker, from feature level 2; 0 for no limit."},
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 
 func (n *node) newReplicas(s *settings.Settings) *replica.Manager {
 	return replica.NewManager(replica.Options{
-		NodeID: n.id, Dir: n.dir, Defaults: topicDefaults(s), Controller: n.member, Logger: n.logger,
+		NodeID: n.id, Dir: n.dir, Defaults: n.inForce.Load().TopicDefaults, Controller: n.member, Logger: n.logger,
 		Dial: func(ctx context.Context, addr string) (*client.Conn, error) {
 			return n.peers.Load().replication.Dial(ctx, addr)
 		},

@@ -23,7 +23,7 @@ func Run(flags *Flags, logger *slog.Logger) error {
 		return err
 	}
 	logWarnings(loaded, logger)
-	refusal := cmp.Or(checkTogether(loaded), checkMeantAlone(flags, loaded, logger))
+	refusal := cmp.Or(checkTogether(loaded), checkMeantAlone(flags, loaded, logger), checkDataGuards(loaded, logger))
 	if flags.PrintConfig {
 		if refusal != nil {
 			logger.Warn("the broker would not start", "error", refusal)

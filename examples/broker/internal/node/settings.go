@@ -15,23 +15,23 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sluice/sluice/examples/broker/internal/api"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
 	"github.com/sluice/sluice/planes/settings"
 )
 
 const (
-	nodeIDName      = "node.id"
-	rackName        = "broker.rack"
-	logDirsName     = "log.dirs"
-	partitionsName  = "num.partitions"
-	replicasName    = "default.replication.factor"
-	placementName   = "replica.placement"
-	autoCreateName  = "auto.create.topics.enable"
-	acceptOlderName = "metadata.accept.older"
-	maxLevelName    = "feature.level.max"
-	openControlName = "allow.unauthenticated.control.listener"
+	nodeIDName       = "node.id"
+	rackName         = "broker.rack"
+	logDirsName      = "log.dirs"
+	partitionsName   = "num.partitions"
+	replicasName     = "default.replication.factor"
+	placementName    = "replica.placement"
+	autoCreateName   = "auto.create.topics.enable"
+	deleteTopicsName = "delete.topic.enable"
+	acceptOlderName  = "metadata.accept.older"
+	maxLevelName     = "feature.level.max"
+	openControlName  = "allow.unauthenticated.control.listener"
 )
 
 // maxRackBytes keeps the name, which is in every Metadata reply, to a sensible size.
@@ -40,38 +40,47 @@ const maxRackBytes = 255
 // ownSettings declares the broker's settings. The front end's are in package settings.
 func ownSettings() []settings.Setting {
 	own := []settings.Setting{
-		{Name: nodeIDName, Default: "1", Alias: "broker.id", Check: between(0, math.MaxInt32)},
-		{Name: rackName, Check: checkRack},
-		{Name: logDirsName, Default: "./data", Alias: "log.dir", Check: checkLogDirs},
-		{Name: partitionsName, Default: "1", Check: between(1, topicconfig.MaxTopicPartitions)},
-		{Name: replicasName, Default: "1", Check: between(1, metadata.MaxBrokers)},
-		{Name: placementName, Default: "striped", Check: oneOf("striped", "modulo")},
-		{Name: autoCreateName, Default: "true", Check: checkBoolean},
-		{Name: acceptOlderName, Default: "false", Check: checkBoolean},
-		{Name: maxLevelName, Default: strconv.Itoa(metadata.MaxLevel), Check: between(metadata.FirstLevel, metadata.MaxLevel), Live: true},
-		{Name: openControlName, Default: "false", Check: checkBoolean, Live: true},
+		{Name: nodeIDName, Default: "1", Alias: "broker.id", Check: between(0, math.MaxInt32),
+			Doc: "As `--node-id`."},
+		{Name: rackName, Check: checkRack,
+			Doc: "As `--rack`."},
+		{Name: logDirsName, Default: "./data", Alias: "log.dir", Check: checkLogDirs, Type: kmsg.ConfigTypeList,
+			Doc: "As `--data-dir`: one directory, with no comma in its path."},
+		{Name: partitionsName, Default: "1", Check: between(1, topicconfig.MaxTopicPartitions),
+			Doc: "The partitions of a topic whose creator does not say."},
+		{Name: replicasName, Default: "1", Check: between(1, metadata.MaxBrokers),
+			Doc: "The replicas of a topic whose creator does not say."},
+		{Name: placementName, Default: "striped", Check: oneOf("striped", "modulo"),
+			Doc: "How new replicas are placed: `striped` or `modulo`."},
+		{Name: autoCreateName, Default: "true", Check: checkBoolean,
+			Doc: "Whether Metadata may create a topic."},
+		{Name: deleteTopicsName, Default: "true", Check: checkBoolean,
+			Doc: "Topics can be deleted only if this is true on both the node that is asked and the controller."},
+		{Name: acceptOlderName, Default: "false", Check: checkBoolean,
+			Doc: "Lets the broker start with metadata that is older than its logs."},
+		{Name: maxLevelName, Default: strconv.Itoa(metadata.MaxLevel), Check: between(metadata.FirstLevel, metadata.MaxLevel), Live: true,
+			Doc: "Holds the cluster's feature level back."},
+		{Name: openControlName, Default: "false", Check: checkBoolean, Live: true,
+			Doc: "Allows a control listener that neither is on loopback nor authenticates."},
 	}
 	own = slices.Concat(own, logSettings(), clusterSettings(), credentialSettings(), groupSettings(), consumerGroupSettings(), balanceSettings(), rateSettings())
+	for i, s := range own {
+		if s.Default == "" && s.Check != nil {
+			own[i].Check = orEmpty(s.Check)
+		}
+	}
 	slices.SortFunc(own, func(a, b settings.Setting) int { return cmp.Compare(a.Name, b.Name) })
 	return own
 }
 
-// describeSettings is what DescribeConfigs shows of a node.
-func describeSettings(s *settings.Settings) (described []api.Setting) {
-	for _, own := range ownSettings() {
-		setting := api.Setting{Name: own.Name, Source: kmsg.ConfigSourceStaticBrokerConfig}
-		value := s.Get(own.Name)
-		if value == own.Default {
-			setting.Source = kmsg.ConfigSourceDefaultConfig
+// orEmpty lets a setting that is unset by default be written so, as --print-config does.
+func orEmpty(check func(string) error) func(string) error {
+	return func(value string) error {
+		if value == "" {
+			return nil
 		}
-		if own.Secret {
-			setting.Type = kmsg.ConfigTypePassword
-		} else {
-			setting.Value = &value
-		}
-		described = append(described, setting)
+		return check(value)
 	}
-	return described
 }
 
 // checkTogether finds the faults that no one setting shows.

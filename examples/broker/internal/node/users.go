@@ -90,5 +90,5 @@ func (n *node) reservedUser(name string) (reason string) {
 // it must log in before anyone has the metadata.
 func needsStoredUser(s *settings.Settings, l planes.Listener) bool {
 	file := cmp.Or(s.Get("listener.name."+strings.ToLower(l.Name)+"."+usersFileName), s.Get(usersFileName))
-	return file == "" && mechanismFor(s, l) != "PLAIN"
+	return file == "" && loginFor(s, l).mechanism != "PLAIN"
 }

@@ -18,7 +18,7 @@ func (n *node) voterOptions(s *settings.Settings, network *rpc.Network) controll
 			Joined: n.dir.ClusterID() != "",
 		},
 		HeartbeatInterval: millis(s, heartbeatName), SessionTimeout: millis(s, sessionName), UncleanByDefault: enabled(s, uncleanName),
-		Balancing: n.balancing(s),
+		Balancing: n.balancing(s), KeepTopics: !enabled(s, deleteTopicsName),
 	}
 	if !o.Joined { // or a cluster that had lost its metadata would be founded again, and pass for the same
 		o.ClusterID = s.Get(clusterIDName)

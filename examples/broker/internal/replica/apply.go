@@ -116,7 +116,12 @@ func (m *Manager) plan(
 	for p := range successors {
 		ids[p.topicID] = true
 	}
-	held.image = image
+	if held.tuning != m.tuning.Load() {
+		for t := range image.Topics() {
+			ids[t.ID] = true
+		}
+	}
+	held.image, held.tuning = image, m.tuning.Load()
 	for id := range ids {
 		change := topicChange{before: held.topics.Get(id)}
 		if t := image.TopicByID(id); t != nil {
@@ -157,7 +162,8 @@ func (m *Manager) host(
 	if !hostsAny {
 		return next, added
 	}
-	if before != nil && maps.Equal(before.Configs, t.Configs) {
+	next.tuning = m.tuning.Load()
+	if before != nil && before.tuning == next.tuning && maps.Equal(before.Configs, t.Configs) {
 		next.config, next.configErr = before.config, before.configErr
 	}
 	if next.config == nil && next.configErr == nil {
@@ -167,7 +173,7 @@ func (m *Manager) host(
 }
 
 func (m *Manager) parseConfig(t *metadata.Topic) (*topicconfig.Config, error) {
-	config, err := topicconfig.Parse(t.Configs, m.opts.Defaults)
+	config, err := topicconfig.Parse(t.Configs, m.tuning.Load().Defaults)
 	if err != nil { // the controller has checked them, but it may be of a later release
 		err = fmt.Errorf("the settings of topic %s: %s", t.Name, err.Error())
 		m.opts.Logger.Error("a topic takes no writes", "error", err)

@@ -54,11 +54,11 @@ func (p *Partition) expire() {
 }
 
 func (m *Manager) expireProducers() {
-	silence := m.opts.ProducerExpiration
-	for pause(m.ctx, min(max(silence/4, minProducerCheck), maxProducerCheck), nil) {
+	silence := func() time.Duration { return m.tuning.Load().ProducerExpiration }
+	for pause(m.ctx, min(max(silence()/4, minProducerCheck), maxProducerCheck), m.expiryRetuned) {
 		for p := range replicasOf(m.held.Load().topics) {
 			if p.broken == nil {
-				p.log.ExpireProducers(time.Now(), silence)
+				p.log.ExpireProducers(time.Now(), silence())
 			}
 		}
 	}
@@ -66,7 +66,7 @@ func (m *Manager) expireProducers() {
 
 // compactLogs takes one log at a time, which bounds the memory for keys and the disk for copies.
 func (m *Manager) compactLogs() {
-	for round := 0; pause(m.ctx, m.opts.CleanerBackoff, nil); round++ {
+	for round := 0; pause(m.ctx, m.tuning.Load().CleanerBackoff, m.cleanerRetuned); round++ {
 		for p := range replicasOf(m.held.Load().compacted) {
 			if round >= p.compactionRound && p.compact() != nil {
 				p.compactionRound = round + compactionRetry
@@ -82,7 +82,7 @@ func (p *Partition) compact() error {
 	}
 	began, before := time.Now(), p.log.Size()
 	done, err := p.log.Compact(p.m.ctx, commitlog.Compaction{
-		MinDirtyRatio: config.MinDirtyRatio, MinLagMillis: config.MinCompactionLagMillis,
+		MinDirtyRatio: config.MinDirtyRatio, MinLagMillis: config.MinCompactionLagMillis, MaxLagMillis: config.MaxCompactionLagMillis,
 		TombstoneMillis: config.DeleteRetentionMillis, MaxKeys: maxCompactionKeys, Throttle: p.m.throttleCleaner,
 	}, committed, began)
 	if done {

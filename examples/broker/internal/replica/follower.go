@@ -56,6 +56,7 @@ func (p *Partition) absorb(asked *kmsg.FetchRequestTopicPartition, answer *kmsg.
 	p.mu.Lock()
 	p.setHighWatermark(min(max(p.highWatermark, answer.HighWatermark), p.log.Bounds().End))
 	start := min(answer.LogStartOffset, p.highWatermark)
+	p.flushInTime()
 	p.mu.Unlock()
 	return cmp.Or(err, p.log.DeleteBefore(start))
 }

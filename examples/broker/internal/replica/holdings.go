@@ -11,6 +11,7 @@ import (
 // holdings are what a broker has once it has acted on an image. They are replaced, never changed.
 type holdings struct {
 	image     *metadata.Image // nil before the first
+	tuning    *Tuning
 	topics    hostedTopics
 	compacted hostedTopics // those of them whose logs are compacted here
 }
@@ -26,6 +27,7 @@ type hostedTopic struct {
 	// One of these is set, unless nothing is hosted. Both pass to the next version if its settings are the same.
 	config    *topicconfig.Config
 	configErr error
+	tuning    *Tuning // whose defaults they were parsed with
 }
 
 // put removes the topic if t is nil.

@@ -97,6 +97,9 @@ type Manager struct {
 	image atomic.Pointer[metadata.Image]
 	held  atomic.Pointer[holdings]
 
+	tuning                        atomic.Pointer[Tuning] // replaced under applyMu
+	cleanerRetuned, expiryRetuned signal
+
 	applyMu  sync.Mutex                  // held by Apply and Close
 	fetchers map[int32][]*fetcher        // by leader
 	watchers map[string][]LeadershipFunc // by topic
@@ -142,6 +145,8 @@ func NewManager(opts Options) *Manager {
 	m.files = commitlog.NewFiles(cmp.Or(opts.OpenSegments, defaultOpenSegments))
 	m.proposals.added, m.reports.added, m.grown = newSignal(), newSignal(), newSignal()
 	m.held.Store(new(holdings))
+	m.tuning.Store(&Tuning{opts.Defaults, opts.CleanerBackoff, opts.ProducerExpiration})
+	m.cleanerRetuned, m.expiryRetuned = newSignal(), newSignal()
 	m.marks = watermarks{byLog: map[datadir.LogName]datadir.Watermark{}, stored: true}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	m.background.Go(m.sendProposals)

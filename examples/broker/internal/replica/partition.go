@@ -60,8 +60,9 @@ type Partition struct {
 	lead              *leadership // nil unless this broker leads
 	objects           bool        // the leader has asked it to give up committed records
 	retired           bool
-	awaiting, unsaved bool  // it is in the Manager's set of that name
-	flush, trim       chore // sync the log; raise its start
+	awaiting, unsaved bool        // it is in the Manager's set of that name
+	flush, trim       chore       // sync the log; raise its start
+	flushTimer        *time.Timer // set while flush.ms is running out
 }
 
 func newPartition(m *Manager, t *hostedTopic, index int32) *Partition {
@@ -135,6 +136,7 @@ func (p *Partition) update(state metadata.Partition, config *topicconfig.Config,
 	}
 	if p.configErr = configErr; reconfigured {
 		p.config = config
+		p.resetFlushTimer()
 	}
 	p.log.SetLimits(int32(p.config.SegmentBytes), p.config.SegmentMillis)
 	switch {

@@ -55,6 +55,7 @@ func (p *Partition) wrote(w Write) Write {
 	if w.awaitsDisk = w.end-p.log.Synced() >= p.config.FlushMessages; w.awaitsDisk {
 		p.request(&p.flush)
 	}
+	p.flushInTime()
 	if !p.advance(time.Now()) {
 		p.m.Appended.Notify(p)
 	}

@@ -182,6 +182,9 @@ func (c *Controller) propose(ctx context.Context, live *sessions, command *metad
 	if command.ChangesMembership() {
 		return metadata.Result{}, reject.With(kerr.InvalidRequest, "only the controller registers and fences brokers")
 	}
+	if command.DeleteTopics != nil && c.options.KeepTopics {
+		return metadata.Result{}, reject.With(kerr.TopicDeletionDisabled, "delete.topic.enable is false on the controller")
+	}
 	result, err := c.commit(ctx, command)
 	if err == nil && command.Report != nil {
 		live.stalls.heard(command.Report)

@@ -35,6 +35,8 @@ type Options struct {
 	RebalanceInterval time.Duration
 	// UncleanByDefault applies to topics that do not set unclean.leader.election.enable.
 	UncleanByDefault bool
+	// KeepTopics is delete.topic.enable=false.
+	KeepTopics bool
 
 	Balancing Balancing
 }

@@ -48,7 +48,7 @@ func (s Stop) String() string {
 func (m *Image) NextProducerID() int64 { return m.nextProducerID }
 
 // DefaultMinISR is the cluster's min.insync.replicas for topics that have none, or 0 at the first feature level.
-func (m *Image) DefaultMinISR() int { return m.defaultMinISR }
+func (m *Image) DefaultMinISR() int { return m.defaultRules().minISR }
 
 // CheckAge refuses a broker whose directory has seen changes that this metadata has forgotten.
 func (m *Image) CheckAge(a *Arrival) error {

@@ -50,10 +50,13 @@ func (d *draft) alterBrokerConfigs(id int32, change ConfigChange) error {
 	}
 	configs, err := change.AppliedTo(d.brokerConfigs[id])
 	if err == nil {
+		before := d.defaultRules()
 		all := map[int32]map[string]string{}
 		maps.Copy(all, d.brokerConfigs)
 		all[id] = configs
-		d.brokerConfigs = all
+		if d.brokerConfigs = all; d.defaultRules() != before {
+			d.settleAll()
+		}
 	}
 	return err
 }

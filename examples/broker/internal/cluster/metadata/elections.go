@@ -39,13 +39,21 @@ type rules struct {
 	minISR  int // 0 below SecondLevel
 }
 
-func (m *Image) rulesFor(t *Topic) rules {
-	r := rules{unclean: m.uncleanByDefault, minISR: m.defaultMinISR}
-	if value, set := t.Configs[uncleanSetting]; set {
+func (m *Image) rulesFor(t *Topic) rules { return m.defaultRules().with(t.Configs) }
+
+// defaultRules lays what is stored for all brokers over what their files say.
+func (m *Image) defaultRules() rules {
+	return rules{unclean: m.uncleanByDefault, minISR: m.defaultMinISR}.with(m.brokerConfigs[AllBrokers])
+}
+
+func (r rules) with(configs map[string]string) rules {
+	if value, set := configs[uncleanSetting]; set {
 		r.unclean = strings.EqualFold(value, "true")
 	}
-	if own, err := strconv.Atoi(strings.TrimSpace(t.Configs[minISRSetting])); err == nil && r.minISR > 0 {
-		r.minISR = max(own, 1)
+	if value, set := configs[minISRSetting]; set && r.minISR > 0 {
+		if own, err := strconv.Atoi(strings.TrimSpace(value)); err == nil {
+			r.minISR = max(own, 1)
+		}
 	}
 	return r
 }

@@ -114,6 +114,7 @@ func TestUncleanElections(t *testing.T) {
 	for name, allow := range map[string]Command{
 		"by request": {Elect: []Election{{TopicID: topicID, Partitions: []int32{0}, Unclean: true}}},
 		"by topic":   {AlterConfigs: []ConfigChange{{TopicID: topicID, Values: map[string]*string{uncleanSetting: new("true")}}}},
+		"by cluster": {AlterConfigs: []ConfigChange{{Broker: new(int32(AllBrokers)), Values: map[string]*string{uncleanSetting: new("True")}}}},
 		"by default": {Activate: &Activation{UncleanByDefault: true}},
 	} {
 		t.Run(name, func(t *testing.T) {

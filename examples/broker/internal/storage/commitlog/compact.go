@@ -17,6 +17,7 @@ import (
 type Compaction struct {
 	MinDirtyRatio   float64 // min.cleanable.dirty.ratio
 	MinLagMillis    int64   // min.compaction.lag.ms
+	MaxLagMillis    int64   // max.compaction.lag.ms, or 0 for no limit
 	TombstoneMillis int64   // delete.retention.ms
 	MaxKeys         int     // that one pass remembers; records after those wait for the next
 
@@ -48,12 +49,15 @@ type pass struct {
 }
 
 // Compact removes records that a later one with the same key has replaced, if enough are new since
-// the last time or a tombstone has expired, and reports whether it made a pass. It leaves alone the
+// the last time, one is overdue or a tombstone has expired, and reports whether it made a pass. It leaves alone the
 // active segment and any not wholly below committed and stable. Calls for one directory must not overlap.
 // Aborted records are removed too, and so is a marker whose records have been gone for a tombstone's time.
 //
 // A reader sees each segment either before or after, and so does Open after a crash.
 func (l *Log) Compact(ctx context.Context, rules Compaction, committed int64, now time.Time) (bool, error) {
+	if err := l.rollIfOverdue(&rules, now.UnixMilli()); err != nil {
+		return false, err
+	}
 	p := l.plan(rules, committed, now.UnixMilli())
 	if p == nil {
 		return false, nil
@@ -83,6 +87,7 @@ func (l *Log) plan(rules Compaction, committed, now int64) *pass {
 	stable := l.history.LastStable(committed)
 	p.from = max(p.start, l.checkpoint.Compacted)
 	var all, dirty int64
+	var overdue bool
 	for _, s := range l.segments[:len(l.segments)-1] {
 		c := &s.contents
 		tooYoung := c.end > p.from && rules.MinLagMillis > 0 && now-c.newest.timestamp < rules.MinLagMillis
@@ -93,7 +98,7 @@ func (l *Log) plan(rules Compaction, committed, now int64) *pass {
 			p.views, p.to, all = append(p.views, view{*c, s}), c.end, all+c.size
 		}
 		if c.end > p.from {
-			dirty += c.size
+			dirty, overdue = dirty+c.size, overdue || rules.overdue(s, now)
 		}
 	}
 	for _, t := range l.checkpoint.Tombstones {
@@ -101,7 +106,7 @@ func (l *Log) plan(rules Compaction, committed, now int64) *pass {
 			p.expired = t.Below
 		}
 	}
-	if p.expired == 0 && (dirty == 0 || float64(dirty) < rules.MinDirtyRatio*float64(all)) {
+	if p.expired == 0 && !overdue && (dirty == 0 || float64(dirty) < rules.MinDirtyRatio*float64(all)) {
 		return nil
 	}
 	p.producers = map[int64]bool{}

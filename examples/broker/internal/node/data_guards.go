@@ -1,0 +1,43 @@
+package node
+
+import (
+	"errors"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/sluice/sluice/planes/settings"
+)
+
+// absentGuards are Kafka's settings that protect records in a way that Sluice cannot.
+var absentGuards = []struct{ name, harmless, reason string }{
+	{"alter.config.policy.class.name", "", "no policy would check changes to settings"},
+	{"create.topic.policy.class.name", "", "no policy would check new topics"},
+	{"log.cleaner.enable", "true", "compacted topics would still be compacted"},
+	{"remote.log.storage.system.enable", "false", "there is no tiered storage, so nothing would be copied there"},
+	{"zookeeper.metadata.migration.enable", "false", "nothing would be copied from ZooKeeper"},
+}
+
+func checkDataGuards(s *settings.Settings, logger *slog.Logger) error {
+	var advice []string
+	for _, guard := range absentGuards {
+		if value := s.Get(guard.name); value != "" && !strings.EqualFold(value, guard.harmless) {
+			advice = append(advice, guard.name+" cannot be honoured, so remove it: "+guard.reason)
+		}
+	}
+	if advice == nil {
+		return nil
+	}
+	return refuseIfNew(s, logger, strings.Join(advice, "; "))
+}
+
+// refuseIfNew stops the first start of a directory. One that has been in use only earns a warning, as
+// an upgrade must not stop it.
+func refuseIfNew(s *settings.Settings, logger *slog.Logger, advice string) error {
+	if _, err := os.Stat(filepath.Join(s.Get(logDirsName), "sluice.json")); err != nil {
+		return errors.New(advice)
+	}
+	logger.Warn(advice)
+	return nil
+}
