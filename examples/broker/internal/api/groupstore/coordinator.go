@@ -3,6 +3,7 @@
 package groupstore
 
 import (
+	"cmp"
 	"log/slog"
 
 	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
@@ -15,7 +16,7 @@ import (
 func NewCoordinator(replicas *replica.Manager, logger *slog.Logger, limits groups.Limits) (*groups.Coordinator, error) {
 	coordinator, err := groups.New(groups.Options{
 		Topics: topics(replicas.Image), Logger: logger, Limits: limits,
-		Level:    func() int { return replicas.Image().Level() },
+		Level:    func() int { return cmp.Or(replicas.Image(), new(metadata.Image)).Level() }, // ApiVersions does not wait for an image
 		Settings: func(id string) map[string]string { return replicas.Image().GroupConfigs(id) },
 	})
 	if err != nil {
