@@ -50,7 +50,7 @@ func New(opts Options) (*Coordinator, error) {
 
 // Routes returns a route for every group API but FindCoordinator, for which there is [Find].
 func (c *Coordinator) Routes() []handlers.Route {
-	return []handlers.Route{
+	routes := []handlers.Route{
 		handlers.Typed(0, 9, c.join),
 		handlers.Typed(0, 5, c.sync),
 		handlers.Typed(0, 4, c.heartbeat),
@@ -64,6 +64,10 @@ func (c *Coordinator) Routes() []handlers.Route {
 		handlers.Typed(0, 1, c.consumerHeartbeat).Features(c.groupVersion()),
 		handlers.Typed(0, 1, c.describeConsumerGroups),
 	}
+	if c.opts.Verify != nil {
+		routes = append(routes, handlers.Typed(0, 6, c.commitInTransaction))
+	}
+	return routes
 }
 
 // Close resigns every shard. Once it returns, no journal is being opened or appended to.
@@ -75,7 +79,7 @@ func (c *Coordinator) Close() { c.shards.Close() }
 // The channel, which need not be read, gets the result of the first attempt to load. After a failure
 // the coordinator logs the cause and keeps trying.
 func (c *Coordinator) Lead(index int32, shardCount int, j journal.Journal) <-chan error {
-	return c.shards.Lead(index, shardCount, j)
+	return c.shards.Lead(index, shardCount, 0, j)
 }
 
 // Resign forgets a shard's groups, if it is led here. Their requests get NOT_COORDINATOR, parked ones too.

@@ -13,10 +13,12 @@ import (
 const OffsetsTopic = "__consumer_offsets"
 
 const (
-	groupCoordinator = 0
+	groupCoordinator, transactionCoordinator = 0, 1
+
 	firstBatchedFind = 4 // KIP-699
 
-	onlyGroups = "transactions and share groups are not supported by this broker"
+	noTransactions    = "transactions are not supported by this broker, or not until every node has been upgraded"
+	noSuchCoordinator = "share groups are not supported by this broker"
 )
 
 // ShardOf returns the shard that holds a group. It is Kafka's choice of a partition of [OffsetsTopic],
@@ -30,18 +32,28 @@ type Node struct {
 	Port int32
 }
 
-// Find answers FindCoordinator in versions 0 to 6. Software is the client's name, from Conn.Software.
-// Locate returns the node that leads a group's shard. If it fails, the client is given the error's
-// text and told to try again. Find's own error means that the request is too large to answer.
+// A Locator returns the node that leads the shard of a group, or of a transactional id. If it fails, the client is
+// given the error's text and told to try again.
+type Locator func(key string) (Node, error)
+
+// Find answers FindCoordinator in versions 0 to 6. Software is the client's name, from Conn.Software. A server that
+// has no transactions passes nil for them. An error means that the request is too large to answer.
 func Find(req *kmsg.FindCoordinatorRequest, resp *kmsg.FindCoordinatorResponse, software string,
-	locate func(group string) (Node, error),
+	groups, transactions Locator,
 ) error {
 	if err := checkEntries(len(req.CoordinatorKeys)); err != nil {
 		return err
 	}
+	locate, lacking := Locator(nil), noSuchCoordinator
+	switch req.CoordinatorType {
+	case groupCoordinator:
+		locate = groups
+	case transactionCoordinator:
+		locate, lacking = transactions, noTransactions
+	}
 	find := func(key string) kmsg.FindCoordinatorResponseCoordinator {
-		if req.CoordinatorType != groupCoordinator {
-			return notFound(key, unsupportedFor(software), onlyGroups)
+		if locate == nil {
+			return notFound(key, unsupportedFor(software), lacking)
 		}
 		node, err := locate(key)
 		if err != nil {

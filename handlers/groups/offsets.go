@@ -31,12 +31,11 @@ func (c *Coordinator) nameTopic(version int16, id [16]byte, name *string) (error
 	return 0
 }
 
-func (c *Coordinator) commit(
-	ctx context.Context, call *handlers.Call, req *kmsg.OffsetCommitRequest, resp *kmsg.OffsetCommitResponse,
-) error {
+// blankAnswers names a commit's topics, and returns an answer for each partition.
+func (c *Coordinator) blankAnswers(req *kmsg.OffsetCommitRequest) (answers []kmsg.OffsetCommitResponseTopic, _ error) {
 	entries := countEntries(req.Topics, func(t *kmsg.OffsetCommitRequestTopic) int { return len(t.Partitions) })
 	if err := checkEntries(entries); err != nil {
-		return err
+		return nil, err
 	}
 	for i, t := range req.Topics {
 		answer := kmsg.OffsetCommitResponseTopic{Topic: t.Topic, TopicID: t.TopicID}
@@ -46,7 +45,16 @@ func (c *Coordinator) commit(
 				Partition: p.Partition, ErrorCode: code,
 			})
 		}
-		resp.Topics = append(resp.Topics, answer)
+		answers = append(answers, answer)
+	}
+	return answers, nil
+}
+
+func (c *Coordinator) commit(
+	ctx context.Context, call *handlers.Call, req *kmsg.OffsetCommitRequest, resp *kmsg.OffsetCommitResponse,
+) (tooLarge error) {
+	if resp.Topics, tooLarge = c.blankAnswers(req); tooLarge != nil {
+		return tooLarge
 	}
 	stored, err := c.withGroup(req.Group, func(groups *group.Shard, now time.Time) *kerr.Error {
 		return groups.Commit(now, req, resp.Topics)
@@ -80,18 +88,18 @@ func (c *Coordinator) fetch(
 	resp.Groups = make([]kmsg.OffsetFetchResponseGroup, len(asked))
 	outcomes := make([]outcome, len(asked))
 	for i, g := range asked {
-		outcomes[i] = c.fetchGroup(req.Version, g, &resp.Groups[i])
+		outcomes[i] = c.fetchGroup(req, g, &resp.Groups[i])
 	}
 	return c.reply(ctx, call, outcomes...)
 }
 
 func (c *Coordinator) fetchGroup(
-	version int16, asked kmsg.OffsetFetchRequestGroup, answer *kmsg.OffsetFetchResponseGroup,
+	req *kmsg.OffsetFetchRequest, asked kmsg.OffsetFetchRequestGroup, answer *kmsg.OffsetFetchResponseGroup,
 ) outcome {
 	answer.Group = asked.Group
 	codes := make([]int16, len(asked.Topics))
 	for i, t := range asked.Topics {
-		codes[i] = c.nameTopic(version, t.TopicID, &asked.Topics[i].Topic)
+		codes[i] = c.nameTopic(req.Version, t.TopicID, &asked.Topics[i].Topic)
 	}
 	read, err := c.withGroup(asked.Group, func(groups *group.Shard, _ time.Time) *kerr.Error {
 		if err := groups.CheckFetcher(asked); err != nil {
@@ -102,6 +110,9 @@ func (c *Coordinator) fetchGroup(
 			for j := range answer.Topics[i].Partitions {
 				answer.Topics[i].Partitions[j].ErrorCode = code
 			}
+		}
+		if req.RequireStable {
+			groups.RefuseUnstable(asked.Group, answer.Topics)
 		}
 		return nil
 	})

@@ -2,6 +2,7 @@ package groups
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -11,12 +12,16 @@ import (
 
 	"github.com/sluice/sluice/handlers/groups/internal/consumer"
 	"github.com/sluice/sluice/handlers/groups/internal/group"
+	"github.com/sluice/sluice/handlers/logs/recordapi"
 )
 
 // Options are what a [Coordinator] needs. Only Topics is required.
 type Options struct {
 	Topics Topics
 	Limits
+
+	// Verify is [recordapi.Transactions.Verify]. If it is nil, TxnOffsetCommit is not served.
+	Verify func(context.Context, recordapi.Verification) []error
 
 	// Logger is told of journals that cannot be loaded. By default nothing is logged.
 	Logger *slog.Logger

@@ -11,11 +11,12 @@ import (
 
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/handlers/groups"
+	"github.com/sluice/sluice/handlers/transactions"
 	"github.com/sluice/sluice/protocol/records"
 )
 
 // The logs that are not partitions.
-const catalogLog, groupsLog = "catalog", "groups"
+const catalogLog, groupsLog, transactionsLog = "catalog", "groups", "transactions"
 
 var partitionLog = regexp.MustCompile(`^[0-9a-f]{32}-[0-9]+$`)
 
@@ -24,13 +25,14 @@ var ErrClosed = errors.New("the endpoint is closed")
 
 // An Endpoint is Kafka over one [Store]. It is safe for concurrent use.
 type Endpoint struct {
-	opts        Options
-	writer      *writer
-	sweeper     *sweeper
-	checkpoints *checkpointer
-	catalog     *catalog
-	accounts    accounts
-	groups      *groups.Coordinator
+	opts         Options
+	writer       *writer
+	sweeper      *sweeper
+	checkpoints  *checkpointer
+	catalog      *catalog
+	accounts     accounts
+	groups       *groups.Coordinator
+	transactions *transactions.Coordinator
 
 	waiting     handlers.Waitlist[*partition]
 	producerIDs atomic.Int64
@@ -52,9 +54,7 @@ func Open(ctx context.Context, store Store, opts Options) (*Endpoint, error) {
 	e.sweeper = &sweeper{writer: e.writer, wake: newSignal(), wanted: map[string]int64{}}
 	e.checkpoints = &checkpointer{e: e, wake: newSignal(), turn: make(chan struct{}, 1), due: map[*partition]struct{}{}}
 	e.catalog = &catalog{e: e, byName: map[string]*topic{}, byID: map[[16]byte]*topic{}}
-	e.groups, err = groups.New(groups.Options{
-		Topics: e.catalog, Limits: opts.Groups, Logger: opts.Logger, Settings: e.catalog.configsOfGroup,
-	})
+	err = e.newCoordinators()
 	if err == nil {
 		err = e.start(ctx)
 	}
@@ -80,6 +80,10 @@ func (e *Endpoint) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	transactionsTable, err := loadTable(ctx, transactionsLog, e.sweeper)
+	if err != nil {
+		return err
+	}
 	if err := e.writer.first(ctx); err != nil {
 		return err
 	}
@@ -88,15 +92,18 @@ func (e *Endpoint) start(ctx context.Context) error {
 	}
 	e.background.Go(e.sweeper.run)
 	e.background.Go(e.checkpoints.run)
-	loaded := e.groups.Lead(0, 1, groupsTable)
+	// The groups come first, as a transaction that was ending may have a marker for them.
+	groupsErr := <-e.groups.Lead(0, 1, groupsTable)
+	loaded := e.transactions.Lead(0, 1, int32(e.catalog.cluster.Opens), transactionsTable)
 	e.background.Go(func() {
 		<-e.Done()
 		e.groups.Resign(0)
+		e.transactions.Resign(0)
 		for _, p := range e.catalog.partitions() {
 			p.changed()
 		}
 	})
-	return <-loaded
+	return cmp.Or(groupsErr, <-loaded)
 }
 
 // Routes returns the routes for a [handlers.Mux]. Several servers may share them.
@@ -131,7 +138,7 @@ func (e *Endpoint) Close(ctx context.Context) error {
 	if errors.Is(e.Err(), ErrClosed) {
 		return nil
 	}
-	e.groups.Close()
+	e.closeCoordinators()
 	err := cmp.Or(e.Err(), e.checkpoints.store(ctx, e.catalog.partitions()))
 	e.stop()
 	return err
@@ -139,9 +146,7 @@ func (e *Endpoint) Close(ctx context.Context) error {
 
 func (e *Endpoint) stop() {
 	e.writer.end(ErrClosed)
-	if e.groups != nil {
-		e.groups.Close()
-	}
+	e.closeCoordinators()
 	e.background.Wait()
 }
 

@@ -20,13 +20,18 @@ type node struct {
 	id int32
 }
 
-// coordinatorNode is the one that clients are sent to for every group.
+// coordinatorNode is the one that clients are sent to for every group and transactional id.
 const coordinatorNode = 0
 
-func (n node) routes() []handlers.Route {
-	routes := recordapi.Routes(recordapi.Config{
+func (n node) records() recordapi.Config {
+	return recordapi.Config{
 		Backend: n, Explain: n.e.explain, Remote: !n.e.writer.instant, FetchSessions: n.e.opts.FetchSessions,
-	})
+		Transactions: coordination{n.e}, InitTransactional: n.e.transactions.InitProducer,
+	}
+}
+
+func (n node) routes() []handlers.Route {
+	routes := append(recordapi.Routes(n.records()), n.e.transactions.Routes()...)
 	for _, api := range topicapi.APIs() {
 		routes = append(routes, handlers.Decoded(api, n.answerAboutTopics))
 	}
@@ -60,9 +65,10 @@ func (n node) findCoordinator(_ context.Context, c *handlers.Call,
 ) error {
 	software, _ := c.Conn().Software()
 	at, err := arrivalOf(c).locate(coordinatorNode, n.e.opts.Advertised)
-	return groups.Find(req, resp, software, func(string) (groups.Node, error) {
+	locate := func(string) (groups.Node, error) {
 		return groups.Node{ID: at.NodeID, Host: at.Host, Port: at.Port}, err
-	})
+	}
+	return groups.Find(req, resp, software, locate, locate)
 }
 
 func (n node) Topic(name string) (recordapi.Topic, error) {
@@ -90,8 +96,7 @@ func (n node) Await(ctx context.Context, c *handlers.Call, replicas []recordapi.
 }
 
 func (n node) AwaitProducerID(_ context.Context, _ *handlers.Call, answer func(id int64, ok bool)) error {
-	const idBits = 40 // for each process that opens the store
-	answer(n.e.catalog.cluster.Opens<<idBits+n.e.producerIDs.Add(1), n.e.writer.life.Err() == nil)
+	answer(coordination{n.e}.NewProducerID())
 	return nil
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice/handlers/groups"
 	"github.com/sluice/sluice/handlers/logs/producers"
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
+	"github.com/sluice/sluice/handlers/transactions"
 )
 
 // Options adjust an [Endpoint]. A zero field takes its default.
@@ -26,6 +27,9 @@ type Options struct {
 
 	// Groups bounds the consumer groups.
 	Groups groups.Limits
+
+	// Transactions bounds the transactions and their ids.
+	Transactions transactions.Limits
 
 	// FetchSessions is how many consumers of a node may have a fetch session at once. The others name
 	// all their partitions in every fetch. The default is 1,000, and a negative number allows none.

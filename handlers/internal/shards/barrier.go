@@ -29,6 +29,21 @@ func (b Barrier[M]) passed() (bool, *kerr.Error) {
 	return false, nil
 }
 
+// Wait blocks until the barrier has been passed, or else says what to tell the client. It is not for workers.
+func (b Barrier[M]) Wait(ctx context.Context) *kerr.Error {
+	for {
+		changed := b.Shard.nextChange()
+		if passed, err := b.passed(); passed {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return kerr.CoordinatorNotAvailable
+		}
+	}
+}
+
 // An Outcome is what a shard made of one part of a request, and how to turn that part's answer into a refusal.
 type Outcome[M Machine] struct {
 	Barrier[M]

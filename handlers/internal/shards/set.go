@@ -36,7 +36,7 @@ type Config[M Machine] struct {
 	// Holds names what the machines hold, for the log.
 	Holds  string
 	Logger *slog.Logger
-	// CommitTimeout is how long an answer waits for the journal.
+	// CommitTimeout is how long [Set.Reply] waits for the journal.
 	CommitTimeout time.Duration
 	// TooLarge is what a client is told of [journal.ErrTooLarge].
 	TooLarge *kerr.Error
@@ -69,7 +69,7 @@ func IndexOf(key string, count int) int32 {
 
 // Lead loads one of count shards in the background, in place of any that had its index. The channel gets the result
 // of the first attempt.
-func (set *Set[M]) Lead(index int32, count int, j journal.Journal) <-chan error {
+func (set *Set[M]) Lead(index int32, count int, epoch int32, j journal.Journal) <-chan error {
 	loaded := make(chan error, 1)
 	set.mu.Lock()
 	defer set.mu.Unlock()
@@ -80,7 +80,8 @@ func (set *Set[M]) Lead(index int32, count int, j journal.Journal) <-chan error 
 	set.resign(index)
 	ctx, cancel := context.WithCancel(context.Background())
 	s := &Shard[M]{
-		set: set, index: index, journal: j, ctx: ctx, cancel: cancel, unavailable: kerr.CoordinatorLoadInProgress,
+		Index: index, Epoch: epoch, set: set, journal: j,
+		ctx: ctx, cancel: cancel, unavailable: kerr.CoordinatorLoadInProgress,
 	}
 	set.led[index], set.count = s, count
 	set.running.Go(func() { s.load(loaded) })
@@ -101,7 +102,7 @@ func (set *Set[M]) resign(index int32) {
 	}
 }
 
-// Close resigns every shard. Once it returns, no journal is being opened or appended to.
+// Close resigns every shard. Once it returns, no journal is in use, and all that [Shard.Go] began has ended.
 func (set *Set[M]) Close() {
 	set.mu.Lock()
 	for _, s := range set.led {
@@ -128,6 +129,13 @@ func (set *Set[M]) of(key string) *Shard[M] {
 		return nil
 	}
 	return set.led[IndexOf(key, set.count)]
+}
+
+// At returns a shard by its index, or nil if it is not led here.
+func (set *Set[M]) At(index int32) *Shard[M] {
+	set.mu.RLock()
+	defer set.mu.RUnlock()
+	return set.led[index]
 }
 
 // All returns the shards that are led here, loaded or not.

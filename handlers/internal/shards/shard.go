@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -15,11 +16,14 @@ const reloadAfter = 10 * time.Second
 
 // A Shard joins a machine to one journal and to the clock.
 type Shard[M Machine] struct {
+	Index int32
+	Epoch int32 // of this leadership, as its coordinator counts them
+
 	set     *Set[M]
-	index   int32
 	journal journal.Journal
 	ctx     context.Context // ends at close
 	cancel  context.CancelFunc
+	changed atomic.Pointer[chan struct{}] // is closed when a receipt may have changed; nil if nobody waits
 
 	mu          sync.Mutex
 	unavailable *kerr.Error // nil once the fields below are set, and until close
@@ -62,6 +66,9 @@ func (s *Shard[M]) Store(records []journal.Record) *kerr.Error {
 	return s.forClient(err)
 }
 
+// Go runs f on a goroutine, with a context that ends when the shard is resigned. Only the machine may call it.
+func (s *Shard[M]) Go(f func(context.Context)) { s.set.running.Go(func() { f(s.ctx) }) }
+
 // forClient turns a fault of the journal into one that sends a client to the right remedy.
 func (s *Shard[M]) forClient(err error) *kerr.Error {
 	switch {
@@ -80,7 +87,7 @@ func (s *Shard[M]) load(first chan<- error) {
 	err := s.tryLoad()
 	first <- err
 	for err != nil && s.ctx.Err() == nil {
-		s.set.config.Logger.Error("cannot load "+s.set.config.Holds, "shard", s.index, "error", err)
+		s.set.config.Logger.Error("cannot load "+s.set.config.Holds, "shard", s.Index, "error", err)
 		select {
 		case <-s.ctx.Done():
 		case <-time.After(reloadAfter):
@@ -111,7 +118,21 @@ func (s *Shard[M]) tryLoad() error {
 	return nil
 }
 
-func (s *Shard[M]) wakeWaiters() { s.set.waiting.Notify(s) }
+func (s *Shard[M]) wakeWaiters() {
+	s.set.waiting.Notify(s)
+	if changed := s.changed.Swap(nil); changed != nil {
+		close(*changed)
+	}
+}
+
+func (s *Shard[M]) nextChange() <-chan struct{} {
+	for {
+		if changed := s.changed.Load(); changed != nil {
+			return *changed
+		}
+		s.changed.CompareAndSwap(nil, new(make(chan struct{})))
+	}
+}
 
 func (s *Shard[M]) close() {
 	s.mu.Lock()

@@ -33,7 +33,7 @@ func (in Intake) Routes() []handlers.Route {
 		initProducerID(func(_ context.Context, _ *handlers.Call, answer func(int64, bool)) error {
 			answer(in.NewProducerID(), true)
 			return nil
-		}),
+		}, nil),
 	}
 }
 

@@ -5,10 +5,12 @@ package recordapi
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/handlers/logs/internal/reject"
@@ -43,6 +45,10 @@ type Config struct {
 	// Transactions may be nil, and transactional batches and markers are then refused.
 	Transactions Transactions
 
+	// InitTransactional answers an InitProducerId that names a transactional id. It is called off the workers, and
+	// may block. If it is nil, those requests are refused.
+	InitTransactional func(context.Context, *kmsg.InitProducerIDRequest, *kmsg.InitProducerIDResponse)
+
 	// Explain is given each failure that is not a refusal, to log. It returns what the client is told.
 	Explain func(error) *records.Error
 
@@ -76,7 +82,7 @@ func Routes(config Config) []handlers.Route {
 		handlers.Typed(4, 18, s.fetch),
 		handlers.Typed(1, 11, s.listOffsets),
 		handlers.Typed(2, 4, s.offsetForLeaderEpoch),
-		initProducerID(config.Backend.AwaitProducerID),
+		initProducerID(config.Backend.AwaitProducerID, config.InitTransactional),
 		handlers.Typed(0, 2, s.deleteRecords),
 		handlers.Typed(0, 0, s.describeProducers),
 	}

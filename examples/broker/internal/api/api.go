@@ -38,7 +38,7 @@ type Config struct {
 
 	// These apply to a topic whose creator does not say.
 	DefaultPartitions, DefaultReplicationFactor int32
-	OffsetsTopic                                OffsetsTopic
+	OffsetsTopic, TransactionsTopic             InternalTopic
 
 	ConsumerGroups groups.ConsumerLimits // the defaults and bounds of a group's own settings
 

@@ -63,9 +63,10 @@ func newFixture(t *testing.T, edits ...func(*Config)) *fixture {
 	config := Config{
 		NodeID: nodeID, IsBroker: true, Rack: "rack-a", Voters: o.Voters, Member: f.Member, Logger: o.Logger,
 		DefaultPartitions: 1, DefaultReplicationFactor: 1, AutoCreateTopics: true,
-		OffsetsTopic: OffsetsTopic{Partitions: 5, SegmentBytes: 1 << 20},
-		Advertised:   func(string) (string, int32) { return "", 0 },
-		Settings:     inForce.Load,
+		OffsetsTopic:      InternalTopic{Partitions: 5, SegmentBytes: 1 << 20},
+		TransactionsTopic: InternalTopic{Partitions: 3, SegmentBytes: 1 << 20},
+		Advertised:        func(string) (string, int32) { return "", 0 },
+		Settings:          inForce.Load,
 	}
 	for _, edit := range edits {
 		edit(&config)

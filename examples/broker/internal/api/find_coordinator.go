@@ -1,23 +1,22 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strconv"
 	"sync"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
 	"github.com/sluice/sluice/handlers/groups"
-
-	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/sluice/sluice/handlers/transactions"
 )
 
-var errNoCoordinator = fmt.Errorf("the group's partition of %s has no leader", groups.OffsetsTopic)
-
-// findCoordinator names the leader of each group's partition of the offsets topic, which it makes on first use.
+// findCoordinator names the leader of each key's partition of an internal topic, which it makes on first use.
 func findCoordinator(ctx context.Context, c *call,
 	req *kmsg.FindCoordinatorRequest, resp *kmsg.FindCoordinatorResponse,
 ) error {
@@ -25,56 +24,82 @@ func findCoordinator(ctx context.Context, c *call,
 	if err != nil {
 		return err
 	}
-	offsetsTopic := sync.OnceValues(func() (*metadata.Topic, error) { return c.offsetsTopic(ctx) })
-	return groups.Find(req, resp, c.software, func(group string) (groups.Node, error) {
-		offsets, err := offsetsTopic()
-		if err != nil {
-			return groups.Node{}, err
-		}
-		leader := offsets.Partitions[groups.ShardOf(group, len(offsets.Partitions))].Leader
-		for _, n := range nodes {
-			if n.NodeID == leader {
-				return groups.Node{ID: leader, Host: n.Host, Port: n.Port}, nil
+	locateIn := func(topic func() (*metadata.Topic, error)) groups.Locator {
+		topic = sync.OnceValues(topic)
+		return func(key string) (groups.Node, error) {
+			t, err := topic()
+			if err != nil {
+				return groups.Node{}, err
 			}
+			leader := t.Partitions[groups.ShardOf(key, len(t.Partitions))].Leader
+			for _, n := range nodes {
+				if n.NodeID == leader {
+					return groups.Node{ID: leader, Host: n.Host, Port: n.Port}, nil
+				}
+			}
+			return groups.Node{}, errNoCoordinator(t.Name)
 		}
-		return groups.Node{}, errNoCoordinator
-	})
+	}
+	offsets := func() (*metadata.Topic, error) { return c.internalTopic(ctx, groups.OffsetsTopic) }
+	if c.Member.Image().Level() < metadata.SecondLevel {
+		return groups.Find(req, resp, c.software, locateIn(offsets), nil)
+	}
+	return groups.Find(req, resp, c.software, locateIn(offsets), locateIn(func() (*metadata.Topic, error) {
+		if _, err := offsets(); err != nil { // a transaction may add offsets before any group has been looked for
+			return nil, err
+		}
+		return c.internalTopic(ctx, transactions.StateTopic)
+	}))
 }
 
-func (c *call) offsetsTopic(ctx context.Context) (*metadata.Topic, error) {
+func errNoCoordinator(topic string) error {
+	return fmt.Errorf("the coordinator's partition of %s has no leader", topic)
+}
+
+func (c *call) internalTopic(ctx context.Context, name string) (*metadata.Topic, error) {
 	var cause error
-	if c.Member.Image().Topic(groups.OffsetsTopic) == nil {
+	if c.Member.Image().Topic(name) == nil {
 		ctx, cancel := context.WithTimeout(ctx, readWait)
 		defer cancel()
-		cause = c.topics().Create(ctx, kmsg.CreateTopicsRequestTopic{
-			Topic: groups.OffsetsTopic, NumPartitions: -1, ReplicationFactor: -1,
-		})
+		cause = c.topics().Create(ctx, kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: -1, ReplicationFactor: -1})
 	}
-	if t := c.Member.Image().Topic(groups.OffsetsTopic); t != nil {
+	if t := c.Member.Image().Topic(name); t != nil {
 		return t, nil
 	}
 	if cause != nil && !errors.Is(cause, kerr.RequestTimedOut) && !errors.Is(cause, kerr.TopicAlreadyExists) {
-		return nil, fmt.Errorf("cannot create %s: %w", groups.OffsetsTopic, cause)
+		return nil, fmt.Errorf("cannot create %s: %w", name, cause)
 	}
-	return nil, errNoCoordinator
+	return nil, errNoCoordinator(name)
 }
 
-// OffsetsTopic is how the topic that stores groups is made.
-type OffsetsTopic struct {
+// An InternalTopic is how a topic that stores a coordinator's state is made.
+type InternalTopic struct {
 	Partitions, SegmentBytes int32
 	// ReplicationFactor may be zero, for three or as many brokers as the cluster has.
 	ReplicationFactor int32
+	// MinISR is for the transactions' topic. It may be zero, for two, or for one if there are under three replicas.
+	MinISR int32
 }
 
-// offsetsDefaults adds the offsets topic's settings to configs, and returns its shape.
-func (c *call) offsetsDefaults(image *metadata.Image, configs map[string]string) (partitions, replicationFactor int32) {
+// internalDefaults adds an internal topic's settings to configs, and returns its shape.
+func (c *call) internalDefaults(image *metadata.Image, name string, configs map[string]string,
+) (partitions, replicationFactor int32) {
+	topic := c.OffsetsTopic
+	if name == transactions.StateTopic {
+		topic = c.TransactionsTopic
+	}
+	replicationFactor = cmp.Or(topic.ReplicationFactor, c.upToThreeBrokers(image))
 	configs["cleanup.policy"] = "compact"
-	if configs["segment.bytes"] == "" {
-		configs["segment.bytes"] = strconv.Itoa(int(c.OffsetsTopic.SegmentBytes))
+	configs["segment.bytes"] = cmp.Or(configs["segment.bytes"], strconv.Itoa(int(topic.SegmentBytes)))
+	if name == transactions.StateTopic { // a decision that was lost could leave a transaction half committed
+		minISR := cmp.Or(topic.MinISR, min((replicationFactor+1)/2, 2))
+		configs["min.insync.replicas"] = cmp.Or(configs["min.insync.replicas"], strconv.Itoa(int(minISR)))
+		configs["unclean.leader.election.enable"] = "false"
 	}
-	if c.OffsetsTopic.ReplicationFactor > 0 {
-		return c.OffsetsTopic.Partitions, c.OffsetsTopic.ReplicationFactor
-	}
+	return topic.Partitions, replicationFactor
+}
+
+func (c *call) upToThreeBrokers(image *metadata.Image) int32 {
 	brokers := len(image.Brokers())
 	for _, v := range c.Voters {
 		// Where voters are brokers, wait for those that are still starting rather than store too few copies for good.
@@ -82,5 +107,5 @@ func (c *call) offsetsDefaults(image *metadata.Image, configs map[string]string)
 			brokers = max(brokers, len(c.Voters))
 		}
 	}
-	return c.OffsetsTopic.Partitions, int32(min(brokers, 3))
+	return int32(min(brokers, 3))
 }

@@ -4,8 +4,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluice/sluice/examples/broker/internal/api/journals"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
-	"github.com/sluice/sluice/handlers/groups"
 	"github.com/sluice/sluice/handlers/logs/topicapi"
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
@@ -52,7 +52,7 @@ func summary(t *metadata.Topic) (topicapi.Topic, bool) {
 		return topicapi.Topic{}, false
 	}
 	return topicapi.Topic{
-		Name: t.Name, ID: t.ID, Configs: t.Configs, Internal: t.Name == groups.OffsetsTopic,
+		Name: t.Name, ID: t.ID, Configs: t.Configs, Internal: journals.IsInternal(t.Name),
 		Partitions: len(t.Partitions), ReplicationFactor: len(t.Partitions[0].Target()),
 	}, true
 }
@@ -77,8 +77,8 @@ func (v view) Partitions(t topicapi.Topic) []kmsg.MetadataResponseTopicPartition
 }
 
 func (v view) Shape(name string, configs map[string]string) (partitions, replicationFactor int32) {
-	if name == groups.OffsetsTopic {
-		return v.call.offsetsDefaults(v.image, configs)
+	if journals.IsInternal(name) {
+		return v.call.internalDefaults(v.image, name, configs)
 	}
 	return v.call.DefaultPartitions, v.call.DefaultReplicationFactor
 }

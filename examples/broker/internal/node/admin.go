@@ -10,6 +10,8 @@ func (n *node) adminConfig(s *settings.Settings) api.Config {
 		NodeID: n.id, IsBroker: n.replicas != nil, Rack: s.Get(rackName), Voters: voters(s), Member: n.member, Logger: n.logger,
 		DefaultPartitions: number(s, partitionsName), DefaultReplicationFactor: number(s, replicasName),
 		AutoCreateTopics: enabled(s, autoCreateName), ModuloPlacement: s.Get(placementName) == "modulo", OffsetsTopic: offsetsTopic(s),
+		TransactionsTopic: transactionsTopic(s),
+
 		ReservedUser: n.reservedUser, Quotas: &n.quotas.live, ConsumerGroups: consumerLimits(s),
 		Advertised: func(listener string) (string, int32) { return n.settings.Load().Advertised(listener) },
 		Settings:   n.inForce.Load, KeepTopics: !enabled(s, deleteTopicsName),

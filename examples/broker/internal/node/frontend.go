@@ -25,6 +25,7 @@ func (n *node) listen(s *settings.Settings) (err error) {
 	if n.replicas != nil {
 		n.data.Handle(n.recordRoutes(s)...)
 		n.data.Handle(n.groups.Routes()...)
+		n.data.Handle(n.transactions.Routes()...)
 	}
 	if n.voter != nil {
 		n.control.Handle(n.voter.Routes()...)

@@ -22,11 +22,11 @@ func (n *node) newGroups(s *settings.Settings) (*groups.Coordinator, error) {
 		Retention:        time.Duration(number(s, offsetsRetentionName)) * time.Minute,
 		RetentionCheck:   millis(s, offsetsSweepName),
 		Consumer:         consumerLimits(s),
-	})
+	}, n.verify)
 }
 
-func offsetsTopic(s *settings.Settings) api.OffsetsTopic {
-	return api.OffsetsTopic{
+func offsetsTopic(s *settings.Settings) api.InternalTopic {
+	return api.InternalTopic{
 		Partitions: number(s, offsetsPartitionsName), ReplicationFactor: number(s, offsetsReplicasName), SegmentBytes: number(s, offsetsSegmentName),
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/sluice/sluice/examples/broker/internal/api/txnstore"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/controller"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/member"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
@@ -43,6 +44,8 @@ type node struct {
 	member   *member.Member
 	replicas *replica.Manager    // nil on a node that is only a controller
 	groups   *groups.Coordinator // likewise
+
+	transactions *txnstore.Router // likewise
 
 	data, control *handlers.Mux
 	server        *planes.Server
@@ -86,6 +89,9 @@ func (n *node) assemble(s *settings.Settings) (err error) {
 		n.replicas = n.newReplicas(s)
 		n.groups, err = n.newGroups(s)
 		if err != nil {
+			return err
+		}
+		if n.transactions, err = n.newTransactions(s); err != nil {
 			return err
 		}
 	}
@@ -132,6 +138,9 @@ func (n *node) handOver() {
 func (n *node) close() (err error) {
 	if n.member != nil {
 		n.member.Close()
+	}
+	if n.transactions != nil {
+		n.transactions.Close()
 	}
 	if n.groups != nil {
 		n.groups.Close()

@@ -13,9 +13,7 @@ import (
 func (n *node) newReplicas(s *settings.Settings) *replica.Manager {
 	return replica.NewManager(replica.Options{
 		NodeID: n.id, Dir: n.dir, Defaults: n.inForce.Load().TopicDefaults, Controller: n.member, Logger: n.logger,
-		Dial: func(ctx context.Context, addr string) (*client.Conn, error) {
-			return n.peers.Load().replication.Dial(ctx, addr)
-		},
+		Dial:   n.dialBroker,
 		MaxLag: millis(s, maxLagName), FetchWait: millis(s, fetchWaitName),
 		RetentionCheck: millis(s, retentionCheckName), CleanerBackoff: millis(s, cleanerBackoffName), OpenSegments: openSegments(s),
 		ProducerExpiration: millis(s, producerExpiryName), CleanerRate: n.byteRate(cleanerRateName),
@@ -24,7 +22,11 @@ func (n *node) newReplicas(s *settings.Settings) *replica.Manager {
 	})
 }
 
+func (n *node) dialBroker(ctx context.Context, addr string) (*client.Conn, error) {
+	return n.peers.Load().replication.Dial(ctx, addr)
+}
+
 func (n *node) recordRoutes(s *settings.Settings) []handlers.Route {
 	isBroker := func(c *handlers.Conn) bool { return n.peers.Load().replication.admits(c) }
-	return recordapi.Routes(n.replicas, isBroker, int(number(s, sessionSlotsName)), n.logger)
+	return recordapi.Routes(n.replicas, n.transactions, isBroker, int(number(s, sessionSlotsName)), n.logger)
 }

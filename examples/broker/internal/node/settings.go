@@ -63,6 +63,7 @@ func ownSettings() []settings.Setting {
 		{Name: openControlName, Default: "false", Check: checkBoolean, Live: true,
 			Doc: "Allows a control listener that neither is on loopback nor authenticates."},
 	}
+	own = append(own, transactionSettings()...)
 	own = slices.Concat(own, logSettings(), clusterSettings(), credentialSettings(), groupSettings(), consumerGroupSettings(), balanceSettings(), rateSettings())
 	for i, s := range own {
 		if s.Default == "" && s.Check != nil {

@@ -20,7 +20,7 @@ type producerIDs struct {
 // controller supplies none in time. It holds no worker meanwhile. A handler returns its result.
 func (m *Manager) AwaitProducerID(ctx context.Context, c *handlers.Call, answer func(id int64, ok bool)) error {
 	return m.producerIDs.refilled.Await(ctx, c, []struct{}{{}}, controllerTimeout, func(_ context.Context, last bool) (bool, error) {
-		id, ok := m.takeProducerID()
+		id, ok := m.TakeProducerID()
 		if ok || last {
 			answer(id, ok)
 		}
@@ -28,7 +28,8 @@ func (m *Manager) AwaitProducerID(ctx context.Context, c *handlers.Call, answer 
 	})
 }
 
-func (m *Manager) takeProducerID() (id int64, ok bool) {
+// TakeProducerID returns an id if one is at hand, and otherwise sends for more.
+func (m *Manager) TakeProducerID() (id int64, ok bool) {
 	ids := &m.producerIDs
 	ids.mu.Lock()
 	defer ids.mu.Unlock()

@@ -1,6 +1,9 @@
 package group
 
 import (
+	"maps"
+	"slices"
+
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -55,6 +58,9 @@ func (s *Shard) Delete(id string) *kerr.Error {
 		return kerr.GroupIDNotFound
 	case !g.isEmpty():
 		return kerr.NonEmptyGroup
+	}
+	if err := s.erasePending(id, slices.Collect(maps.Keys(s.pending[id]))); err != nil {
+		return err
 	}
 	if err := s.eraseOffsets(g, g.sortedPartitions()); err != nil {
 		return err

@@ -25,9 +25,10 @@ func (s *Shard) sweep(g *group, now time.Time) {
 	subscribes := g.subscriptions()
 	doomed := slices.DeleteFunc(g.sortedPartitions(), func(at topicPartition) bool {
 		o := g.offsets[at]
-		return !s.orphaned(at, o) && (now.UnixMilli() < s.keptUntil(g, o) || subscribes(at.topic))
+		return len(s.pending[g.id][at]) > 0 ||
+			!s.orphaned(at, o) && (now.UnixMilli() < s.keptUntil(g, o) || subscribes(at.topic))
 	})
-	if s.eraseOffsets(g, doomed) == nil && len(g.offsets)+len(g.invited) == 0 {
+	if s.eraseOffsets(g, doomed) == nil && len(g.offsets)+len(s.pending[g.id])+len(g.invited) == 0 {
 		_ = s.Delete(g.id)
 	}
 }

@@ -43,6 +43,7 @@ func (s *Shard) setOffset(g *group, at topicPartition, o offset) {
 	}
 	s.chargeOffsets(g, g.growth(at, o))
 	g.offsets[at] = o
+	s.supersedePending(g.id, at)
 }
 
 func (s *Shard) dropOffset(g *group, at topicPartition) {
@@ -66,9 +67,32 @@ func (s *Shard) Commit(
 	if err := s.checkCommitter(now, req); err != nil {
 		return err
 	}
-	accepted := map[topicPartition]offset{}
-	var pairs []journal.Record
-	growth, stored := s.costOfNew(req.Group), 0
+	accepted, pairs, err := s.acceptOffsets(now, req, answers)
+	if err != nil || len(pairs) == 0 {
+		return err
+	}
+	growth := s.costOfNew(req.Group)
+	for at, o := range accepted { // which has a repeated partition once
+		growth += g.growth(at, o)
+	}
+	if !s.Budget.allows(growth) {
+		return kerr.InvalidCommitOffsetSize
+	}
+	if err := s.store(pairs); err != nil {
+		return err
+	}
+	g = s.groupOrNew(req.Group, now)
+	for at, o := range accepted {
+		s.setOffset(g, at, o)
+	}
+	return nil
+}
+
+// acceptOffsets returns the offsets of a commit that may be stored, and their records. It refuses the rest in answers.
+func (s *Shard) acceptOffsets(now time.Time, req *kmsg.OffsetCommitRequest, answers []kmsg.OffsetCommitResponseTopic,
+) (accepted map[topicPartition]offset, pairs []journal.Record, _ *kerr.Error) {
+	accepted = map[topicPartition]offset{}
+	var stored int
 	for i, t := range req.Topics {
 		topicID, partitions := s.Topics.Named(t.Topic)
 		for j, p := range t.Partitions {
@@ -86,29 +110,13 @@ func (s *Shard) Commit(
 			default:
 				stored += len(req.Group) + offsetSize(at, o)
 				if stored > maxStoredBytes {
-					return kerr.InvalidCommitOffsetSize
+					return nil, nil, kerr.InvalidCommitOffsetSize
 				}
 				accepted[at], pairs = o, append(pairs, s.offsetRecord(req.Group, at, o))
 			}
 		}
 	}
-	if len(pairs) == 0 {
-		return nil
-	}
-	for at, o := range accepted { // which has a repeated partition once
-		growth += g.growth(at, o)
-	}
-	if !s.Budget.allows(growth) {
-		return kerr.InvalidCommitOffsetSize
-	}
-	if err := s.store(pairs); err != nil {
-		return err
-	}
-	g = s.groupOrNew(req.Group, now)
-	for at, o := range accepted {
-		s.setOffset(g, at, o)
-	}
-	return nil
+	return accepted, pairs, nil
 }
 
 // Fetch returns a group's offsets, or all that it has if asked is nil. A repeated partition is answered once.
@@ -186,7 +194,7 @@ func (s *Shard) DeleteOffsets(req *kmsg.OffsetDeleteRequest) ([]kmsg.OffsetDelet
 				answer.ErrorCode = kerr.UnknownTopicOrPartition.Code
 			case subscribes(t.Topic):
 				answer.ErrorCode = kerr.GroupSubscribedToTopic.Code
-			case exists:
+			case exists, len(s.pending[g.id][at]) > 0:
 				doomed = append(doomed, at)
 			}
 			answers[i].Partitions = append(answers[i].Partitions, answer)
@@ -199,6 +207,9 @@ func (s *Shard) DeleteOffsets(req *kmsg.OffsetDeleteRequest) ([]kmsg.OffsetDelet
 }
 
 func (s *Shard) eraseOffsets(g *group, doomed []topicPartition) *kerr.Error {
+	if err := s.erasePending(g.id, doomed); err != nil {
+		return err
+	}
 	const smallestSegmentBytes, keyBytes = 1 << 20, 512 // each key also repeats the group's id
 	for chunk := range slices.Chunk(doomed, smallestSegmentBytes/(len(g.id)+keyBytes)) {
 		tombstones := make([]journal.Record, len(chunk))

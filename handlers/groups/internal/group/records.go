@@ -82,6 +82,10 @@ func (s *Shard) Replay(record journal.Record) error {
 		return s.replayOffset(record)
 	case groupKeyVersion:
 		return s.replayGroup(record)
+	case pendingKeyVersion:
+		return s.replayPending(record)
+	case producerKeyVersion:
+		return s.replayProducer(record)
 	default:
 		if consumer.IsKind(version) {
 			return s.loader.Replay(record)

@@ -77,11 +77,17 @@ type Shard struct {
 	timetable timetable
 	nextSweep time.Time
 	loader    consumer.Loader // until Resume
+
+	pending   map[string]map[topicPartition][]*pendingOffset // by group, and in the journal's order
+	producers map[int64]*producer
 }
 
 // NewShard returns an empty shard, for [Shard.Replay] to fill.
 func NewShard(config Config, store Store, now time.Time) *Shard {
-	return &Shard{Config: config, store: store, groups: map[string]*group{}, nextSweep: now.Add(config.SweepEvery)}
+	return &Shard{
+		Config: config, store: store, groups: map[string]*group{}, nextSweep: now.Add(config.SweepEvery),
+		pending: map[string]map[topicPartition][]*pendingOffset{}, producers: map[int64]*producer{},
+	}
 }
 
 // NextTick is when Tick should next be called. Any other call may bring it forward.
@@ -104,6 +110,7 @@ func (s *Shard) Tick(now time.Time) {
 		for _, g := range s.groups {
 			s.sweep(g, now)
 		}
+		s.sweepProducers(now)
 	}
 }
 
@@ -114,6 +121,9 @@ func (s *Shard) Close() {
 			m.refuseParked(kerr.NotCoordinator)
 		}
 		s.forget(g)
+	}
+	for id := range s.producers {
+		s.forgetProducer(id)
 	}
 }
 

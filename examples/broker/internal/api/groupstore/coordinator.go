@@ -4,37 +4,32 @@ package groupstore
 
 import (
 	"cmp"
+	"context"
 	"log/slog"
 
+	"github.com/sluice/sluice/examples/broker/internal/api/journals"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/replica"
 	"github.com/sluice/sluice/handlers/groups"
+	"github.com/sluice/sluice/handlers/journal"
+	"github.com/sluice/sluice/handlers/logs/recordapi"
 )
 
 // NewCoordinator must be called before the replicas are first given an image, and the coordinator's
 // routes may run only after that. Close it before the replicas.
-func NewCoordinator(replicas *replica.Manager, logger *slog.Logger, limits groups.Limits) (*groups.Coordinator, error) {
+func NewCoordinator(replicas *replica.Manager, logger *slog.Logger, limits groups.Limits,
+	verify func(context.Context, recordapi.Verification) []error,
+) (*groups.Coordinator, error) {
 	coordinator, err := groups.New(groups.Options{
-		Topics: topics(replicas.Image), Logger: logger, Limits: limits,
+		Topics: topics(replicas.Image), Logger: logger, Limits: limits, Verify: verify,
 		Level:    func() int { return cmp.Or(replicas.Image(), new(metadata.Image)).Level() }, // ApiVersions does not wait for an image
 		Settings: func(id string) map[string]string { return replicas.Image().GroupConfigs(id) },
 	})
 	if err != nil {
 		return nil, err
 	}
-	led := map[int32]*partitionJournal{}
-	replicas.OnLeadership(groups.OffsetsTopic, func(p *replica.Partition, index, leaderEpoch int32, leading bool) {
-		if !leading {
-			delete(led, index)
-			coordinator.Resign(index)
-			return
-		}
-		if old := led[index]; old != nil && old.partition == p && old.leaderEpoch == leaderEpoch {
-			return
-		}
-		led[index] = &partitionJournal{partition: p, leaderEpoch: leaderEpoch, logger: logger}
-		coordinator.Lead(index, len(replicas.Image().Topic(groups.OffsetsTopic).Partitions), led[index])
-	})
+	journals.Follow(replicas, groups.OffsetsTopic, logger,
+		func(index int32, count int, _ int32, j journal.Journal) { coordinator.Lead(index, count, j) }, coordinator.Resign)
 	return coordinator, nil
 }
 

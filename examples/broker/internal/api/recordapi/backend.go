@@ -4,10 +4,10 @@ import (
 	"context"
 	"time"
 
+	"github.com/sluice/sluice/examples/broker/internal/api/journals"
 	"github.com/sluice/sluice/examples/broker/internal/replica"
 	"github.com/sluice/sluice/examples/broker/internal/storage/commitlog"
 	"github.com/sluice/sluice/handlers"
-	"github.com/sluice/sluice/handlers/groups"
 	"github.com/sluice/sluice/handlers/logs/producers"
 	rules "github.com/sluice/sluice/handlers/logs/recordapi"
 	"github.com/sluice/sluice/protocol"
@@ -41,7 +41,7 @@ func replicasOf(partitions []rules.Partition) []*replica.Partition {
 	return replicas
 }
 
-func (t topic) Internal() bool { return t.Name() == groups.OffsetsTopic }
+func (t topic) Internal() bool { return journals.IsInternal(t.Name()) }
 
 func (t topic) Partition(index int32) (rules.Partition, error) {
 	p, err := t.Topic.Partition(index)

@@ -4,11 +4,13 @@ package recordapi
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"log/slog"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/time/rate"
 
 	"github.com/sluice/sluice/examples/broker/internal/reject"
@@ -24,19 +26,39 @@ type server struct {
 	storageErrors rate.Sometimes
 }
 
-// Routes returns the routes for the data plane. Only a connection that passes isBroker may fetch as a replica.
-// Up to sessionSlots consumers have a fetch session.
-func Routes(replicas *replica.Manager, isBroker func(*handlers.Conn) bool, sessionSlots int, logger *slog.Logger,
-) []handlers.Route {
-	s := &server{replicas: replicas, logger: logger, storageErrors: rate.Sometimes{Interval: time.Second}}
-	routes := rules.Routes(rules.Config{
-		Backend:   backend{replicas},
-		Followers: &followers{replicas: replicas, isBroker: isBroker},
-		Explain:   s.explain,
+// Transactions is the broker's side of the coordinators.
+type Transactions interface {
+	rules.Transactions
+	InitProducer(context.Context, *kmsg.InitProducerIDRequest, *kmsg.InitProducerIDResponse)
+}
 
-		FetchSessions: cmp.Or(sessionSlots, -1),
-	})
-	return append(routes, handlers.Typed(1, 5, s.describeLogDirs))
+// Routes returns the routes for the data plane. Only a connection that passes isBroker may fetch as a replica.
+// Up to sessionSlots consumers have a fetch session. Transactions may be nil.
+func Routes(replicas *replica.Manager, transactions Transactions, isBroker func(*handlers.Conn) bool, sessionSlots int,
+	logger *slog.Logger,
+) []handlers.Route {
+	s := newServer(replicas, logger)
+	config := s.config(transactions)
+	config.Followers = &followers{replicas: replicas, isBroker: isBroker}
+	config.FetchSessions = cmp.Or(sessionSlots, -1)
+	return append(rules.Routes(config), handlers.Typed(1, 5, s.describeLogDirs))
+}
+
+// NewConfig returns what the library needs to write markers to this broker's replicas.
+func NewConfig(replicas *replica.Manager, transactions Transactions, logger *slog.Logger) rules.Config {
+	return newServer(replicas, logger).config(transactions)
+}
+
+func newServer(replicas *replica.Manager, logger *slog.Logger) *server {
+	return &server{replicas: replicas, logger: logger, storageErrors: rate.Sometimes{Interval: time.Second}}
+}
+
+func (s *server) config(transactions Transactions) rules.Config {
+	config := rules.Config{Backend: backend{s.replicas}, Explain: s.explain}
+	if transactions != nil {
+		config.Transactions, config.InitTransactional = transactions, transactions.InitProducer
+	}
+	return config
 }
 
 var (

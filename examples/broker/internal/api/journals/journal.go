@@ -1,4 +1,4 @@
-package groupstore
+package journals
 
 import (
 	"context"
@@ -87,7 +87,7 @@ func (j *partitionJournal) Append(entries []journal.Record) (journal.Receipt, er
 	w, err := j.partition.Append(b, true)
 	diskFailing := err != nil && reject.From(err) == nil
 	if diskFailing && !j.diskFailing {
-		j.logger.Error("cannot store groups", "partition", j.partition.String(), "error", err)
+		j.logger.Error("cannot store a coordinator's state", "partition", j.partition.String(), "error", err)
 	}
 	j.diskFailing = diskFailing
 	return j.receipt(w), forCoordinator(err)
