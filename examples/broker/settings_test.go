@@ -34,7 +34,7 @@ func TestPrintConfigOfAStockFile(t *testing.T) {
 		"listeners=PLAINTEXT://127.0.0.1:0,CONTROLLER://127.0.0.1:0", "log.dirs=" + dir, "node.id=3", "num.partitions=4",
 		"queued.max.requests=500", "# ignored: my.passwords=[hidden]",
 	})
-	assert.Contains(t, stderr.String(), "transaction.state.log.min.isr is ignored")
+	assert.Contains(t, stderr.String(), "share.coordinator.state.topic.replication.factor is ignored")
 	assert.NotContains(t, string(stdout)+stderr.String(), password)
 	entries, err := os.ReadDir(dir)
 	require.NoError(t, err)

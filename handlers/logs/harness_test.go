@@ -225,7 +225,7 @@ func (d *distant) held() map[string]int {
 // heldInPartitions leaves out the library's own logs.
 func (d *distant) heldInPartitions() (bytes int) {
 	for name, size := range d.held() {
-		if name != "catalog" && name != "groups" {
+		if name != "catalog" && name != "groups" && name != "transactions" {
 			bytes += size
 		}
 	}

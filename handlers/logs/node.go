@@ -114,5 +114,8 @@ func (t nodeTopic) Partition(index int32) (recordapi.Partition, error) {
 	if err != nil {
 		return nil, err
 	}
+	if t.node == anyNode {
+		return &replica{p, anyNode}, nil
+	}
 	return &p.replicas[t.node], nil
 }

@@ -33,9 +33,9 @@ func TestFindCoordinatorMakesTheOffsetsTopicAndNamesItsLeaders(t *testing.T) {
 			assert.Equal(t, f.Image().Topic(groups.OffsetsTopic).Partitions[groups.ShardOf(key, 5)].Leader, found.NodeID)
 		}
 		if version >= 1 {
-			refused := f.findCoordinator(t, version, 1, "transaction")
+			refused := f.findCoordinator(t, version, 2, "share")
 			requireCode(t, kerr.UnsupportedVersion, refused.ErrorCode)
-			assert.Contains(t, *refused.ErrorMessage, "transactions and share groups are not supported")
+			assert.Contains(t, *refused.ErrorMessage, "share groups are not supported")
 		}
 	})
 	offsets := f.Image().Topic(groups.OffsetsTopic)
