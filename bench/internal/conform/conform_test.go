@@ -3,6 +3,7 @@ package conform
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -95,7 +96,9 @@ func TestTheBrokerConformsAsDocumented(t *testing.T) {
 	for _, r := range report.With(Differs) {
 		differences[r.Name] = r.Why
 	}
-	assert.Equal(t, documented(t, "Differences", 1), differences, "docs/compatibility.md is out of date")
+	listed := documented(t, "Differences", 1)
+	maps.DeleteFunc(listed, func(row, _ string) bool { return strings.Contains(row, " ") }) // which is not a case's name
+	assert.Equal(t, listed, differences, "docs/compatibility.md is out of date")
 }
 
 // A suite that passed everything would prove nothing, so each of these breaks one rule.
