@@ -85,6 +85,7 @@ func (m *Mux) freeze() (*table, error) {
 	if !slices.ContainsFunc(routes, Route.isAPIVersions) {
 		routes = append(routes, defaultAPIVersions())
 	}
+	shareGuard(routes)
 	advertised := make(map[int16]protocol.API)
 	for _, r := range routes {
 		if err := r.check(); err != nil {
@@ -94,6 +95,9 @@ func (m *Mux) freeze() (*table, error) {
 		t.hasNonBlocking = t.hasNonBlocking || r.nonBlocking
 		if r.isAPIVersions() && r.decodes {
 			r.handler = t.listVersions(r.handler)
+		}
+		if r.guard != nil {
+			r.handler = r.guard(following(r.handler))
 		}
 		for _, wrap := range slices.Backward(m.middleware) {
 			r.handler = wrap(following(r.handler))
@@ -124,6 +128,15 @@ func (m *Mux) freeze() (*table, error) {
 	}
 	t.versionsTooNew = t.refuseVersion()
 	return t, nil
+}
+
+func shareGuard(routes []Route) {
+	first := slices.IndexFunc(routes, func(r Route) bool { return r.guard != nil })
+	for i := range routes {
+		if first >= 0 && routes[i].guard == nil {
+			routes[i].guard = routes[first].guard
+		}
+	}
 }
 
 func (t *table) newRoute(r Route, name string) *route {

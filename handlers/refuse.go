@@ -1,13 +1,10 @@
 package handlers
 
 import (
-	"fmt"
-
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/handlers/internal/refusal"
-	"github.com/sluice/sluice/protocol"
 )
 
 // TopicNames returns the name of the topic that has an id. Newer versions of many APIs give only ids.
@@ -128,20 +125,5 @@ func (c *Call) decoded() (kmsg.Request, error) {
 	if req := c.Request(); req != nil {
 		return req, nil
 	}
-	req, body := kmsg.RequestForKey(c.Key()), c.Body()
-	name := protocol.API{Key: c.Key()}.Name()
-	switch {
-	case req == nil || c.Version() > req.MaxVersion():
-		return nil, fmt.Errorf("cannot read %s v%d, which is not a request that kmsg knows", name, c.Version())
-	case body == nil:
-		return nil, fmt.Errorf("cannot read a %s request after ReleaseFrame", name)
-	case len(body) > defaultTypedBytes && c.Key() != int16(kmsg.Produce):
-		return nil, fmt.Errorf("cannot read a %s request of %d bytes; the limit is %d", name, len(body),
-			defaultTypedBytes)
-	}
-	if _, err := protocol.DecodeCost(c.Key(), c.Version(), body); err != nil {
-		return nil, err
-	}
-	req.SetVersion(c.Version())
-	return req, protocol.DecodeRequest(req, body)
+	return refusal.Decode(c.Key(), c.Version(), c.Body())
 }

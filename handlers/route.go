@@ -14,6 +14,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluice/sluice/handlers/internal/refusal"
 	"github.com/sluice/sluice/protocol"
 )
 
@@ -45,10 +46,8 @@ type Route struct {
 	advertised  []protocol.API // by a fallback
 	features    []Feature
 	quotas      *LiveQuotas
+	guard       Middleware
 }
-
-// defaultTypedBytes caps a body that kmsg decodes, as that can allocate a hundred times its size.
-const defaultTypedBytes = 1 << 20
 
 // Typed routes the Kafka request that fn takes, in versions minVersion to maxVersion. The request
 // arrives decoded, and the response with its version and defaults set; fn fills it in.
@@ -74,7 +73,7 @@ func Typed[T any, Req interface {
 // Decoded is [Typed] for a Kafka API that is chosen at run time, as in a proxy's table of them.
 // The handler finds the messages in [Call.Request] and [Call.Response].
 func Decoded(api protocol.API, h Handler) Route {
-	r := Route{api: api, handler: h, decodes: true, maxBytes: defaultTypedBytes}
+	r := Route{api: api, handler: h, decodes: true, maxBytes: refusal.MaxDecodedBytes}
 	if api.Key == int16(kmsg.Produce) {
 		r.maxBytes = math.MaxInt32
 	}
@@ -122,6 +121,14 @@ func (r Route) Timeout(d time.Duration) Route {
 	if r.handler != nil {
 		r.handler = Timeout(d)(r.handler)
 	}
+	return r
+}
+
+// Guarded returns the route with middleware that runs after all of the Mux's, just before the handler. Routes
+// of the same Mux that have no guard share that of the first one that has. So routes that need a check,
+// such as of their clients' rights, cannot be served without it, or beside a route that lacks it.
+func (r Route) Guarded(guard Middleware) Route {
+	r.guard = guard
 	return r
 }
 

@@ -62,6 +62,11 @@ func RightsOf(c *handlers.Call) Rights {
 	return Unlimited{}
 }
 
+// MayCreate reports whether the rights allow a topic to be created, by its name or on the whole cluster.
+func MayCreate(rights Rights, topic string) bool {
+	return rights.Allows(create, Cluster()) || rights.Allows(create, Topic(topic))
+}
+
 // Kafka's operations, by shorter names.
 const (
 	all             = kmsg.ACLOperationAll

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/acl"
 	"github.com/sluice/sluice/handlers/logs/topicapi"
 )
 
@@ -16,7 +17,7 @@ import (
 const maxListedTopics = 1000
 
 func (s *sink) describe(ctx context.Context, c *handlers.Call) error {
-	server := topicapi.Server{Cluster: sinkView{sink: s, local: c.Conn().LocalAddr()}}
+	server := topicapi.Server{Cluster: sinkView{sink: s, local: c.Conn().LocalAddr()}, Rights: acl.RightsOf(c)}
 	return server.Answer(ctx, c.Request(), c.Response())
 }
 

@@ -45,6 +45,10 @@ func (p *Proxy) forward(ctx context.Context, c *handlers.Call) error {
 		}
 		limit := p.config.Load().MaxFetchBytes
 		req.MaxBytes, req.MinBytes = min(req.MaxBytes, limit), min(req.MinBytes, limit)
+	case *kmsg.MetadataRequest:
+		if req.Version < 4 && !req.AllowAutoTopicCreation { // which cannot be said before then
+			return errors.New("middleware has forbidden a Metadata request to create topics, and its version must")
+		}
 	case *kmsg.ProduceRequest:
 		rest, err := p.hookProduced(ctx, c, req)
 		if !rest || err != nil {

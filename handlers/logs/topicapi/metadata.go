@@ -1,6 +1,7 @@
 package topicapi
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -17,6 +18,8 @@ const maxAutoCreations = 16
 
 // Kafka sends this while it is creating a topic, so clients ask again.
 var errCreateLater = reject.With(kerr.LeaderNotAvailable, "the topic has not been created yet")
+
+var errMayNotCreate = reject.With(kerr.TopicAuthorizationFailed, "the client may not create this topic")
 
 // describeMetadata lists the brokers and topics, creating missing ones if the client allows it.
 func (s *Server) describeMetadata(ctx context.Context, req *kmsg.MetadataRequest, resp *kmsg.MetadataResponse) error {
@@ -48,9 +51,7 @@ func (s *Server) describeMetadata(ctx context.Context, req *kmsg.MetadataRequest
 	for _, asked := range req.Topics {
 		t, err := lookUp(view, asked)
 		if creates && errors.Is(err, reject.ErrUnknownTopic) {
-			if err = failures[*asked.Topic]; err == nil {
-				err = errCreateLater
-			}
+			err = cmp.Or(failures[*asked.Topic], errCreateLater)
 		}
 		switch {
 		case err != nil:
@@ -77,7 +78,7 @@ func (s *Server) addOperations(req *kmsg.MetadataRequest, resp *kmsg.MetadataRes
 		return
 	}
 	for i, t := range resp.Topics {
-		if t.ErrorCode != kerr.UnknownTopicID.Code {
+		if t.ErrorCode != kerr.UnknownTopicID.Code && t.ErrorCode != kerr.TopicAuthorizationFailed.Code {
 			resp.Topics[i].AuthorizedOperations = acl.Operations(s.rights(), acl.Topic(*t.Topic))
 		}
 	}
@@ -127,7 +128,11 @@ func (s *Server) createMissing(ctx context.Context, asked []kmsg.MetadataRequest
 	view, failures := s.Cluster.Current(), map[string]error{}
 	for _, a := range asked {
 		_, err := lookUp(view, a)
-		if errors.Is(err, reject.ErrUnknownTopic) && failures[*a.Topic] == nil && len(wanted) < maxAutoCreations {
+		switch {
+		case !errors.Is(err, reject.ErrUnknownTopic) || failures[*a.Topic] != nil:
+		case !acl.MayCreate(s.rights(), *a.Topic):
+			failures[*a.Topic] = errMayNotCreate
+		case len(wanted) < maxAutoCreations:
 			failures[*a.Topic] = errCreateLater
 			wanted = append(wanted, kmsg.CreateTopicsRequestTopic{
 				Topic: *a.Topic, NumPartitions: useDefault, ReplicationFactor: useDefault,
