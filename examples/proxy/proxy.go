@@ -35,7 +35,7 @@ func newProxy(opts options, logger *slog.Logger) (*proxy, error) {
 	if cfg.rules != nil {
 		rules := func() policy.Rules { return p.config.Load().rules }
 		names := func(id [16]byte) (string, bool) { return p.TopicName(id) }
-		cfg.forward.Middleware = append(cfg.forward.Middleware, policy.Authorize(rules, names))
+		cfg.forward.Middleware = append(cfg.forward.Middleware, policy.Authorize(rules, names, logger))
 		cfg.forward.Serves = policy.Inspects
 	}
 	p.config.Store(cfg)

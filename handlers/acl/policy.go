@@ -71,7 +71,9 @@ func (c *client) trial(operation kmsg.ACLOperation) trial {
 	return trial{principal: c.principal, host: c.host, operation: operation}
 }
 
-func (c *client) passes(t *trial) bool { return !t.denied && (t.allowed || !t.covered && c.AllowIfNoACL) }
+func (c *client) passes(t *trial) bool {
+	return !t.denied && (t.allowed || !t.covered && c.AllowIfNoACL)
+}
 
 func (c *client) Allows(operation kmsg.ACLOperation, resource Resource) bool {
 	set, loaded := c.current()

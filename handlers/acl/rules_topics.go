@@ -10,7 +10,7 @@ import (
 )
 
 func metadata(r review, req *kmsg.MetadataRequest) error {
-	wantsAll := req.Topics == nil || req.Version == 0 && len(req.Topics) == 0
+	wantsAll := req.Topics == nil
 	refused, unnamed := r.takeHiddenTopics(req)
 	if r.isRaw() && refused != nil {
 		return r.refuse(kerr.TopicAuthorizationFailed)

@@ -46,12 +46,7 @@ func (c *catalog) commit(ctx context.Context, changes topicapi.Changes, validate
 }
 
 // settle waits until every change so far is stored.
-func (c *catalog) settle(ctx context.Context) error {
-	if c.e.writer.life.Err() != nil || !c.table.settled() && c.e.writer.sync(ctx) != nil {
-		return errSlowStore
-	}
-	return nil
-}
+func (c *catalog) settle(ctx context.Context) error { return c.table.settle(ctx) }
 
 // A draft changes a catalog whose lock is held, or only checks that it could.
 type draft struct {

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/acl"
 	"github.com/sluice/sluice/handlers/groups"
 	"github.com/sluice/sluice/handlers/transactions"
 	"github.com/sluice/sluice/protocol/records"
@@ -33,6 +34,9 @@ type Endpoint struct {
 	accounts     accounts
 	groups       *groups.Coordinator
 	transactions *transactions.Coordinator
+
+	acls  acl.Store           // nil unless Options.ACLs is set
+	guard handlers.Middleware // nil if every client may do anything
 
 	waiting     handlers.Waitlist[*partition]
 	producerIDs atomic.Int64
@@ -76,6 +80,9 @@ func (e *Endpoint) start(ctx context.Context) error {
 	if err := e.accounts.load(e.catalog); err != nil {
 		return err
 	}
+	if err := e.loadAuthorization(ctx); err != nil {
+		return err
+	}
 	groupsTable, err := loadTable(ctx, groupsLog, e.sweeper)
 	if err != nil {
 		return err
@@ -114,7 +121,7 @@ func (e *Endpoint) NodeRoutes(id int32) []handlers.Route {
 	if err := e.checkNode(id); err != nil {
 		panic(err)
 	}
-	return node{e, id}.routes()
+	return e.guarded(node{e, id}.routes())
 }
 
 func (e *Endpoint) checkNode(id int32) error {

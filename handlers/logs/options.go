@@ -8,6 +8,8 @@ import (
 	"maps"
 	"time"
 
+	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/acl"
 	"github.com/sluice/sluice/handlers/groups"
 	"github.com/sluice/sluice/handlers/logs/producers"
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
@@ -30,6 +32,16 @@ type Options struct {
 
 	// Transactions bounds the transactions and their ids.
 	Transactions transactions.Limits
+
+	// ACLs turns on Kafka's access control lists, which are kept in the store. They then hold for every
+	// route of a Mux that has the endpoint's. By default every client may do anything.
+	ACLs *acl.Policy
+
+	// Authorizer decides in place of ACLs, by rules of your own.
+	Authorizer acl.Authorizer
+
+	// OtherAPIs is as in [acl.Options], for the routes that you add beside the endpoint's.
+	OtherAPIs func(c *handlers.Call, rights acl.Rights) bool
 
 	// FetchSessions is how many consumers of a node may have a fetch session at once. The others name
 	// all their partitions in every fetch. The default is 1,000, and a negative number allows none.
@@ -89,6 +101,8 @@ func (o Options) resolved() (Options, error) {
 		return o, fmt.Errorf("Options.Nodes must be from 1 to %d, not %d", maxNodes, o.Nodes)
 	case o.Nodes > 1 && o.Advertised == nil:
 		return o, errors.New("Options.Advertised must be set when there are several nodes")
+	case o.ACLs != nil && o.Authorizer != nil:
+		return o, errors.New("Options.ACLs and Options.Authorizer may not both be set")
 	case o.ProducerExpiration < 0:
 		return o, errors.New("Options.ProducerExpiration may not be negative")
 	case o.StoreTimeout < 0 || o.RetentionCheck < 0 || o.MaxPendingBytes < 0 || o.CacheBytes < 0:

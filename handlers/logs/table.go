@@ -203,3 +203,11 @@ func (t *table) settled() bool {
 	defer t.mu.Unlock()
 	return t.durable.Load() == t.end
 }
+
+// settle waits until that is so.
+func (t *table) settle(ctx context.Context) error {
+	if t.writer.life.Err() != nil || !t.settled() && t.writer.sync(ctx) != nil {
+		return errSlowStore
+	}
+	return nil
+}

@@ -1,16 +1,17 @@
-// Package policy is middleware that confines each principal to the topics with certain prefixes.
+// Package policy is an authorizer that confines each principal to the topics with certain prefixes.
 // As in Kafka, one forbidden topic in a request does not fail the others.
 package policy
 
 import (
-	"cmp"
 	"context"
+	"log/slog"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/acl"
 )
 
 // inspected lists the APIs whose every use of a topic the policy can see.
@@ -26,90 +27,50 @@ var inspected = []kmsg.Key{
 func Inspects(key kmsg.Key) bool { return slices.Contains(inspected, key) }
 
 // Authorize returns the middleware. It asks for the rules at every request, so that they can change.
-func Authorize(rules func() Rules, names handlers.TopicNames) handlers.Middleware {
+func Authorize(rules func() Rules, names handlers.TopicNames, logger *slog.Logger) handlers.Middleware {
+	check := acl.Middleware(authorizer(rules), acl.Options{Names: names, Logger: logger})
 	return func(next handlers.Handler) handlers.Handler {
+		next = check(next)
 		return func(ctx context.Context, c *handlers.Call) error {
 			if err := confineToConsumer(c.Request()); err != nil {
 				return c.Refuse(err)
 			}
 			refuseBrokerConfigs(c)
-			rest, err := rules().grantOf(c.Conn()).refuseTopics(c, names)
-			if !rest || err != nil {
-				return err
-			}
 			return next(ctx, c)
 		}
 	}
 }
 
+type authorizer func() Rules
+
+func (a authorizer) RightsOf(client *handlers.Conn) acl.Rights {
+	rules := a()
+	prefixes := rules[client.ListedName(func(name string) bool {
+		_, listed := rules[name]
+		return listed
+	})]
+	if slices.Contains(prefixes, everyTopic) {
+		return acl.Unlimited{} // as far as the inspected APIs reach
+	}
+	return grant(prefixes)
+}
+
 // A grant is the prefixes of the topics that one principal may use.
 type grant []string
 
-func (r Rules) grantOf(client *handlers.Conn) grant {
-	return r[client.ListedName(func(name string) bool {
-		_, listed := r[name]
-		return listed
-	})]
+func (g grant) Allows(operation kmsg.ACLOperation, resource acl.Resource) bool {
+	switch resource.Type {
+	case kmsg.ACLResourceTypeTopic:
+		return covers(g, resource.Name)
+	case kmsg.ACLResourceTypeCluster:
+		return operation == kmsg.ACLOperationIdempotentWrite
+	default: // groups and transactional ids are not guarded
+		return true
+	}
 }
 
-func (g grant) decide(topic string) error {
-	if !covers(g, topic) {
-		return kerr.TopicAuthorizationFailed
-	}
-	return nil
-}
-
-func (g grant) refuseTopics(c *handlers.Call, names handlers.TopicNames) (rest bool, err error) {
-	if slices.Contains(g, everyTopic) {
-		return true, nil
-	}
-	switch req := c.Request().(type) {
-	case *kmsg.MetadataRequest:
-		return g.refuseInMetadata(c, req, names)
-	case *kmsg.AddPartitionsToTxnRequest: // all or nothing, as in Kafka
-		isForbidden := func(t kmsg.AddPartitionsToTxnRequestTopic) bool { return g.decide(t.Topic) != nil }
-		if slices.ContainsFunc(req.Topics, isForbidden) {
-			return c.RefuseTopics(names, func(topic string) error {
-				return cmp.Or(g.decide(topic), error(kerr.OperationNotAttempted))
-			})
-		}
-	}
-	return c.RefuseTopics(names, g.decide)
-}
-
-// refuseInMetadata lets unknown ids go upstream, since Metadata is how names are learnt and an id can
-// create nothing. Each is then judged by the name that comes back.
-func (g grant) refuseInMetadata(c *handlers.Call, req *kmsg.MetadataRequest, names handlers.TopicNames) (bool, error) {
-	const notYetNamed = "?" // no topic can be called this
-	unknown := make(map[[16]byte]bool)
-	c.BeforeReply(func() error { // after the forbidden topics have been dropped from the reply
-		resp := c.Response().(*kmsg.MetadataResponse)
-		for _, topic := range resp.Topics {
-			delete(unknown, topic.TopicID)
-		}
-		for id := range unknown {
-			answer := kmsg.NewMetadataResponseTopic()
-			answer.TopicID, answer.ErrorCode = id, kerr.TopicAuthorizationFailed.Code
-			if req.Version < 12 { // not yet nullable
-				answer.Topic = new("")
-			}
-			resp.Topics = append(resp.Topics, answer)
-		}
-		return nil
-	})
-	nameOrPlaceholder := func(id [16]byte) (string, bool) {
-		if name, known := names(id); known {
-			return name, true
-		}
-		unknown[id] = true
-		return notYetNamed, true
-	}
-	return c.RefuseTopics(nameOrPlaceholder, func(topic string) error {
-		if topic == notYetNamed {
-			return nil
-		}
-		return g.decide(topic)
-	})
+func (g grant) AllowsSome(_ kmsg.ACLOperation, resourceType kmsg.ACLResourceType) bool {
+	return resourceType != kmsg.ACLResourceTypeTopic || len(g) > 0
 }
 
 // confineToConsumer removes the ways in which a request could reach beyond the topics that it names.
