@@ -22,6 +22,7 @@ import (
 
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/handlers/logs"
+	"github.com/sluice/sluice/handlers/sasl"
 	"github.com/sluice/sluice/planes"
 )
 
@@ -35,6 +36,7 @@ type Broker struct {
 	endpoint *logs.Endpoint
 	addrs    []*net.TCPAddr // by node
 	faults   faults
+	logins   *handlers.SASL // nil unless clients need rights
 }
 
 // Start starts a broker of one node, which creates a topic of one partition when a client asks for it.
@@ -47,6 +49,8 @@ func Start(t testing.TB) *Broker {
 // test's log unless there is a Logger. There are no fetch sessions unless FetchSessions asks for them, so
 // that each Fetch names all the partitions that a fault should reach. Groups under the consumer protocol
 // have heartbeats every 100 ms and are assigned at once, unless Groups says otherwise.
+//
+// With ACLs or an Authorizer, clients must log in by SASL PLAIN, as any user and with any password.
 func StartWith(t testing.TB, opts logs.Options) *Broker {
 	t.Helper()
 	b := &Broker{t: t, faults: faults{counts: map[kmsg.Key]int{}}}
@@ -58,6 +62,10 @@ func StartWith(t testing.TB, opts logs.Options) *Broker {
 	consumer.Assignment.Default = cmp.Or(consumer.Assignment.Default, -1)
 	if opts.Logger == nil {
 		opts.Logger = slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+	}
+	if opts.ACLs != nil || opts.Authorizer != nil {
+		anyPassword := func(context.Context, string, string) bool { return true }
+		b.logins = &handlers.SASL{Mechanisms: []handlers.Mechanism{sasl.Plain(anyPassword)}}
 	}
 	if opts.Advertised == nil {
 		opts.Advertised = func(node int32, _ string) (string, int32) {
@@ -90,7 +98,7 @@ func (b *Broker) listen(node int32, logger *slog.Logger) (server *planes.Server)
 	b.must("listening", func(context.Context) (err error) {
 		server, err = planes.Listen(planes.Config{Logger: logger, Data: planes.Plane{
 			Mux:       mux,
-			Listeners: []planes.Listener{{Name: "test", Addr: "127.0.0.1:0"}},
+			Listeners: []planes.Listener{{Name: "test", Addr: "127.0.0.1:0", SASL: b.logins}},
 			// One processor keeps a broker to a few descriptors, and a client that lingers does not hold up the test.
 			Limits: planes.Limits{Processors: 1, CloseGrace: 100 * time.Millisecond},
 		}})

@@ -45,6 +45,7 @@ type Config struct {
 	AutoCreateTopics bool // whether Metadata may create one
 	ModuloPlacement  bool // in place of the striped placer
 	KeepTopics       bool // delete.topic.enable=false
+	Authorizes       bool // whether ACLs are on
 
 	// Advertised returns the host and port that a listener's clients should connect to. Either may
 	// be zero, for the one that they did.
@@ -75,6 +76,7 @@ func (p *plane) routes() []handlers.Route {
 		route(p, 0, 0, listReassignments),
 		route(p, 0, 1, alterReassignments),
 	}
+	routes = append(routes, p.aclRoutes()...)
 	for _, api := range topicapi.APIs() {
 		routes = append(routes, p.route(api, answerByLibrary))
 	}

@@ -82,10 +82,10 @@ func route[T, U any, Req interface {
 }
 
 // route is typed on the data plane, for its quotas and error counts. On the control plane it is raw,
-// so that decoding and encoding are off the worker too.
+// so that decoding and encoding are off the worker too, unless an authorizer must filter both.
 func (p *plane) route(api protocol.API, answer func(context.Context, *call, kmsg.Request, kmsg.Response) error,
 ) handlers.Route {
-	if !p.control {
+	if !p.control || p.Authorizes {
 		return handlers.Decoded(api, func(ctx context.Context, hc *handlers.Call) error {
 			hc.Keep() // the controller may hold on to a request that has timed out
 			c, req, resp := p.newCall(hc), hc.Request(), hc.Response()

@@ -15,7 +15,6 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/cluster/controller"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
 	"github.com/sluice/sluice/planes/settings"
-	"github.com/sluice/sluice/reactor/client"
 )
 
 const (
@@ -72,7 +71,7 @@ func (n *node) balancing(s *settings.Settings) controller.Balancing {
 		// Planning without sizes could undo what the last round did for them.
 		if err := survey.Measure(ctx, c, func(id int32) kmsg.Requestor {
 			b, _ := image.Broker(id)
-			return oneOff{n.peers.Load().replication.Dialer, b.ReplicaAddr}
+			return oneOff{&n.peers.Load().replication, b.ReplicaAddr}
 		}, min(interval/10, maxRateWindow)); err != nil {
 			return nil, err
 		}
@@ -85,12 +84,12 @@ func (n *node) balancing(s *settings.Settings) controller.Balancing {
 
 // oneOff dials for each request, as a round makes only a few of each broker.
 type oneOff struct {
-	dialer client.Dialer
-	addr   string
+	link *link
+	addr string
 }
 
 func (o oneOff) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, error) {
-	conn, err := o.dialer.Dial(ctx, o.addr)
+	conn, err := o.link.Dial(ctx, o.addr)
 	if err != nil {
 		return nil, err
 	}

@@ -33,6 +33,9 @@ func (n *node) listen(s *settings.Settings) (err error) {
 	n.data.Use(n.member.Hold)
 	n.data.Use(DataMiddleware...)
 	n.control.Use(n.member.Hold)
+	if err := n.authorize(s); err != nil {
+		return err
+	}
 	n.server, err = planes.Listen(n.config(s))
 	return err
 }

@@ -53,6 +53,7 @@ type link struct {
 	listener      string
 	authenticates bool
 	principals    []string
+	proofFor      func(addr string) string // nil on the control plane
 }
 
 func newPeers(s *settings.Settings) *peers {

@@ -64,7 +64,9 @@ func (n *node) adopt(f *tuning.InForce) {
 		n.logger.Error("a stored setting does not suit this node, and is ignored", "name", name, "error", err)
 	}
 	s := f.Settings
-	n.peers.Store(newPeers(s))
+	peers := newPeers(s)
+	peers.replication.proofFor = n.proofFor
+	n.peers.Store(peers)
 	n.quotas.spare(n.peers.Load().replication)
 	n.settings.Store(s)
 	n.inForce.Store(f)

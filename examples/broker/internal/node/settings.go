@@ -65,6 +65,7 @@ func ownSettings() []settings.Setting {
 	}
 	own = append(own, transactionSettings()...)
 	own = slices.Concat(own, logSettings(), clusterSettings(), credentialSettings(), groupSettings(), consumerGroupSettings(), balanceSettings(), rateSettings())
+	own = append(own, authorizerSettings()...)
 	for i, s := range own {
 		if s.Default == "" && s.Check != nil {
 			own[i].Check = orEmpty(s.Check)
@@ -86,7 +87,7 @@ func orEmpty(check func(string) error) func(string) error {
 
 // checkTogether finds the faults that no one setting shows.
 func checkTogether(s *settings.Settings) error {
-	return cmp.Or(checkControlListeners(s), checkCluster(s), checkCredentials(s), checkConsumerGroups(s))
+	return cmp.Or(checkControlListeners(s), checkCluster(s), checkCredentials(s), checkAuthorizer(s), checkConsumerGroups(s))
 }
 
 func oneOf(choices ...string) func(string) error {

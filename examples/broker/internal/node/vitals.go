@@ -17,7 +17,7 @@ func (n *node) newVitals(ctx context.Context) *vitals.Vitals {
 		ID: n.id, Version: buildVersion(), Dir: n.dir, Member: n.member, Voter: n.voter, Replicas: n.replicas, Groups: n.groups,
 		MinISR: int(number(s, minISRName)), ElectionTimeout: millis(s, electionName),
 		Broker: func(b metadata.Broker) kmsg.Requestor {
-			return oneOff{n.peers.Load().replication.Dialer, b.ReplicaAddr}
+			return oneOff{&n.peers.Load().replication, b.ReplicaAddr}
 		},
 	})
 }

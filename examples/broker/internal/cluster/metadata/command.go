@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sluice/sluice/examples/broker/internal/reject"
+	"github.com/sluice/sluice/handlers/acl"
 )
 
 // A Command is one entry in the controller's log. Exactly one field is set.
@@ -30,6 +31,7 @@ type Command struct {
 	AlterConfigs  []ConfigChange  `json:",omitempty"`
 	Elect         []Election      `json:",omitempty"`
 	Reassign      []Reassignment  `json:",omitempty"`
+	ChangeACLs    *acl.Change     `json:",omitempty"`
 
 	AlterAccounts []AccountChange `json:",omitempty"`
 }
@@ -146,6 +148,8 @@ func (m *Image) Apply(version int64, c *Command) (*Image, Result) {
 		result.Items = d.alterAccounts(c.AlterAccounts)
 	case c.Reassign != nil:
 		result.Items = each(c.Reassign, d.reassign)
+	case c.ChangeACLs != nil:
+		err = d.changeACLs(*c.ChangeACLs)
 	case c.Elect != nil:
 		for _, e := range c.Elect {
 			result.Items = append(result.Items, each(e.Partitions, func(index int32) error { return d.elect(e.TopicID, index, e.Unclean) })...)

@@ -12,6 +12,7 @@ import (
 	"strconv"
 
 	"github.com/sluice/sluice/examples/broker/internal/cluster/trie"
+	"github.com/sluice/sluice/handlers/acl"
 )
 
 // An Image is the cluster at one moment. Neither it nor anything reached from it ever changes.
@@ -31,6 +32,7 @@ type Image struct {
 	accounts         *accounts // nil until the first change
 	brokers          map[int32]Broker
 	brokerConfigs    map[int32]map[string]string
+	acls             *acl.Set
 
 	ids       trie.Map[string, [16]byte] // by name
 	topics    trie.Map[[16]byte, *Topic]
@@ -50,7 +52,8 @@ type Broker struct {
 	// Endpoints are where clients connect, by listener name. ReplicaAddr is the host:port that followers dial.
 	Endpoints   map[string]Endpoint
 	ReplicaAddr string
-	// Incarnation is new for each process, and Directory for each data directory.
+	// Incarnation is new for each process, and Directory for each data directory. Nodes show that they are
+	// nodes by knowing the incarnation, so it is never logged or told to clients.
 	Incarnation, Directory string
 
 	// The controller sets the rest, from SecondLevel on. MinISR is the broker's default for

@@ -45,7 +45,7 @@ func (c *Command) level() int {
 	if slices.ContainsFunc(c.Reassign, Reassignment.isLimited) || slices.ContainsFunc(c.AlterConfigs, isOfGroup) {
 		return SecondLevel
 	}
-	if c.Arrive != nil || c.Report != nil {
+	if c.Arrive != nil || c.Report != nil || c.ChangeACLs != nil {
 		return SecondLevel
 	}
 	return FirstLevel

@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/sluice/sluice/handlers/acl"
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
 
@@ -23,7 +24,8 @@ type snapshot struct {
 	BrokerConfigs    map[int32]map[string]string
 	Groups           []*configuredGroup `json:",omitempty"`
 	Topics           []*Topic
-	Accounts         *accounts `json:",omitempty"`
+	ACLs             []acl.Binding `json:",omitempty"`
+	Accounts         *accounts     `json:",omitempty"`
 }
 
 // Encode writes the whole Image. Equal images give equal bytes.
@@ -32,6 +34,7 @@ func (m *Image) Encode(w io.Writer) error {
 		Version: m.Version, ClusterID: m.ClusterID, Level: m.level, UncleanByDefault: m.uncleanByDefault,
 		DefaultMinISR: m.defaultMinISR, Changes: m.changes, Eras: m.eras, NextProducerID: m.nextProducerID,
 		Brokers: m.Brokers(), BrokerConfigs: m.brokerConfigs, Groups: m.sortedGroups(), Topics: m.SortedTopics(),
+		ACLs:     slices.Collect(m.acls.All()),
 		Accounts: m.accounts,
 	})
 }
@@ -68,6 +71,9 @@ func (s *snapshot) image() (*Image, error) {
 		}
 	}
 	d.putBrokers(s.Brokers...)
+	if err := d.changeACLs(acl.Change{Create: s.ACLs}); err != nil {
+		return nil, err
+	}
 	d.putGroups(s.Groups...)
 	d.accounts = s.Accounts
 	for i, t := range s.Topics {
