@@ -58,6 +58,15 @@ func awaitStoppable(t *testing.T, cluster *clustertest.Cluster, id int32) {
 	})
 }
 
+func awaitObjection(cluster *clustertest.Cluster, id int32, want string) {
+	cluster.Await(func() error {
+		if _, err := cluster.Node(id).Get("/stopz"); !strings.Contains(fmt.Sprint(err), want) {
+			return fmt.Errorf("node %d does not say %q: %w", id, want, err)
+		}
+		return nil
+	})
+}
+
 func TestSeriesShowOfflinePartitionsAndALostQuorum(t *testing.T) {
 	t.Parallel()
 	config := threeNodes(t)
@@ -71,20 +80,14 @@ func TestSeriesShowOfflinePartitionsAndALostQuorum(t *testing.T) {
 		"sluice_partitions_offline": 0, "sluice_controller_reachable": 4, `sluice_voter_up{voter="3"}`: 1,
 	})
 	awaitStoppable(t, cluster, 2)
-	_, err := cluster.Node(3).Get("/stopz")
-	require.ErrorContains(t, err, "lone-19 would go offline\nand ")
+	awaitObjection(cluster, 3, "lone-19 would go offline\nand 6 more partitions\n")
 
 	// The metadata still has node 3 in sync.
 	clustertest.Kill(cluster.Node(3))
-	_, err = cluster.Node(2).Get("/stopz")
+	_, err := cluster.Node(2).Get("/stopz")
 	require.ErrorContains(t, err, "503")
-	cluster.Await(func() error {
-		const want = "the quorum would have 1 of its 3 voters and needs 2\nsafe-0 would have 1 in sync and min.insync.replicas is 2\n"
-		if _, err := cluster.Node(2).Get("/stopz"); !strings.Contains(fmt.Sprint(err), want) {
-			return fmt.Errorf("the answer is: %w", err)
-		}
-		return nil
-	})
+	awaitObjection(cluster, 2,
+		"the quorum would have 1 of its 3 voters and needs 2\nsafe-0 would have 1 in sync and min.insync.replicas is 2\n")
 	awaitSums(t, cluster, map[string]int{
 		"sluice_partitions_under_replicated": 4, "sluice_partitions_under_min_isr": 1, "sluice_partitions_offline": 25,
 		`sluice_broker_fenced{broker="3"}`: 1, `sluice_broker_fenced{broker="2"}`: 0, `sluice_voter_up{voter="3"}`: 0,

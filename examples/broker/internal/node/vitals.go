@@ -13,13 +13,17 @@ import (
 // newVitals watches the node until ctx ends. Call it before join.
 func (n *node) newVitals(ctx context.Context) *vitals.Vitals {
 	s := n.settings.Load()
-	return vitals.New(ctx, vitals.Node{
-		ID: n.id, Version: buildVersion(), Dir: n.dir, Member: n.member, Voter: n.voter, Replicas: n.replicas, Groups: n.groups,
+	parts := vitals.Node{
+		ID: n.id, Version: buildVersion(), Dir: n.dir, Member: n.member, Voter: n.voter,
 		MinISR: int(number(s, minISRName)), ElectionTimeout: millis(s, electionName),
 		Broker: func(b metadata.Broker) kmsg.Requestor {
 			return oneOff{&n.peers.Load().replication, b.ReplicaAddr}
 		},
-	})
+	}
+	if n.replicas != nil {
+		parts.Replicas, parts.Groups, parts.Transactions = n.replicas, n.groups, n.transactions.Coordinator
+	}
+	return vitals.New(ctx, parts)
 }
 
 func buildVersion() string {

@@ -45,11 +45,13 @@ type Backlog struct {
 
 // Census visits every replica, and takes no lock that is ever held across IO.
 func (m *Manager) Census() Census {
-	c := Census{Followers: map[int32]Backlog{}, LogFaults: m.logFaults.Load()}
-	for t := range m.held.Load().topics.Values() {
+	topics := m.held.Load().topics
+	c := Census{Topics: make([]TopicUsage, 0, topics.Len()), Followers: map[int32]Backlog{}, LogFaults: m.logFaults.Load()}
+	for t := range topics.Values() {
 		usage, hostsAny := t.usage(), false
 		for index, p := range t.hosted {
-			if hostsAny = hostsAny || p != nil; p == nil || p.broken != nil {
+			hostsAny = hostsAny || p != nil
+			if p == nil || p.broken != nil {
 				continue
 			}
 			size := p.log.Size()

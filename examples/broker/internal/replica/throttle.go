@@ -35,7 +35,10 @@ func (p *followed) followerThrottle() int64 {
 	defer p.mu.Unlock()
 	id := p.m.opts.NodeID
 	listed := p.config.FollowerThrottled.Has(p.index, id)
-	if !listed && p.state.CopyRate == 0 || slices.Contains(p.state.ISR, id) || time.Since(p.caughtUpAt) <= p.m.opts.MaxLag {
+	if !listed && p.state.CopyRate == 0 {
+		return 0
+	}
+	if slices.Contains(p.state.ISR, id) || time.Since(p.caughtUpAt) <= p.m.opts.MaxLag {
 		return 0
 	}
 	return p.catchUpRate(id, listed, throttle.FollowerRate)

@@ -16,7 +16,8 @@ var (
 	controllerActive    = gauge("sluice_controller_active", "1 on the node that is the controller.")
 	controllerReachable = gauge("sluice_controller_reachable", "1 if a controller has answered this node lately.")
 	featureLevel        = gauge("sluice_feature_level", "The cluster's feature level.")
-	metadataVersion     = gauge("sluice_metadata_version", "The last change to the cluster that this node has acted on.")
+	metadataVersion     = gauge("sluice_metadata_version",
+		"The last change to the cluster that this node has acted on.")
 
 	diskFree = gauge("sluice_disk_free_bytes", "The room left on the data directory's file system.")
 	diskSize = gauge("sluice_disk_size_bytes", "The size of the data directory's file system.")

@@ -13,16 +13,18 @@ import (
 
 var (
 	partitionsLed   = gauge("sluice_partitions_led", "Partitions that this node leads.")
-	underReplicated = gauge("sluice_partitions_under_replicated", "Partitions led here that have a replica out of sync.")
-	underMinISR     = gauge("sluice_partitions_under_min_isr", "Partitions led here that refuse writes with acks=all.")
-	offline         = gauge("sluice_partitions_offline",
+	underReplicated = gauge("sluice_partitions_under_replicated",
+		"Partitions led here that have a replica out of sync.")
+	underMinISR = gauge("sluice_partitions_under_min_isr", "Partitions led here that refuse writes with acks=all.")
+	offline     = gauge("sluice_partitions_offline",
 		"Partitions with no leader. The controller counts them, or failing that the running broker with the lowest id.")
 	replicasHosted    = gauge("sluice_replicas", "Replicas assigned to this node.")
 	replicasOutOfSync = gauge("sluice_replicas_out_of_sync", "Replicas on this node that are not in sync.")
 
-	followerExpected = gauge("sluice_follower_expected_bytes", "The size of the logs led here that this broker follows.", "broker")
-	followerMissing  = gauge("sluice_follower_missing_bytes", "About how much of those it has yet to copy.", "broker")
-	logFaults        = counter("sluice_log_faults_total", "Failed writes and syncs of logs, and findings of damage.")
+	followerExpected = gauge("sluice_follower_expected_bytes",
+		"The size of the logs led here that this broker follows.", "broker")
+	followerMissing = gauge("sluice_follower_missing_bytes", "About how much of those it has yet to copy.", "broker")
+	logFaults       = counter("sluice_log_faults_total", "Failed writes and syncs of logs, and findings of damage.")
 )
 
 // A tally is one node's share of the partitions. Each is counted by its leader, so the nodes' figures add up.
@@ -87,7 +89,11 @@ func minISR(t *metadata.Topic, p *metadata.Partition, fallback int) int {
 
 // countOffline includes the partitions whose leaders have gone with no controller there to record it.
 func countOffline(image *metadata.Image, gone map[int32]bool) (count int64) {
-	for t := range image.Topics() {
+	topics := image.UnsettledTopics()
+	if gone != nil {
+		topics = image.Topics()
+	}
+	for t := range topics {
 		for i := range t.Partitions {
 			if leader := t.Partitions[i].Leader; leader == metadata.NoLeader || gone[leader] {
 				count++

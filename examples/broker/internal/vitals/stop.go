@@ -35,7 +35,9 @@ func quorumObjection(id int32, present controller.Attendance, image *metadata.Im
 	if left >= majority {
 		return nil
 	}
-	return []string{fmt.Sprintf("the quorum would have %d of its %d voters and needs %d", left, len(present.Voters), majority)}
+	return []string{
+		fmt.Sprintf("the quorum would have %d of its %d voters and needs %d", left, len(present.Voters), majority),
+	}
 }
 
 func partitionObjections(id int32, present controller.Attendance, image *metadata.Image) (objections []string) {

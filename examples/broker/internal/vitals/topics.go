@@ -67,7 +67,8 @@ func (s *topicSeries) update(topics []replica.TopicUsage) (shown []replica.Topic
 
 // entriesFor also forgets the topics that have gone.
 func (s *topicSeries) entriesFor(topics []replica.TopicUsage) []*topicEntry {
-	if s.scrape++; s.topics == nil {
+	s.scrape++
+	if s.topics == nil {
 		s.topics = map[[16]byte]*topicEntry{}
 	}
 	entries := make([]*topicEntry, len(topics))

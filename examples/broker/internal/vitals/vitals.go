@@ -18,17 +18,19 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/replica"
 	"github.com/sluice/sluice/examples/broker/internal/storage/datadir"
 	"github.com/sluice/sluice/handlers/groups"
+	"github.com/sluice/sluice/handlers/transactions"
 )
 
 // A Node is the parts that are watched. Those of a role that it does not have are nil.
 type Node struct {
-	ID       int32
-	Version  string
-	Dir      *datadir.Dir
-	Member   *member.Member
-	Voter    *controller.Controller
-	Replicas *replica.Manager
-	Groups   *groups.Coordinator
+	ID           int32
+	Version      string
+	Dir          *datadir.Dir
+	Member       *member.Member
+	Voter        *controller.Controller
+	Replicas     *replica.Manager
+	Groups       *groups.Coordinator
+	Transactions *transactions.Coordinator
 
 	// MinISR is the node's default for min.insync.replicas, which counts only at the first feature level.
 	MinISR int
@@ -46,9 +48,10 @@ type Vitals struct {
 	censusMu sync.Mutex // or of two scrapes the earlier could be counted last
 	topics   topicSeries
 
-	disk  *sampler[*datadir.Volume]
-	peers *sampler[peers]
-	lags  *sampler[[]groupLag]
+	disk         *sampler[*datadir.Volume]
+	peers        *sampler[peers]
+	lags         *sampler[[]groupLag]
+	transactions *sampler[int64]
 }
 
 // New takes samples until ctx ends. Call it before the member is started.
@@ -58,6 +61,7 @@ func New(ctx context.Context, n Node) *Vitals {
 	if n.Replicas != nil {
 		v.peers = startSampler(ctx, v.findPeers)
 		v.lags = startSampler(ctx, (&lagMeter{node: n}).measure)
+		v.transactions = startSampler(ctx, v.countTransactions)
 	}
 	return v
 }
@@ -76,6 +80,7 @@ func (v *Vitals) Collect(out chan<- prometheus.Metric) {
 	if v.node.Replicas != nil {
 		v.collectCensus(out, image)
 		v.collectLags(out, image)
+		out <- openTransactions.of(v.transactions.latest())
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/sluice/sluice/examples/broker/internal/cluster/controller"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/replica"
 )
@@ -114,4 +115,24 @@ func TestAMoveRaisesNoAlarmButALostReplicaDoes(t *testing.T) {
 	c.do(t, metadata.Command{Fence: []metadata.BrokerRef{second.Ref()}})
 	assert.Equal(t, tally{led: 2, underReplicated: 2, underMinISR: 1, hosted: 2}, tallyFor(1, c.Image, 2))
 	assert.EqualValues(t, 1, countOffline(c.Image, nil))
+}
+
+func TestStoppingCountsOnlyOnNodesThatArePresentAndStaying(t *testing.T) {
+	c := newTestCluster(t)
+	c.do(t, metadata.Command{CreateTopics: []metadata.NewTopic{
+		{Name: "t", ID: metadata.NewID(), Assignment: slices.Repeat([][]int32{{1, 2}}, maxListed+2)},
+	}})
+	present := controller.Attendance{Voters: []int32{1, 2, 3}, PresentVoters: []int32{1, 2, 3}, PresentBrokers: []int32{1, 2}}
+	assert.Empty(t, partitionObjections(1, present, c.Image))
+	assert.Empty(t, quorumObjection(1, present, c.Image))
+
+	present.PresentBrokers = []int32{1}
+	objections := partitionObjections(1, present, c.Image)
+	assert.Equal(t, []string{"t-19 would go offline", "and 2 more partitions"}, objections[maxListed-1:])
+	assert.Empty(t, partitionObjections(4, present, c.Image))
+
+	third, _ := c.Broker(3)
+	c.do(t, metadata.Command{ShutDown: new(third.Ref())})
+	assert.Equal(t, []string{"the quorum would have 1 of its 3 voters and needs 2"}, quorumObjection(1, present, c.Image))
+	assert.Empty(t, quorumObjection(4, present, c.Image))
 }
