@@ -4,10 +4,7 @@ package main
 
 import (
 	"bufio"
-	"errors"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -32,26 +29,6 @@ func kafkaTool(t *testing.T, input string, args ...string) string {
 	require.NoError(t, err, "%v: %s", args, output)
 	require.NotRegexp(t, `ERROR|Exception`, string(output), "%v", args)
 	return string(output)
-}
-
-// freePorts finds a port that is free at each of the offsets, below the range that the system hands out.
-func freePorts(t *testing.T, offsets ...int) int {
-	for range 20 {
-		base := 20_000 + rand.IntN(10_000)
-		var taken error
-		for _, offset := range offsets {
-			listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", base+offset))
-			if err == nil {
-				err = listener.Close()
-			}
-			taken = errors.Join(taken, err)
-		}
-		if taken == nil {
-			return base
-		}
-	}
-	require.FailNow(t, "found no free ports")
-	return 0
 }
 
 // runScript starts a server with PORT set, and returns once it prints a line with ready in it.

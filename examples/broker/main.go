@@ -2,12 +2,12 @@
 package main
 
 import (
-	"log/slog"
 	"os"
 
 	"github.com/alecthomas/kong"
 
 	"github.com/sluice/sluice/examples/broker/internal/balance/balancecmd"
+	"github.com/sluice/sluice/examples/broker/internal/healthcmd"
 	"github.com/sluice/sluice/examples/broker/internal/node"
 )
 
@@ -16,9 +16,24 @@ func main() {
 		balancecmd.Main(os.Args[2:])
 		return
 	}
+	if len(os.Args) > 1 && os.Args[1] == "health" {
+		healthcmd.Main(os.Args[2:], node.DefaultMetricsListen)
+		return
+	}
 	var flags node.Flags
 	cli := kong.Parse(&flags, kong.Name("broker"),
-		kong.Description("A replicated Kafka broker built on Sluice. To even out a cluster, see: broker balance --help"),
-		kong.Vars{"listen": node.DefaultListen, "control": node.DefaultControlListen})
-	cli.FatalIfErrorf(node.Run(&flags, slog.New(slog.NewTextHandler(os.Stderr, nil))))
+		kong.Description("A replicated Kafka broker built on Sluice. Without --config it reads KAFKA_* variables, as "+
+			"Kafka's image does. See also: broker balance --help, broker health --help"),
+		kong.Vars{
+			"listen": node.DefaultListen, "control": node.DefaultControlListen, "metrics": node.DefaultMetricsListen,
+			"version": "sluice broker " + node.Version(),
+		})
+	flags.ReadEnvironment(os.Environ())
+	logger := flags.Logger(os.Stderr)
+	err := node.Run(&flags, logger)
+	if err != nil && flags.LogFormat == "json" { // whose readers expect nothing else
+		logger.Error("stopped", "error", err)
+		os.Exit(1)
+	}
+	cli.FatalIfErrorf(err)
 }

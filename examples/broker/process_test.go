@@ -3,7 +3,11 @@ package main
 import (
 	"bufio"
 	"context"
+	"errors"
+	"fmt"
 	"io"
+	"math/rand/v2"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -74,7 +78,11 @@ func start(t *testing.T, dataDir string, flags ...string) *process {
 }
 
 func tryStart(t *testing.T, dataDir string, flags ...string) (_ *process, started bool) {
-	p := &process{cmd: brokerCommand(t, dataDir, flags...), exited: make(chan struct{}), reloads: make(chan string, 1)}
+	return launch(t, brokerCommand(t, dataDir, flags...))
+}
+
+func launch(t *testing.T, cmd *exec.Cmd) (_ *process, started bool) {
+	p := &process{cmd: cmd, exited: make(chan struct{}), reloads: make(chan string, 1)}
 	stderr, err := p.cmd.StderrPipe()
 	require.NoError(t, err)
 	require.NoError(t, p.cmd.Start())
@@ -128,6 +136,26 @@ func (p *process) reload(t *testing.T) (line string) {
 
 func (p *process) kill(t *testing.T) {
 	require.ErrorContains(t, p.stop(t, syscall.SIGKILL), "killed")
+}
+
+// freePorts finds a port that is free at each of the offsets, below the range that the system hands out.
+func freePorts(t *testing.T, offsets ...int) int {
+	for range 20 {
+		base := 20_000 + rand.IntN(10_000)
+		var taken error
+		for _, offset := range offsets {
+			listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", base+offset))
+			if err == nil {
+				err = listener.Close()
+			}
+			taken = errors.Join(taken, err)
+		}
+		if taken == nil {
+			return base
+		}
+	}
+	require.FailNow(t, "found no free ports")
+	return 0
 }
 
 func connect(t *testing.T, addr string, options ...kgo.Opt) *kgo.Client {

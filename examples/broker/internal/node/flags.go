@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/alecthomas/kong"
+
 	"github.com/sluice/sluice/planes/settings"
 )
 
@@ -11,13 +13,14 @@ import (
 const (
 	DefaultListen        = "127.0.0.1:9092"
 	DefaultControlListen = "127.0.0.1:9093"
+	DefaultMetricsListen = "127.0.0.1:9404"
 )
 
 // Flags is the command line, for kong. A flag that beats a setting is a pointer, so that its absence shows.
 type Flags struct {
 	Listen        *string  `placeholder:"ADDR" help:"Address for producers and consumers (default: ${listen})."`
 	ControlListen *string  `placeholder:"ADDR" help:"Address for elections, heartbeats and administration, which must not wait behind data (default: ${control})."`
-	MetricsListen string   `default:"127.0.0.1:9404" help:"Address for HTTP. Serves /metrics, /healthz, /readyz and /stopz."`
+	MetricsListen string   `default:"${metrics}" help:"Address for HTTP. Serves /metrics, /healthz, /readyz and /stopz."`
 	Pprof         bool     `help:"Also serve /debug/pprof/ there."`
 	DataDir       *string  `placeholder:"DIR" help:"Where topics are stored. Created if missing (default: ./data)."`
 	NodeID        *int32   `placeholder:"N" help:"This node's id (default: 1)."`
@@ -27,7 +30,13 @@ type Flags struct {
 	Override      []string `placeholder:"NAME=VALUE" sep:"none" help:"A setting that beats the file. May be repeated."`
 	PrintConfig   bool     `help:"Print the settings in force, with secrets hidden, and exit."`
 
+	Env       bool             `help:"Read KAFKA_* variables beside --config too. They beat the file, and the flags beat them."`
+	LogLevel  *string          `placeholder:"LEVEL" enum:"debug,info,warn,error" help:"The least that is logged: debug, info, warn or error (default: info)."`
+	LogFormat string           `default:"text" enum:"text,json" help:"The form of the log: text or json."`
+	Version   kong.VersionFlag `help:"Print the version and exit."`
+
 	users storedUsers
+	env   environment
 }
 
 // Validate is called by kong.
@@ -63,7 +72,7 @@ func orZero[T any](flag *T) (value T) {
 }
 
 func (f *Flags) settings() settings.Options {
-	overrides := f.Override
+	overrides := f.env.under(f.Override, ownSettings())
 	if f.DataDir != nil {
 		overrides = append(overrides, logDirsName+"="+*f.DataDir)
 	}

@@ -10,7 +10,6 @@ import (
 	"syscall"
 
 	"github.com/sluice/sluice/planes/procs"
-	"github.com/sluice/sluice/planes/settings"
 )
 
 // Run serves until the process is told to stop.
@@ -18,7 +17,7 @@ func Run(flags *Flags, logger *slog.Logger) error {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP) // from the first, or one during recovery would end the process
 
-	loaded, err := settings.Load(flags.settings())
+	loaded, err := flags.load(logger)
 	if err != nil {
 		return err
 	}

@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"runtime/debug"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -14,7 +13,7 @@ import (
 func (n *node) newVitals(ctx context.Context) *vitals.Vitals {
 	s := n.settings.Load()
 	parts := vitals.Node{
-		ID: n.id, Version: buildVersion(), Dir: n.dir, Member: n.member, Voter: n.voter,
+		ID: n.id, Version: Version(), Dir: n.dir, Member: n.member, Voter: n.voter,
 		MinISR: int(number(s, minISRName)), ElectionTimeout: millis(s, electionName),
 		Broker: func(b metadata.Broker) kmsg.Requestor {
 			return oneOff{&n.peers.Load().replication, b.ReplicaAddr}
@@ -24,11 +23,4 @@ func (n *node) newVitals(ctx context.Context) *vitals.Vitals {
 		parts.Replicas, parts.Groups, parts.Transactions = n.replicas, n.groups, n.transactions.Coordinator
 	}
 	return vitals.New(ctx, parts)
-}
-
-func buildVersion() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
 }

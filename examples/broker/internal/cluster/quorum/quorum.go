@@ -6,12 +6,9 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
-	"strings"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
-	"golang.org/x/time/rate"
 
 	"github.com/sluice/sluice/examples/broker/internal/cluster/rpc"
 	"github.com/sluice/sluice/examples/broker/internal/storage/durable"
@@ -171,23 +168,8 @@ func (o *Options) raftConfig() *raft.Config {
 	c.CommitTimeout = timeout
 	c.MaxAppendEntries = maxBatch
 	c.SnapshotThreshold, c.TrailingLogs, c.SnapshotInterval = o.SnapshotEntries, o.SnapshotEntries, time.Second
-	c.Logger = hclog.New(&hclog.LoggerOptions{
-		Level: hclog.Warn, DisableTime: true, Output: logWriter{o.Logger, rate.NewLimiter(rate.Every(5*time.Second), 10)},
-	})
+	c.Logger = raftLogger(o.Logger)
 	return c
-}
-
-// logWriter passes on Raft's warnings at a limited rate, since it repeats them for as long as a voter is down.
-type logWriter struct {
-	logger  *slog.Logger
-	limiter *rate.Limiter
-}
-
-func (w logWriter) Write(line []byte) (int, error) {
-	if w.limiter.Allow() {
-		w.logger.Info("raft", "says", strings.TrimSpace(string(line)))
-	}
-	return len(line), nil
 }
 
 // Endpoints returns what the control plane serves for Raft.
