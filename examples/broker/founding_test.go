@@ -5,6 +5,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/examples/broker/internal/testkit/clustertest"
 )
 
 // No address in these files is dialled.
@@ -15,9 +17,6 @@ func TestANodeMeantForAClusterDoesNotFoundItsOwn(t *testing.T) {
 	existing := t.TempDir()
 	start(t, existing).kill(t)
 	for _, lines := range [][]string{
-		{bootstrapName + "=localhost:9093,localhost:9193,localhost:9293", listeners, names},
-		{bootstrapName + "=localhost:9093", listeners, names},
-		{bootstrapName + "=other.invalid:9193", listeners, names},
 		{zooKeeperName + "=localhost:2181,localhost:2182/kafka"},
 		{zooKeeperName + "=localhost:2181", "default.replication.factor=3"},
 	} {
@@ -41,6 +40,19 @@ func TestANodeMeantForAClusterDoesNotFoundItsOwn(t *testing.T) {
 		broker.kill(t)
 		assert.NotContains(t, broker.log.String(), "suggests a cluster")
 	}
+}
+
+func TestANodeWithBootstrapServersWaitsForItsCluster(t *testing.T) {
+	t.Parallel()
+	c := clustertest.New(t, oneAndSpares(t, 2))
+	joiner := c.Node(2)
+	joiner.Start()
+	awaitLogged(c, joiner, "a new cluster is founded only by nodes that are in their own --voters")
+	require.Error(t, joiner.Ready())
+	c.Node(1).Start()
+	c.AwaitReady()
+	assert.NotContains(t, joiner.Log(), "became the controller")
+	c.AwaitVoters(joiner, c.Node(1))
 }
 
 func TestClusterIDIsHonouredForANewDirectory(t *testing.T) {

@@ -53,7 +53,7 @@ func TestBadClusterSettingsNameTheirCause(t *testing.T) {
 		"must be ID@HOST:PORT":       {"--voters", "127.0.0.1:1"},
 		"repeats the id":             {"--voters", "1@127.0.0.1:1,1@127.0.0.1:2"},
 		"--voters must not be empty": {"--voters", ""},
-		"it is not in --voters":      {"--voters", two, "--node-id", "3", "--override", "process.roles=controller"},
+		"must be HOST:PORT":          {"--override", bootstrapName + "=nowhere"},
 		"only a broker":              {"--override", "process.roles=broker"},
 		"broker,controller":          {"--override", "process.roles=voter"},
 		"three times":                {"--override", "broker.session.timeout.ms=500"},
@@ -77,7 +77,7 @@ func TestNodesOfDifferentClustersRefuseEachOther(t *testing.T) {
 	assert.Equal(t, metadataFor(t, home.data).ClusterID, metadataFor(t, start(t, dir, asSecondBroker(t, home)...).data).ClusterID)
 }
 
-func TestVotersCannotChange(t *testing.T) {
+func TestSettingsCannotChangeTheVoters(t *testing.T) {
 	t.Parallel()
 	dir, other := t.TempDir(), start(t, t.TempDir(), "--node-id", "2")
 	start(t, dir).kill(t)
@@ -106,7 +106,7 @@ func TestTheDataListenerRefusesTheAPIsBetweenNodes(t *testing.T) {
 			require.ErrorIs(t, err, io.EOF, "key %d", api.ApiKey)
 		}
 	}
-	assert.Equal(t, 10, served)
+	assert.GreaterOrEqual(t, served, 15)
 }
 
 func TestOnlyANodesPrincipalMayActAsOne(t *testing.T) {

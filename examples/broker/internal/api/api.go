@@ -11,7 +11,6 @@ import (
 
 	"github.com/sluice/sluice/examples/broker/internal/cluster/member"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
-	"github.com/sluice/sluice/examples/broker/internal/cluster/quorum"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
 	"github.com/sluice/sluice/examples/broker/internal/tuning"
 	"github.com/sluice/sluice/handlers"
@@ -32,9 +31,11 @@ type Config struct {
 	NodeID   int32
 	IsBroker bool
 	Rack     string // empty for none
-	Voters   []quorum.Voter
 	Member   *member.Member
 	Logger   *slog.Logger
+
+	// ControlListener is the name of the listener on which voters reach each other.
+	ControlListener string
 
 	// These apply to a topic whose creator does not say.
 	DefaultPartitions, DefaultReplicationFactor int32
@@ -75,6 +76,11 @@ func (p *plane) routes() []handlers.Route {
 		route(p, 0, 2, electLeaders),
 		route(p, 0, 0, listReassignments),
 		route(p, 0, 1, alterReassignments),
+		route(p, 0, 2, describeQuorum),
+		route(p, 0, 1, addVoter),
+		route(p, 0, 0, removeVoter),
+		route(p, 0, 0, unregisterBroker),
+		p.featuresRoute(),
 	}
 	routes = append(routes, p.aclRoutes()...)
 	for _, api := range topicapi.APIs() {

@@ -61,7 +61,7 @@ func newFixture(t *testing.T, edits ...func(*Config)) *fixture {
 	observer.Observe = func(image *metadata.Image) { inForce.Store(tuning.Resolve(static, tuning.StoredFor(nodeID, image))) }
 	f := &fixture{Member: member.New(observer), options: o}
 	config := Config{
-		NodeID: nodeID, IsBroker: true, Rack: "rack-a", Voters: o.Voters, Member: f.Member, Logger: o.Logger,
+		NodeID: nodeID, IsBroker: true, Rack: "rack-a", ControlListener: "CONTROLLER", Member: f.Member, Logger: o.Logger,
 		DefaultPartitions: 1, DefaultReplicationFactor: 1, AutoCreateTopics: true,
 		OffsetsTopic:      InternalTopic{Partitions: 5, SegmentBytes: 1 << 20},
 		TransactionsTopic: InternalTopic{Partitions: 3, SegmentBytes: 1 << 20},
@@ -157,6 +157,7 @@ func TestAdvertisedVersions(t *testing.T) {
 		"Metadata 0-13", "DescribeCluster 0-2", "CreateTopics 2-7", "DeleteTopics 1-6", "CreatePartitions 0-3",
 		"DescribeConfigs 1-4", "IncrementalAlterConfigs 0-1", "ElectLeaders 0-2", "ListPartitionReassignments 0-0",
 		"AlterPartitionAssignments 0-1", "AlterConfigs 0-2",
+		"DescribeQuorum 0-2", "AddRaftVoter 0-1", "RemoveRaftVoter 0-0", "UnregisterBroker 0-0", "UpdateFeatures 0-2",
 	}
 	for listener, want := range map[string][]string{"data": append(both, "FindCoordinator 0-6"), "control": both} {
 		var got []string

@@ -100,11 +100,11 @@ func (c *call) internalDefaults(image *metadata.Image, name string, configs map[
 }
 
 func (c *call) upToThreeBrokers(image *metadata.Image) int32 {
-	brokers := len(image.Brokers())
-	for _, v := range c.Voters {
+	brokers, voters := len(image.Brokers()), c.Member.Voters()
+	for _, v := range voters {
 		// Where voters are brokers, wait for those that are still starting rather than store too few copies for good.
-		if _, isBroker := image.Broker(v.ID); isBroker {
-			brokers = max(brokers, len(c.Voters))
+		if b, isBroker := image.Broker(v.ID); isBroker && !b.Unregistered {
+			brokers = max(brokers, len(voters))
 		}
 	}
 	return int32(min(brokers, 3))

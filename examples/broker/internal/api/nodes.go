@@ -17,12 +17,17 @@ func (c *call) controllers(ctx context.Context) (voters []topicapi.Node, leader 
 	if _, err := c.sync(ctx); err == nil {
 		leader = c.Member.ControllerID()
 	}
-	for _, v := range c.Voters {
-		host, portText, _ := net.SplitHostPort(v.Addr)
-		port, _ := strconv.ParseInt(portText, 10, 32)
-		voters = append(voters, topicapi.Node{NodeID: v.ID, Host: host, Port: int32(port)})
+	for _, v := range c.Member.Voters() {
+		at := endpointOf(v.Addr)
+		voters = append(voters, topicapi.Node{NodeID: v.ID, Host: at.Host, Port: at.Port})
 	}
 	return voters, leader
+}
+
+func endpointOf(addr string) metadata.Endpoint {
+	host, portText, _ := net.SplitHostPort(addr)
+	port, _ := strconv.ParseInt(portText, 10, 32)
+	return metadata.Endpoint{Host: host, Port: int32(port)}
 }
 
 // reachable lists the brokers at their listeners of the same name as the one that the client used.

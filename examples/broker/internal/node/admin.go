@@ -7,7 +7,8 @@ import (
 
 func (n *node) adminConfig(s *settings.Settings) api.Config {
 	return api.Config{
-		NodeID: n.id, IsBroker: n.replicas != nil, Rack: s.Get(rackName), Voters: voters(s), Member: n.member, Logger: n.logger,
+		NodeID: n.id, IsBroker: n.replicas != nil, Rack: s.Get(rackName), Member: n.member, Logger: n.logger,
+		ControlListener:   n.peers.Load().control.listener,
 		DefaultPartitions: number(s, partitionsName), DefaultReplicationFactor: number(s, replicasName),
 		AutoCreateTopics: enabled(s, autoCreateName), ModuloPlacement: s.Get(placementName) == "modulo", OffsetsTopic: offsetsTopic(s),
 		TransactionsTopic: transactionsTopic(s),

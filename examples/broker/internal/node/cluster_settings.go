@@ -90,16 +90,23 @@ func checkRoles(value string) error {
 	return nil
 }
 
-// voters returns the node itself if none are given. It needs no address, as it is never dialled.
-func voters(s *settings.Settings) []quorum.Voter {
-	if given, _ := quorum.ParseVoters(s.Get(votersName)); given != nil {
-		return given
-	}
-	return []quorum.Voter{{ID: number(s, nodeIDName)}}
+func givenVoters(s *settings.Settings) []quorum.Voter {
+	given, _ := quorum.ParseVoters(s.Get(votersName))
+	return given
 }
 
-func isVoter(s *settings.Settings) bool {
-	return slices.ContainsFunc(voters(s), func(v quorum.Voter) bool { return v.ID == number(s, nodeIDName) })
+// namesOthers reports whether the settings leave no doubt that the node will dial another.
+func namesOthers(s *settings.Settings) bool {
+	if given := givenVoters(s); given != nil {
+		return len(given) > 1 || !includes(given, number(s, nodeIDName))
+	}
+	seeds := listed(s.Get(bootstrapName), ",")
+	return len(seeds) > 1 || len(seeds) == 1 && isOnlyBroker(s)
+}
+
+func isOnlyBroker(s *settings.Settings) bool {
+	roles := listed(s.Get(rolesName), ",")
+	return roles != nil && !slices.Contains(roles, controllerRole)
 }
 
 func isBroker(s *settings.Settings) bool {
@@ -108,11 +115,8 @@ func isBroker(s *settings.Settings) bool {
 }
 
 func checkCluster(s *settings.Settings) error {
-	roles, id := listed(s.Get(rolesName), ","), number(s, nodeIDName)
-	switch controls := slices.Contains(roles, controllerRole); {
-	case controls && !isVoter(s):
-		return fmt.Errorf("%s makes node %d a controller, but it is not in --voters", rolesName, id)
-	case roles != nil && !controls && isVoter(s):
+	switch id := number(s, nodeIDName); {
+	case isOnlyBroker(s) && (!namesOthers(s) || includes(givenVoters(s), id)):
 		return fmt.Errorf("%s makes node %d only a broker, so --voters must list the controllers, and not this node", rolesName, id)
 	case millis(s, sessionName) < 3*millis(s, heartbeatName):
 		return fmt.Errorf("%s must be at least three times %s, which is %s", sessionName, heartbeatName, s.Get(heartbeatName))

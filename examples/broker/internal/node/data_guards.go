@@ -35,7 +35,7 @@ func checkDataGuards(s *settings.Settings, logger *slog.Logger) error {
 // refuseIfNew stops the first start of a directory. One that has been in use only earns a warning, as
 // an upgrade must not stop it.
 func refuseIfNew(s *settings.Settings, logger *slog.Logger, advice string) error {
-	if _, err := os.Stat(filepath.Join(s.Get(logDirsName), "sluice.json")); err != nil {
+	if !hasDirectory(s) {
 		return errors.New(advice)
 	}
 	logger.Warn(advice)

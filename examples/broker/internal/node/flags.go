@@ -28,6 +28,7 @@ type Flags struct {
 	Voters        *string  `placeholder:"ID@HOST:PORT,..." help:"The control listeners of the nodes that elect the controller (default: a cluster of one)."`
 	Config        *string  `placeholder:"FILE" help:"A server.properties file. SIGHUP reloads it, and the flags above beat it."`
 	Override      []string `placeholder:"NAME=VALUE" sep:"none" help:"A setting that beats the file. May be repeated."`
+	RecoverQuorum []int32  `placeholder:"ID" help:"Make this stopped node the only voter, because these others are gone for good, and exit."`
 	PrintConfig   bool     `help:"Print the settings in force, with secrets hidden, and exit."`
 
 	Env       bool             `help:"Read KAFKA_* variables beside --config too. They beat the file, and the flags beat them."`

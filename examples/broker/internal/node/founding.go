@@ -13,7 +13,7 @@ import (
 	"github.com/sluice/sluice/planes/settings"
 )
 
-// Kafka's ways to name a cluster without the voters' ids, which Sluice needs.
+// Kafka's ways to name a cluster without the voters' ids.
 const (
 	bootstrapName = "controller.quorum.bootstrap.servers"
 	zooKeeperName = "zookeeper.connect"
@@ -31,28 +31,15 @@ func checkClusterID(value string) error {
 // checkMeantAlone keeps the nodes of what was meant as one cluster from each founding its own.
 // A directory that has done so already is only warned about.
 func checkMeantAlone(flags *Flags, s *settings.Settings, logger *slog.Logger) error {
-	sign := signOfOthers(flags, s)
-	if sign == "" {
-		return nil
+	found := leadsIn(flags, s)
+	keepers := listed(s.Get(zooKeeperName), ",")
+	if s.Get(votersName) != "" || found.seeds != nil || keepers == nil || len(keepers) == 1 && looksAlone(s) {
+		return found.check()
 	}
 	advice := fmt.Sprintf("%s suggests a cluster of several nodes, but Sluice does not use it, and this node would be "+
 		"a cluster of one; set %s=ID@HOST:PORT,... to the controllers' listeners on every node, "+
-		"or remove %[1]s to run alone", sign, votersName)
+		"or remove %[1]s to run alone", zooKeeperName, votersName)
 	return refuseIfNew(s, logger, advice)
-}
-
-// signOfOthers returns the name of a setting that speaks of other nodes, when no voters are given.
-func signOfOthers(flags *Flags, s *settings.Settings) string {
-	controllers, keepers := listed(s.Get(bootstrapName), ","), listed(s.Get(zooKeeperName), ",")
-	switch {
-	case s.Get(votersName) != "":
-		return ""
-	case len(controllers) > 1, len(controllers) == 1 && !isOwnController(flags, s, controllers[0]):
-		return bootstrapName
-	case len(keepers) > 1, len(keepers) == 1 && !looksAlone(s):
-		return zooKeeperName
-	}
-	return ""
 }
 
 // looksAlone is all that can be said of a file for ZooKeeper, which lists no other brokers.

@@ -36,7 +36,10 @@ func (n *node) listen(s *settings.Settings) (err error) {
 	if err := n.authorize(s); err != nil {
 		return err
 	}
-	n.server, err = planes.Listen(n.config(s))
+	if n.server, err = planes.Listen(n.config(s)); err == nil {
+		bound, _ := n.server.Addr(n.peers.Load().control.listener).(*net.TCPAddr)
+		n.controlBound.Store(bound)
+	}
 	return err
 }
 
@@ -67,7 +70,7 @@ func (n *node) hostFor(bound netip.Addr) string {
 	if bound = bound.Unmap(); bound.IsValid() && !bound.IsUnspecified() {
 		return bound.String()
 	}
-	for _, v := range voters(n.settings.Load()) {
+	for _, v := range n.leads.given {
 		if host, _, _ := net.SplitHostPort(v.Addr); v.ID == n.id && host != "" {
 			return host
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -13,7 +14,6 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/cluster/controller"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/member"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
-	"github.com/sluice/sluice/examples/broker/internal/cluster/rpc"
 	"github.com/sluice/sluice/examples/broker/internal/replica"
 	"github.com/sluice/sluice/examples/broker/internal/storage/datadir"
 	"github.com/sluice/sluice/examples/broker/internal/tuning"
@@ -21,7 +21,6 @@ import (
 	"github.com/sluice/sluice/handlers/groups"
 	"github.com/sluice/sluice/planes"
 	"github.com/sluice/sluice/planes/settings"
-	"github.com/sluice/sluice/reactor/client"
 )
 
 // handOverTimeout covers a change of controller, and is all that is lost when there is none to hand over to.
@@ -31,6 +30,7 @@ const handOverTimeout = 3 * time.Second
 type node struct {
 	id     int32
 	logger *slog.Logger
+	leads  leads
 
 	// These change together, under reconfiguring, which is also held to reconfigure the server.
 	reconfiguring sync.Mutex
@@ -49,11 +49,12 @@ type node struct {
 
 	data, control *handlers.Mux
 	server        *planes.Server
+	controlBound  atomic.Pointer[net.TCPAddr]
 }
 
 // openNode opens the data directory and binds the listeners.
-func openNode(s *settings.Settings, logger *slog.Logger) (_ *node, err error) {
-	n := &node{id: number(s, nodeIDName), logger: logger}
+func openNode(s *settings.Settings, found leads, logger *slog.Logger) (_ *node, err error) {
+	n := &node{id: number(s, nodeIDName), logger: logger, leads: found}
 	n.adopt(tuning.Resolve(s, tuning.Stored{}))
 	if n.dir, err = datadir.Open(s.Get(logDirsName), n.id); err != nil {
 		return nil, err
@@ -66,21 +67,18 @@ func openNode(s *settings.Settings, logger *slog.Logger) (_ *node, err error) {
 
 func (n *node) assemble(s *settings.Settings) (err error) {
 	n.warnOfOtherClusterID(s)
-	network := &rpc.Network{
-		ClusterID: n.clusterID,
-		Level:     n.dir,
-		IsNode:    func(c *handlers.Conn) bool { return n.peers.Load().control.admits(c) },
-		Dial: func(ctx context.Context, addr string) (*client.Conn, error) {
-			return n.peers.Load().control.Dial(ctx, addr)
-		},
+	if err := n.recallVoters(); err != nil {
+		return err
 	}
-	if isVoter(s) {
+	network := n.network()
+	if n.canVote(s) {
 		if n.voter, err = controller.Start(n.voterOptions(s, network)); err != nil {
 			return err
 		}
 	}
 	n.member = member.New(member.Options{
-		NodeID: n.id, Voters: voters(s), Network: network, Logger: n.logger, Local: n.voter, Join: n.dir.SetClusterID,
+		NodeID: n.id, Network: network, Logger: n.logger, Local: n.voter, Join: n.dir.SetClusterID,
+		Voters: n.leads.given, Known: n.leads.known, Seeds: n.leads.seeds, Remember: n.rememberVoters,
 		MaxLevel: func() int { return int(number(n.settings.Load(), maxLevelName)) }, MinISR: int(number(s, minISRName)),
 		Observe:           n.observe,
 		HeartbeatInterval: millis(s, heartbeatName), SessionTimeout: millis(s, sessionName),

@@ -134,7 +134,7 @@ func (k *link) admits(c *handlers.Conn) bool {
 func checkCredentials(s *settings.Settings) error {
 	control, replication := peerListeners(s)
 	var dialled []planes.Listener
-	if len(voters(s)) > 1 || !isVoter(s) {
+	if namesOthers(s) {
 		if dialled = append(dialled, control); isBroker(s) {
 			dialled = append(dialled, replication)
 		}

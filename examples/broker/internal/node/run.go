@@ -32,6 +32,9 @@ func Run(flags *Flags, logger *slog.Logger) error {
 	if refusal != nil {
 		return refusal
 	}
+	if flags.RecoverQuorum != nil {
+		return recoverQuorum(flags, loaded, logger)
+	}
 
 	if _, err := procs.Set(); err != nil {
 		logger.Warn("cannot size GOMAXPROCS to the CPU quota", "error", err)

@@ -31,7 +31,7 @@ func serve(ctx context.Context, flags *Flags, s *settings.Settings, hangups <-ch
 	group.Go(func() error { return monitor.serve(httpListener) })
 	defer func() { err = errors.Join(err, monitor.Close(), group.Wait()) }()
 
-	n, err := openNode(s, logger)
+	n, err := openNode(s, leadsIn(flags, s), logger)
 	if err != nil {
 		return err
 	}

@@ -41,7 +41,7 @@ func Routes(replicas *replica.Manager, transactions Transactions, isBroker func(
 	config := s.config(transactions)
 	config.Followers = &followers{replicas: replicas, isBroker: isBroker}
 	config.FetchSessions = cmp.Or(sessionSlots, -1)
-	return append(rules.Routes(config), handlers.Typed(1, 5, s.describeLogDirs))
+	return append(rules.Routes(config), handlers.Typed(1, 5, s.describeLogDirs), handlers.Typed(1, 2, s.alterLogDirs))
 }
 
 // NewConfig returns what the library needs to write markers to this broker's replicas.

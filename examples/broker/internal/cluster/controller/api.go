@@ -8,7 +8,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/sluice/sluice/examples/broker/internal/cluster/beat"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/quorum"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/rpc"
@@ -18,6 +17,9 @@ import (
 
 // MaxFetchWait is the longest that a Fetch waits for a change.
 const MaxFetchWait = 500 * time.Millisecond
+
+// MaxSessionWait is the longest that a change waits for a node to be heard from, or to be missed.
+const MaxSessionWait = 5 * time.Second
 
 const maxRegistrationBytes = 64 << 10
 
@@ -42,13 +44,22 @@ var (
 	Propose = newAPI(10013, 2*quorum.MaxEntryBytes, (*Controller).propose)
 	// Latest returns a version that includes every change acknowledged so far.
 	Latest = newAPI(10014, 1<<10, (*Controller).latest)
+
+	// DescribeQuorum says who follows the controller.
+	DescribeQuorum = newAPI(10020, 1<<10, (*Controller).describeQuorum)
+	// AddVoter gives a node a seat, or moves its seat. The vote follows once it has caught up.
+	AddVoter = newAPI(10021, 4<<10, (*Controller).addVoter)
+	// RemoveVoter takes a node's seat away.
+	RemoveVoter = newAPI(10022, 1<<10, (*Controller).removeVoter)
+	// Unregister gives up on a broker that is down.
+	Unregister = newAPI(10023, 1<<10, (*Controller).unregister)
 )
 
 // Serve answers a request, whether it came from another node or from this one.
 func (a API[Req, Resp]) Serve(ctx context.Context, c *Controller, req *Req) (none Resp, _ error) {
 	live := c.active.Load()
 	if live == nil {
-		return none, errNotController
+		return none, &rpc.Referral{Err: errNotController, Try: c.quorum.Roster().Voters}
 	}
 	return a.serve(c, ctx, live, req)
 }
@@ -61,7 +72,9 @@ func (a API[Req, Resp]) endpoint(c *Controller) rpc.Endpoint {
 func (c *Controller) Routes() []handlers.Route { return c.options.Network.Routes(c.endpoints()) }
 
 func (c *Controller) endpoints() []rpc.Endpoint {
-	return append(c.quorum.Endpoints(), Register.endpoint(c), SendHeartbeat.endpoint(c), Fetch.endpoint(c), Propose.endpoint(c), Latest.endpoint(c),
+	return append(c.quorum.Endpoints(),
+		Register.endpoint(c), SendHeartbeat.endpoint(c), Fetch.endpoint(c), Propose.endpoint(c), Latest.endpoint(c),
+		DescribeQuorum.endpoint(c), AddVoter.endpoint(c), RemoveVoter.endpoint(c), Unregister.endpoint(c),
 		TakeAttendance.endpoint(c))
 }
 
@@ -130,52 +143,6 @@ func (c *Controller) heartbeat(ctx context.Context, live *sessions, h *Heartbeat
 		_, err = c.commit(ctx, &metadata.Command{Readvertise: &h.Broker})
 	}
 	return none, err
-}
-
-// A Position is how much metadata a node has: an image, and perhaps the start of a snapshot.
-type Position struct {
-	Version         int64
-	SnapshotVersion int64
-	SnapshotBytes   int
-	// Of is nil from a node of the first release.
-	Of *Node `json:",omitempty"`
-}
-
-// An Update holds the commands that follow a Position, or else a Chunk.
-type Update struct {
-	Entries []Entry
-	Chunk   *Chunk
-}
-
-// A Chunk is part of a snapshot. One at Offset 0 replaces any that came before.
-type Chunk struct {
-	Version int64
-	Offset  int
-	Data    []byte
-	Last    bool
-}
-
-func (c *Controller) fetch(ctx context.Context, live *sessions, at *Position) (Update, error) {
-	if at.Of != nil {
-		c.hear(ctx, live, *at.Of)
-	}
-	ctx, cancel := context.WithTimeout(ctx, beat.Next(time.Now(), MaxFetchWait))
-	defer cancel()
-	for {
-		entries, changed, ok := c.log.after(at.Version)
-		if !ok {
-			chunk, err := c.log.chunk(at.SnapshotVersion, at.SnapshotBytes)
-			return Update{Chunk: chunk}, err
-		}
-		if entries != nil {
-			return Update{Entries: entries}, nil
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return Update{}, nil
-		}
-	}
 }
 
 func (c *Controller) propose(ctx context.Context, live *sessions, command *metadata.Command) (metadata.Result, error) {

@@ -46,6 +46,9 @@ func (c *Controller) takeAttendance(ctx context.Context, live *sessions, _ *stru
 func (c *Controller) attendanceSince(began time.Time, end uint64, live *sessions) (found Attendance, complete bool) {
 	awaited := 0
 	for _, voter := range c.Progress() {
+		if voter.Learner {
+			continue
+		}
 		found.Voters = append(found.Voters, voter.ID)
 		if !voter.Heard.Before(began) && voter.End >= end {
 			found.PresentVoters = append(found.PresentVoters, voter.ID)

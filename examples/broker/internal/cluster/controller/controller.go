@@ -89,8 +89,8 @@ func (c *Controller) Progress() []quorum.Progress { return c.quorum.Progress() }
 // Resign hands over to another voter, if this is the controller, so that a planned stop costs no
 // election timeout. The control listener must still be open.
 func (c *Controller) Resign() {
-	if c.Active() && len(c.options.Voters) > 1 {
-		if err := c.quorum.LeadershipTransfer().Error(); err != nil {
+	if c.Active() {
+		if err := c.quorum.HandOver(); err != nil {
 			c.logger.Warn("cannot hand over to another controller", "error", err)
 		}
 	}
@@ -155,6 +155,7 @@ func (c *Controller) lead(ctx context.Context) {
 	var balancing sync.WaitGroup // these take too long to share a loop with fencing
 	balancing.Go(func() { c.keepPreferredLeaders(ctx) })
 	balancing.Go(func() { c.keepBalanced(ctx) })
+	balancing.Go(func() { c.keepVoters(ctx, live) })
 	defer balancing.Wait()
 	defer c.active.Store(nil) // before that wait, or nodes would go on taking this voter for the controller
 

@@ -3,52 +3,25 @@ package controller
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
 )
 
-// A Node is what a process says of itself with each Fetch. It stays out of the log, where a voter
-// of an older release could not read it. Such a node says nothing, and so holds the level back.
-type Node struct {
-	ID int32
-	// BrokerEpoch is 0 on a node that is only a voter.
-	BrokerEpoch int64
-	// Level is the highest feature level that it understands and that its settings allow.
-	Level int
-	// MinISR is its default for min.insync.replicas.
-	MinISR int
-}
-
-// A roll holds what each node has last said. It is safe for concurrent use.
-type roll struct {
-	mu    sync.Mutex
-	nodes map[int32]answer
-}
-
-type answer struct {
-	Node
-	at time.Time
-}
-
-func (r *roll) record(now time.Time, node Node) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.nodes == nil {
-		r.nodes = map[int32]answer{}
-	}
-	r.nodes[node.ID] = answer{node, now}
-}
-
 // call returns the command that raises the level, or else the nodes that hold it back. What a node
 // said before since does not count, as an older release may have replaced it.
-func (r *roll) call(since time.Time, image *metadata.Image, voters []int32) (_ *metadata.LevelRaise, behind []int32) {
+func (r *roll) call(
+	since time.Time, image *metadata.Image, voters []int32, gone []metadata.BrokerRef,
+) (_ *metadata.LevelRaise, behind []int32) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	ready := func(id int32) bool { return r.nodes[id].Level >= metadata.MaxLevel && r.nodes[id].at.After(since) }
 	raise := &metadata.LevelRaise{Level: metadata.MaxLevel}
 	for _, b := range image.Brokers() {
+		if b.Fenced && slices.Contains(gone, b.Ref()) {
+			raise.Gone = append(raise.Gone, b.Ref())
+			continue
+		}
 		node := r.nodes[b.ID]
 		// A voter that once was a broker keeps its registration, fenced.
 		retired := node.BrokerEpoch == 0 && b.Fenced
@@ -74,22 +47,27 @@ func (c *Controller) levelRaise(live *sessions) (_ *metadata.LevelRaise, behind 
 	if image.Level() == metadata.MaxLevel {
 		return nil, nil
 	}
-	return live.roll.call(time.Now().Add(-MaxFetchWait-c.options.SessionTimeout), image, c.voterIDs())
+	return live.roll.call(c.recently(), image, c.voterIDs(), nil)
+}
+
+// recently returns a time since which every running node has fetched.
+func (c *Controller) recently() time.Time {
+	return time.Now().Add(-MaxFetchWait - c.options.SessionTimeout)
 }
 
 func (c *Controller) voterIDs() (ids []int32) {
-	for _, v := range c.options.Voters {
+	for _, v := range c.quorum.Roster().Voters {
 		ids = append(ids, v.ID)
 	}
 	return ids
 }
 
 // hear raises the feature level if this node was the last that it waited for.
-func (c *Controller) hear(ctx context.Context, live *sessions, node Node) {
-	if _, isBroker := c.log.image().Broker(node.ID); !isBroker && !slices.Contains(c.voterIDs(), node.ID) {
-		return
-	}
-	live.roll.record(time.Now(), node)
+func (c *Controller) hear(ctx context.Context, live *sessions, at *Position) {
+	live.roll.record(answer{*at.Of, at.Version, time.Now()}, func(id int32) bool {
+		_, isBroker := c.log.image().Broker(id)
+		return isBroker || slices.Contains(c.voterIDs(), id)
+	})
 	raise, _ := c.levelRaise(live)
 	if raise == nil {
 		return

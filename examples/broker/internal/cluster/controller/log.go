@@ -86,6 +86,13 @@ func (l *replicatedLog) Apply(committed *raft.Log) any {
 	return result
 }
 
+// StoreConfiguration wakes the nodes that wait for an update, so that they hear of the new voters.
+func (l *replicatedLog) StoreConfiguration(uint64, raft.Configuration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.publish(l.current)
+}
+
 func (l *replicatedLog) Snapshot() (raft.FSMSnapshot, error) { return snapshot{l.image()}, nil }
 
 func (*replicatedLog) CheckSnapshot(encoded []byte) error {

@@ -14,6 +14,7 @@ type sessions struct {
 	interval, timeout time.Duration
 	roll              roll
 	stalls            stalls
+	tendSoon          chan struct{}
 
 	mu        sync.Mutex
 	began     time.Time
@@ -30,7 +31,10 @@ type session struct {
 }
 
 func newSessions(now time.Time, interval, timeout time.Duration) *sessions {
-	return &sessions{interval: interval, timeout: timeout, began: now, lastSweep: now, byBroker: map[int32]session{}}
+	return &sessions{
+		interval: interval, timeout: timeout, began: now, lastSweep: now, byBroker: map[int32]session{},
+		tendSoon: make(chan struct{}, 1),
+	}
 }
 
 func (s *sessions) of(id int32) session {

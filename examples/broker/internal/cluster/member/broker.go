@@ -65,7 +65,8 @@ func (m *Member) sendHeartbeats(broker *Broker) error {
 			err = m.register(broker) // the request of a process that has since died can arrive after this one's
 		}
 		if err != nil {
-			return fmt.Errorf("another process has taken node id %d, or the controllers have lost their data: %w", m.options.NodeID, err)
+			return fmt.Errorf("another process has taken node id %d, it has been unregistered, or the controllers have lost "+
+				"their data: %w", m.options.NodeID, err)
 		}
 		var caughtUp <-chan struct{}
 		if heartbeat.Applied == 0 {

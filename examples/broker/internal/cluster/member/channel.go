@@ -1,17 +1,19 @@
 package member
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sluice/sluice/examples/broker/internal/cluster/controller"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
+	"github.com/sluice/sluice/examples/broker/internal/cluster/quorum"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/rpc"
 	"github.com/sluice/sluice/examples/broker/internal/reject"
 )
@@ -19,6 +21,11 @@ import (
 const (
 	// retryPause comes after every voter has been tried.
 	retryPause = 25 * time.Millisecond
+
+	// quietRounds of trying every voter pass before a failure is logged.
+	quietRounds = 3
+
+	complaintInterval = 5 * time.Second
 
 	// commitTimeout is how long one voter is given to commit a proposal.
 	commitTimeout = 5 * time.Second
@@ -28,18 +35,32 @@ const (
 // traffic has its own, so that none waits behind another.
 type Channel struct {
 	member  *Member
-	clients []*rpc.Client // by index in Voters
+	clients map[quorum.Voter]*rpc.Client // belongs to whoever has the turn
 	turn    chan struct{}
 }
 
 // NewChannel returns a channel that lasts until the member is closed. Call it before Start.
 func (m *Member) NewChannel() *Channel {
-	ch := &Channel{member: m, turn: make(chan struct{}, 1)}
-	for _, v := range m.options.Voters {
-		ch.clients = append(ch.clients, m.options.Network.Client(v.Addr))
-	}
-	m.clients = append(m.clients, ch.clients...)
+	ch := &Channel{member: m, clients: map[quorum.Voter]*rpc.Client{}, turn: make(chan struct{}, 1)}
+	m.channels = append(m.channels, ch)
 	return ch
+}
+
+func (ch *Channel) client(v quorum.Voter) *rpc.Client {
+	if ch.clients[v] == nil {
+		ch.clients[v] = ch.member.options.Network.ClientOf(v)
+	}
+	return ch.clients[v]
+}
+
+// keepOnly closes the connections to every other node.
+func (ch *Channel) keepOnly(voters []quorum.Voter) {
+	for v, client := range ch.clients {
+		if !slices.Contains(voters, v) {
+			client.Close()
+			delete(ch.clients, v)
+		}
+	}
 }
 
 // Sync returns an image with every change that any node had acknowledged when it was called.
@@ -75,38 +96,69 @@ func call[Req, Resp any](ctx context.Context, ch *Channel, api controller.API[Re
 	case <-ctx.Done():
 		return resp, timedOut(context.Cause(ctx))
 	}
-	m, voters := ch.member, ch.member.options.Voters
-	strangers := map[int]bool{}
-	for tries, at := 1, m.finder.guess(); ; tries, at = tries+1, (at+1)%len(voters) {
-		attempt, done := m.finder.attempt(ctx, at, timeout)
-		if voters[at].ID == m.options.NodeID {
-			resp, err = api.Serve(attempt, m.options.Local, req)
-		} else {
-			resp, err = api.Call(attempt, ch.clients[at], req)
-		}
-		done()
-		switch {
-		case errors.Is(err, kerr.InconsistentClusterID):
-			if strangers[at] = true; len(strangers) > len(voters)/2 { // so this node is the one out of place
-				err = fmt.Errorf("the data directory is from another cluster than voter %d: %w", voters[at].ID, err)
-				m.fail(err)
+	m, strangers := ch.member, map[quorum.Voter]bool{}
+	for round := 0; ; round++ {
+		candidates := m.finder.candidates()
+		ch.keepOnly(candidates)
+		for _, v := range candidates {
+			attempt, done := m.finder.attempt(ctx, v, timeout)
+			if v.ID == m.options.NodeID {
+				resp, err = api.Serve(attempt, m.options.Local, req)
+			} else {
+				resp, err = api.Call(attempt, ch.client(v), req)
+			}
+			done()
+			if isFromController(err) {
+				m.finder.found(v)
 				return resp, err
 			}
-		case errors.Is(err, kerr.NotController), errors.Is(err, kerr.UnknownServerError):
-		case err == nil || (reject.From(err) != nil && !errors.Is(err, kerr.ClusterAuthorizationFailed)):
-			m.finder.found(at)
-			return resp, err
+			if ctx.Err() != nil {
+				return resp, timedOut(err)
+			}
+			if fatal := m.missed(v, err, strangers, round >= quietRounds); fatal != nil {
+				return resp, fatal
+			}
 		}
-		if ctx.Err() != nil {
+		if pause(ctx, retryPause); ctx.Err() != nil {
 			return resp, timedOut(err)
 		}
-		if tries > 3*len(voters) && !errors.Is(err, kerr.NotController) {
-			m.complaints.Do(func() { m.options.Logger.Warn("cannot reach a controller", "voter", voters[at].ID, "error", err) })
-		}
-		if tries%len(voters) == 0 {
-			pause(ctx, retryPause)
+	}
+}
+
+func isFromController(err error) bool {
+	refusal := reject.From(err)
+	others := []*kerr.Error{
+		kerr.NotController, kerr.UnknownServerError, kerr.InconsistentClusterID, kerr.InvalidVoterKey,
+		kerr.ClusterAuthorizationFailed,
+	}
+	return err == nil || refusal != nil && !slices.Contains(others, refusal.Code)
+}
+
+// missed takes what it can from a voter that was not the controller. It ends the member if most
+// are of another cluster, since this node is then the one out of place.
+func (m *Member) missed(v quorum.Voter, err error, strangers map[quorum.Voter]bool, isLate bool) error {
+	if referral, ok := errors.AsType[*rpc.Referral](err); ok {
+		m.finder.refer(referral.Try)
+	}
+	voters := m.Voters()
+	if errors.Is(err, kerr.InconsistentClusterID) && (voters == nil || slices.Contains(voters, v)) {
+		if strangers[v] = true; len(strangers) > cmp.Or(len(voters), len(m.options.Seeds))/2 {
+			err = fmt.Errorf("the data directory is from another cluster than the voter at %s: %w", v.Addr, err)
+			m.fail(err)
+			return err
 		}
 	}
+	logger := m.options.Logger
+	switch {
+	case isLate && voters == nil:
+		m.complaints.Do(func() {
+			logger.Warn("waiting for a controller; a new cluster is founded only by nodes that are in their own --voters",
+				"tried", strings.Join(m.options.Seeds, ","), "error", err)
+		})
+	case isLate && !errors.Is(err, kerr.NotController):
+		m.complaints.Do(func() { logger.Warn("cannot reach a controller", "voter", v.ID, "address", v.Addr, "error", err) })
+	}
+	return nil
 }
 
 func timedOut(last error) error {
@@ -117,50 +169,5 @@ func pause(ctx context.Context, d time.Duration) {
 	select {
 	case <-time.After(d):
 	case <-ctx.Done():
-	}
-}
-
-// finder shares between channels which voter last answered as the controller.
-type finder struct {
-	mu       sync.Mutex
-	last     int
-	foundAt  time.Time
-	attempts []*attempt
-}
-
-type attempt struct {
-	voter  int
-	cancel context.CancelFunc
-}
-
-func (f *finder) guess() int {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.last
-}
-
-func (f *finder) attempt(ctx context.Context, voter int, timeout time.Duration) (_ context.Context, done func()) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	a := &attempt{voter, cancel}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.attempts = append(f.attempts, a)
-	return ctx, func() {
-		cancel()
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		f.attempts = slices.DeleteFunc(f.attempts, func(other *attempt) bool { return other == a })
-	}
-}
-
-// found also ends the attempts that are waiting on another voter, which may be frozen.
-func (f *finder) found(voter int) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.last, f.foundAt = voter, time.Now()
-	for _, a := range f.attempts {
-		if a.voter != voter {
-			a.cancel()
-		}
 	}
 }

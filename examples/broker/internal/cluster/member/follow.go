@@ -13,9 +13,11 @@ import (
 // not acted on: they describe the process that came before this one.
 func (m *Member) follow(from int64, apply func(*metadata.Image) error) error {
 	copied := replica{image: new(metadata.Image)}
+	var roster rosterKeeper
 	for {
 		position := copied.position()
 		position.Of = m.describeNode()
+		position.Of.Roster = roster.checksum()
 		update, err := call(m.ctx, m.updates, controller.Fetch, controller.MaxFetchWait+m.options.SessionTimeout, position)
 		if err == nil {
 			err = copied.add(update)
@@ -24,18 +26,16 @@ func (m *Member) follow(from int64, apply func(*metadata.Image) error) error {
 			return err
 		}
 		image, last := copied.image, m.view.Load()
-		if image.Version < from || image.Version == last.image.Version {
+		isNew := image.Version >= from && image.Version != last.image.Version
+		if isNew {
+			if err := m.joinAt(image, last.image); err != nil {
+				return err
+			}
+			roster.joined = true
+		}
+		m.keepRoster(&roster, update)
+		if !isNew {
 			continue
-		}
-		if image.ClusterID != last.image.ClusterID {
-			if err := m.options.Join(image.ClusterID); err != nil {
-				return err
-			}
-		}
-		if level := m.options.Network.Level; level != nil {
-			if err := level.Reach(image.Level()); err != nil {
-				return err
-			}
 		}
 		if m.options.Observe != nil {
 			m.options.Observe(image)
@@ -48,9 +48,23 @@ func (m *Member) follow(from int64, apply func(*metadata.Image) error) error {
 	}
 }
 
+// joinAt readies the directory for an image.
+func (m *Member) joinAt(image, last *metadata.Image) error {
+	if image.ClusterID != last.ClusterID {
+		if err := m.options.Join(image.ClusterID); err != nil {
+			return err
+		}
+	}
+	if level := m.options.Network.Level; level != nil {
+		return level.Reach(image.Level())
+	}
+	return nil
+}
+
 func (m *Member) describeNode() *controller.Node {
 	o := &m.options
 	node := &controller.Node{ID: o.NodeID, BrokerEpoch: m.BrokerEpoch(), Level: metadata.FirstLevel, MinISR: o.MinISR}
+	node.CanVote, node.Directory = o.Local != nil, o.Network.Directory
 	if o.MaxLevel != nil {
 		node.Level = o.MaxLevel()
 	}

@@ -20,11 +20,17 @@ import (
 // Options describes a node.
 type Options struct {
 	NodeID  int32
-	Voters  []quorum.Voter
 	Network *rpc.Network
 	Logger  *slog.Logger
 
-	// Local is this node's voter, if it is among Voters. It is called directly.
+	// Voters, Known and Seeds say where to look for the controller, as in quorum.Options.
+	Voters []quorum.Voter
+	Known  quorum.Roster
+	Seeds  []string
+	// Remember, if set, stores the voters for the next process's Known. It is called from the second feature level on.
+	Remember func(quorum.Roster) error
+
+	// Local is this node's voter, if it has the controller's role. It is called directly.
 	Local *controller.Controller
 	// Join stores the cluster's id, or fails if the node already belongs to another cluster.
 	Join func(clusterID string) error
@@ -55,10 +61,11 @@ type Broker struct {
 type Member struct {
 	options    Options
 	finder     finder
-	clients    []*rpc.Client
+	channels   []*Channel
+	closing    sync.Once
 	complaints rate.Sometimes
 
-	heartbeats, updates, isrs, reports, producerIDs *Channel
+	heartbeats, updates, isrs, reports, producerIDs, changes *Channel
 
 	epoch   atomic.Int64
 	leaving chan struct{}
@@ -78,12 +85,13 @@ type view struct {
 
 // New returns a member that does nothing until Start.
 func New(o Options) *Member {
-	m := &Member{options: o, complaints: rate.Sometimes{Interval: 5 * time.Second}, leaving: make(chan struct{})}
+	m := &Member{options: o, complaints: rate.Sometimes{Interval: complaintInterval}, leaving: make(chan struct{})}
 	m.ctx, m.fail = context.WithCancelCause(context.Background())
+	m.finder = finder{options: &m.options, roster: o.Known, toldID: unknownID}
 	m.gate.opened = make(chan struct{})
 	m.view.Store(&view{new(metadata.Image), make(chan struct{})})
 	m.heartbeats, m.updates, m.isrs, m.producerIDs = m.NewChannel(), m.NewChannel(), m.NewChannel(), m.NewChannel()
-	m.reports = m.NewChannel()
+	m.reports, m.changes = m.NewChannel(), m.NewChannel()
 	return m
 }
 
@@ -112,13 +120,16 @@ func (m *Member) observe() error {
 func (m *Member) Image() *metadata.Image { return m.view.Load().image }
 
 // ControllerID returns the voter that last answered as the controller.
-func (m *Member) ControllerID() int32 { return m.options.Voters[m.finder.guess()].ID }
+func (m *Member) ControllerID() int32 { return m.finder.controllerID() }
 
 // Ready is closed once the node's metadata is current and, on a broker, it has been unfenced.
 func (m *Member) Ready() <-chan struct{} { return m.gate.opened }
 
 // Failed is closed if the node cannot stay in the cluster. Err then says why.
 func (m *Member) Failed() <-chan struct{} { return m.ctx.Done() }
+
+// Fail ends the member.
+func (m *Member) Fail(cause error) { m.fail(cause) }
 
 // Err returns why Failed was closed.
 func (m *Member) Err() error { return context.Cause(m.ctx) }
@@ -127,9 +138,12 @@ func (m *Member) Err() error { return context.Cause(m.ctx) }
 func (m *Member) Close() {
 	m.fail(nil)
 	m.running.Wait()
-	for _, c := range m.clients {
-		c.Close()
-	}
+	m.closing.Do(func() {
+		for _, ch := range m.channels {
+			ch.turn <- struct{}{} // for good
+			ch.keepOnly(nil)
+		}
+	})
 }
 
 func (m *Member) await(ctx context.Context, wanted func(*metadata.Image) bool) (*metadata.Image, error) {

@@ -14,7 +14,7 @@ const MaxBrokers = 1000
 // Registration returns the broker, unless another process has taken its id.
 func (m *Image) Registration(ref BrokerRef) (Broker, error) {
 	b, ok := m.brokers[ref.ID]
-	if !ok || b.Epoch != ref.Epoch {
+	if !ok || b.Epoch != ref.Epoch || b.Unregistered {
 		return b, reject.With(kerr.StaleBrokerEpoch, "broker %d is not registered with epoch %d", ref.ID, ref.Epoch)
 	}
 	return b, nil
@@ -47,7 +47,7 @@ func (d *draft) admit(b Broker) (Broker, error) {
 	case known && !old.Fenced:
 		return b, reject.With(kerr.DuplicateBrokerRegistration, "another process is still registered as broker %d", b.ID)
 	}
-	b.Epoch, b.Fenced, b.ShuttingDown = d.Version, true, false
+	b.Epoch, b.Fenced, b.ShuttingDown, b.Unregistered = d.Version, true, false, false
 	b.MinISR, b.Killed, b.StartedFrom = 0, false, 0
 	return b, nil
 }

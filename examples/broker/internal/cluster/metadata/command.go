@@ -20,6 +20,7 @@ type Command struct {
 	Unfence     *BrokerRef  `json:",omitempty"`
 	Fence       []BrokerRef `json:",omitempty"`
 	ShutDown    *BrokerRef  `json:",omitempty"`
+	Unregister  *BrokerRef  `json:",omitempty"`
 
 	Report              *Reports     `json:",omitempty"`
 	AlterISR            *ISRProposal `json:",omitempty"`
@@ -39,7 +40,7 @@ type Command struct {
 // ChangesMembership reports whether only the controller itself may issue the command.
 func (c *Command) ChangesMembership() bool {
 	return c.Activate != nil || c.RaiseLevel != nil || c.Register != nil || c.Arrive != nil ||
-		c.Readvertise != nil || c.Unfence != nil || c.Fence != nil || c.ShutDown != nil
+		c.Readvertise != nil || c.Unfence != nil || c.Fence != nil || c.ShutDown != nil || c.Unregister != nil
 }
 
 // An Activation is the first command of each new controller.
@@ -129,6 +130,8 @@ func (m *Image) Apply(version int64, c *Command) (*Image, Result) {
 		d.fence(c.Fence)
 	case c.ShutDown != nil:
 		err = d.shutDown(*c.ShutDown)
+	case c.Unregister != nil:
+		err = d.unregister(*c.Unregister)
 	case c.AlterISR != nil:
 		result.ISRs, err = d.alterISRs(c.AlterISR)
 	case c.AllocateProducerIDs != nil:

@@ -62,6 +62,8 @@ type Broker struct {
 	Killed bool `json:",omitempty"`
 	// StartedFrom is the epoch that the directory goes on showing until the broker has opened its logs.
 	StartedFrom int64 `json:",omitempty"`
+	// Unregistered is set on a fenced broker that is gone for good. Only its old replicas still name it.
+	Unregistered bool `json:",omitempty"`
 }
 
 // Ref names this registration.
@@ -87,7 +89,7 @@ type Topic struct {
 	Partitions []Partition
 }
 
-// Broker returns a registered broker, fenced or not.
+// Broker returns one that has ever registered, whatever has become of it.
 func (m *Image) Broker(id int32) (Broker, bool) {
 	b, ok := m.brokers[id]
 	return b, ok
@@ -95,6 +97,10 @@ func (m *Image) Broker(id int32) (Broker, bool) {
 
 // Brokers returns every registered broker, in order of id.
 func (m *Image) Brokers() []Broker {
+	return slices.DeleteFunc(m.allBrokers(), func(b Broker) bool { return b.Unregistered })
+}
+
+func (m *Image) allBrokers() []Broker {
 	return slices.SortedFunc(maps.Values(m.brokers), func(a, b Broker) int { return cmp.Compare(a.ID, b.ID) })
 }
 

@@ -27,6 +27,8 @@ type LevelRaise struct {
 	Level int
 	// Brokers are the processes that were found to understand it. They must be all that are registered.
 	Brokers []Upgraded
+	// Gone are the exceptions: fenced brokers that are unregistered in the same step.
+	Gone []BrokerRef `json:",omitempty"`
 	// Era is as in an Activation.
 	Era int64 `json:",omitempty"`
 }
@@ -45,7 +47,7 @@ func (c *Command) level() int {
 	if slices.ContainsFunc(c.Reassign, Reassignment.isLimited) || slices.ContainsFunc(c.AlterConfigs, isOfGroup) {
 		return SecondLevel
 	}
-	if c.Arrive != nil || c.Report != nil || c.ChangeACLs != nil {
+	if c.Arrive != nil || c.Unregister != nil || c.Report != nil || c.ChangeACLs != nil {
 		return SecondLevel
 	}
 	return FirstLevel
@@ -59,6 +61,15 @@ func (m *Image) Allows(c *Command) error {
 	return nil
 }
 
+// AllowsVoterChanges is Allows for a change of voters, which is in Raft's log and is no command.
+func (m *Image) AllowsVoterChanges() error {
+	if m.Level() < SecondLevel {
+		return reject.With(kerr.UnsupportedVersion,
+			"the voters can change from feature level %d on, and the cluster is at %d", SecondLevel, m.Level())
+	}
+	return nil
+}
+
 func (d *draft) raiseLevel(raise *LevelRaise) error {
 	switch {
 	case raise.Level <= d.Level():
@@ -68,6 +79,10 @@ func (d *draft) raiseLevel(raise *LevelRaise) error {
 	}
 	brokers := d.Brokers()
 	for i, b := range brokers {
+		if b.Fenced && slices.Contains(raise.Gone, b.Ref()) {
+			brokers[i].Unregistered = true
+			continue
+		}
 		found := slices.IndexFunc(raise.Brokers, func(u Upgraded) bool { return u.BrokerRef == b.Ref() })
 		if found < 0 {
 			return reject.With(kerr.StaleBrokerEpoch, "broker %d has registered since its level was checked", b.ID)

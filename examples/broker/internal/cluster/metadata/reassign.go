@@ -55,7 +55,7 @@ func (d *draft) reassign(r Reassignment) error {
 }
 
 func (m *Image) retargeted(p Partition, r Reassignment) (Partition, error) {
-	if err := m.checkReplicas(int(r.Partition), r.Target); err != nil {
+	if err := m.checkPlacement(int(r.Partition), r.Target); err != nil {
 		return p, err
 	}
 	if now := len(p.Target()); r.KeepReplicationFactor && len(r.Target) != now {

@@ -33,7 +33,7 @@ func (m *Image) Encode(w io.Writer) error {
 	return json.NewEncoder(w).Encode(snapshot{
 		Version: m.Version, ClusterID: m.ClusterID, Level: m.level, UncleanByDefault: m.uncleanByDefault,
 		DefaultMinISR: m.defaultMinISR, Changes: m.changes, Eras: m.eras, NextProducerID: m.nextProducerID,
-		Brokers: m.Brokers(), BrokerConfigs: m.brokerConfigs, Groups: m.sortedGroups(), Topics: m.SortedTopics(),
+		Brokers: m.allBrokers(), BrokerConfigs: m.brokerConfigs, Groups: m.sortedGroups(), Topics: m.SortedTopics(),
 		ACLs:     slices.Collect(m.acls.All()),
 		Accounts: m.accounts,
 	})
@@ -68,6 +68,9 @@ func (s *snapshot) image() (*Image, error) {
 	for _, b := range s.Brokers {
 		if err := b.check(); err != nil {
 			return nil, err
+		}
+		if b.Unregistered && !b.Fenced {
+			return nil, fmt.Errorf("broker %d is unregistered and not fenced", b.ID)
 		}
 	}
 	d.putBrokers(s.Brokers...)

@@ -75,7 +75,7 @@ func (d *draft) newPartitions(existing []Partition, assignment [][]int32) ([]Par
 	partitions := slices.Grow(slices.Clone(existing), len(assignment))
 	for _, replicas := range assignment {
 		index := len(partitions)
-		if err := d.checkReplicas(index, replicas); err != nil {
+		if err := d.checkPlacement(index, replicas); err != nil {
 			return nil, err
 		}
 		if index > 0 && len(replicas) != len(partitions[0].Target()) {

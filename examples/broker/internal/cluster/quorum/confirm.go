@@ -15,7 +15,8 @@ type loyalty struct {
 // ConfirmLeader returns nil if no other voter had been elected when it was called. Raft's
 // VerifyLeader also counts a reply that was already on its way, however long that took.
 func (q *Quorum) ConfirmLeader() error {
-	defer q.transport.hurry()()
+	t := q.transport
+	defer t.hurry()()
 	term, called := q.CurrentTerm(), time.Now()
 	for {
 		if err := q.VerifyLeader().Error(); err != nil {
@@ -24,13 +25,13 @@ func (q *Quorum) ConfirmLeader() error {
 		if q.CurrentTerm() != term {
 			return raft.ErrLeadershipLost
 		}
-		loyal := 1
-		for _, p := range q.transport.peers {
-			if l := p.loyalty.Load(); l != nil && l.term == term && !l.sent.Before(called) {
+		voters, loyal := t.seats().voters(), 1
+		for _, v := range without(voters, t.options.NodeID) {
+			if l := t.remote(v).loyalty.Load(); l != nil && l.term == term && !l.sent.Before(called) {
 				loyal++
 			}
 		}
-		if loyal > len(q.transport.options.Voters)/2 {
+		if loyal > len(voters)/2 {
 			return nil
 		}
 	}

@@ -150,10 +150,7 @@ func writeFiles(t *testing.T, dir string, files map[string][]byte) {
 }
 
 func (m *member) isUnsure() bool {
-	g := m.running.Load().transport.guard
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.Unsure
+	return m.running.Load().transport.guard.isUnsure()
 }
 
 func eventually(t *testing.T, what string, isSo func() bool) {

@@ -25,35 +25,26 @@ type guard struct {
 
 	mu sync.Mutex
 	recall
-	unasked    map[raft.ServerID]bool // every start waits a moment for each other voter's first answer
-	changed    chan struct{}          // closed and replaced when a held request may be able to go on
+	unasked    map[int32]bool // every start waits a moment for each other voter's first answer
+	changed    chan struct{}  // closed and replaced when a held request may be able to go on
 	complained time.Time
 
 	saveSoon chan struct{}
 	saved    memory // belongs to keepSaved, once that runs
 }
 
-// newGuard returns one that allows everything if there are no other voters, or no disk.
+// newGuard returns one that allows everything if there is no disk.
 func newGuard(o *Options) *guard {
 	g := &guard{
-		options: o, unasked: map[raft.ServerID]bool{}, changed: make(chan struct{}), saveSoon: make(chan struct{}, 1),
-		recall: recall{options: o, answers: map[raft.ServerID]answer{}},
+		options: o, unasked: map[int32]bool{}, changed: make(chan struct{}), saveSoon: make(chan struct{}, 1),
+		recall: recall{options: o, known: o.Known, answers: map[int32]answer{}},
 	}
 	g.Seen = map[raft.ServerID]position{}
-	for _, v := range o.Voters {
-		if v.ID != o.NodeID && !o.InMemory {
-			g.others = append(g.others, serverID(v.ID))
-			g.unasked[serverID(v.ID)] = true
-		}
-	}
 	return g
 }
 
 // load comes before the voter's other files are touched.
 func (g *guard) load() error {
-	if g.others == nil {
-		return nil
-	}
 	stored, doubt, err := loadMemory(g.options.Dir)
 	if err != nil {
 		return err
@@ -66,16 +57,25 @@ func (g *guard) load() error {
 		g.sayUnsure(doubt)
 		g.Unsure = true // if this is not saved, the next start finds the same reason
 	}
-	return nil
+	if !g.Superseded {
+		return nil
+	}
+	if err := setAside(*g.options); err != nil {
+		return err
+	}
+	g.Superseded = false
+	return g.save()
 }
 
 func (g *guard) sayUnsure(why string) {
-	g.options.Logger.Warn("this voter may have forgotten its votes, and will learn from the others", "because", why)
+	if !g.options.isAlone() || g.others != nil {
+		g.options.Logger.Warn("this voter may have forgotten its votes, and will learn from the others", "because", why)
+	}
 }
 
 // forget makes the voter unsure, on the disk, before Raft has started. An empty reason is not logged.
 func (g *guard) forget(why string) error {
-	if g.others == nil {
+	if g.options.InMemory || g.options.isAlone() {
 		return nil
 	}
 	if why != "" {
@@ -89,7 +89,16 @@ func (g *guard) forget(why string) error {
 }
 
 // begin follows the recovery of the voter's files.
-func (g *guard) begin(term uint64) {
+func (g *guard) begin(term uint64, own standing) {
+	g.redraw(own)
+	if g.others == nil && own.Seats.areOnly(g.options.NodeID) {
+		g.Unsure = false // there is nobody to learn from
+	}
+	for _, id := range g.others {
+		if !g.options.InMemory {
+			g.unasked[id] = true
+		}
+	}
 	g.Born = birthOf(filepath.Join(g.options.Dir, storeName))
 	g.Barred = max(g.Barred, term) // a copy may have been taken between the term and the vote
 	g.began = time.Now()
@@ -182,37 +191,77 @@ func (g *guard) followed() {
 	g.led = true
 }
 
+func (g *guard) isUnsure() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.Unsure
+}
+
+// complete adds what the guard knows to what Raft does.
+func (g *guard) complete(own standing) standing {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	own.Unsure, own.Generation, own.Joined = g.Unsure, g.Generation, g.options.Joined || g.known.Voters != nil
+	return own
+}
+
+func (g *guard) learn(r Roster) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.known = r
+}
+
+func (g *guard) roster() Roster {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return Roster{Voters: g.known.Over(g.options.Voters), Changed: g.known.Changed}
+}
+
+func (g *guard) contacts(own standing) []Voter {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.redraw(own)
+}
+
 // reportTo returns what the voter has to tell another.
 func (g *guard) reportTo(id raft.ServerID, own standing) *report {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	own.Unsure = g.Unsure
 	return &report{Standing: own, Seen: g.Seen[id]}
 }
 
 // takeReport is given the voter's own standing as of after the report came.
 func (g *guard) takeReport(from raft.ServerID, r *report, own standing) {
-	g.saw(from, progress(r.Standing.Term, r.Standing.Last))
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.others != nil && g.wasSeenAt(r.Seen, own) {
+	if g.options.InMemory || r.Standing.Generation < g.Generation {
+		return
+	}
+	if r.Standing.Generation > g.Generation {
+		g.joinGeneration(r.Standing.Generation, own)
+		g.urgeSave()
+	}
+	g.Seen[from] = later(g.Seen[from], progress(r.Standing.Term, r.Standing.Last))
+	if g.wasSeenAt(r.Seen, own) {
 		g.sayUnsure("voter " + string(from) + " has seen it further on")
 		g.urgeSave()
 	}
 }
 
 // takeAnswer is given nil if there was none. It reports whether the voter needs the next one soon.
-func (g *guard) takeAnswer(from raft.ServerID, a *answer, own standing) (eager bool) {
+func (g *guard) takeAnswer(from Voter, a *answer, own standing) (eager bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	defer g.announce()
-	delete(g.unasked, from)
-	if a != nil {
-		g.answers[from] = *a
-	} else if last, heard := g.answers[from]; heard {
+	delete(g.unasked, from.ID)
+	if a != nil && (a.Generation >= g.Generation || a.isBlank()) {
+		a.from = from
+		g.answers[from.ID] = *a
+	} else if last, heard := g.answers[from.ID]; heard && last.from == from {
 		last.silent = true
-		g.answers[from] = last
+		g.answers[from.ID] = last
 	}
+	g.redraw(own)
 	now, wasUnsure := time.Now(), g.Unsure
 	g.led = g.led || own.Leads
 	waitsFor := g.review(now, own)
@@ -226,7 +275,7 @@ func (g *guard) takeAnswer(from raft.ServerID, a *answer, own standing) (eager b
 		g.complained = now
 		g.options.Logger.Warn("this voter is waiting", "for", waitsFor)
 	}
-	return g.Unsure || g.isWary(now)
+	return !g.Superseded && !g.isWaitingForASeat() && (g.Unsure || g.isWary(now))
 }
 
 // stopWaitingForFirstAnswers keeps a silent voter from delaying an election.

@@ -43,6 +43,10 @@ type memory struct {
 	Lost position `json:"lost"`
 	// Born is when raft.db was made, or 0.
 	Born int64 `json:"born"`
+	// Generation is the term of the last forced recovery, or 0. Superseded is set once the voter has
+	// heard of a later one, whose log may have parted from its own.
+	Generation uint64 `json:"generation,omitempty"`
+	Superseded bool   `json:"superseded,omitempty"`
 	// Seen is the most progress that each other voter is known to have made.
 	Seen map[raft.ServerID]position `json:"seen"`
 }

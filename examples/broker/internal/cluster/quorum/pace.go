@@ -27,7 +27,7 @@ func (t *transport) keepPace(took time.Duration) {
 // awaitBeat lets four heartbeats go in an election timeout, to all voters at once. Raft would send each
 // six or seven, at random times, and that would be most of what an idle cluster costs.
 func (t *transport) awaitBeat(to *remote) {
-	if to == nil || t.confirming.Load() > 0 {
+	if t.confirming.Load() > 0 {
 		return
 	}
 	last := to.loyalty.Load()
@@ -44,7 +44,9 @@ func (t *transport) awaitBeat(to *remote) {
 // hurry keeps heartbeats from waiting, until done is called.
 func (t *transport) hurry() (done func()) {
 	t.confirming.Add(1)
-	for _, p := range t.peers {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, p := range t.remotes {
 		select {
 		case p.hurry <- struct{}{}:
 		default: // it has been told

@@ -8,7 +8,10 @@ import (
 
 // A Progress is how far a voter has followed the leader.
 type Progress struct {
-	ID int32
+	ID              int32
+	Addr, Directory string
+	// Learner is set until it has caught up and been given its vote.
+	Learner bool
 	// End is the last entry that it is known to hold, or 0 if it has not answered this leader.
 	// Lag is how many follow that.
 	End, Lag uint64
@@ -32,8 +35,7 @@ func (p *remote) matched(term, end, leaderEnd uint64) {
 	p.match.Store(&next)
 }
 
-func (p *remote) progress(id int32, term, leaderEnd uint64) Progress {
-	found := Progress{ID: id}
+func (p *remote) progress(term, leaderEnd uint64) (found Progress) {
 	if l := p.loyalty.Load(); l != nil && l.term == term {
 		found.Heard = l.sent
 	}
@@ -50,12 +52,13 @@ func (q *Quorum) Progress() (all []Progress) {
 		return nil
 	}
 	t, term, end, now := q.transport, q.CurrentTerm(), q.LastIndex(), time.Now()
-	for _, v := range t.options.Voters {
-		if v.ID == t.options.NodeID {
-			all = append(all, Progress{ID: v.ID, End: end, Heard: now, CaughtUp: now})
-		} else {
-			all = append(all, t.peers[serverID(v.ID)].progress(v.ID, term, end))
+	for _, s := range t.seats() {
+		p := Progress{End: end, Heard: now, CaughtUp: now}
+		if s.ID != t.options.NodeID {
+			p = t.remote(s.Voter).progress(term, end)
 		}
+		p.ID, p.Addr, p.Directory, p.Learner = s.ID, t.locate(s.Voter).Addr, s.Directory, s.Learner
+		all = append(all, p)
 	}
 	return all
 }

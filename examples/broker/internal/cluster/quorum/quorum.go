@@ -2,10 +2,12 @@
 package quorum
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -21,8 +23,7 @@ const (
 	// maxBatch full entries, in base64, fit the control plane's default limit on a frame.
 	maxBatch = 16
 
-	// loneTimeout is all that a single voter waits before electing itself.
-	loneTimeout = 50 * time.Millisecond
+	defaultElectionTimeout = 500 * time.Millisecond
 
 	cachedEntries = 64
 )
@@ -30,10 +31,19 @@ const (
 // Options describes one voter.
 type Options struct {
 	NodeID  int32
-	Voters  []Voter
 	Dir     string
 	Network *rpc.Network
 	Logger  *slog.Logger
+
+	// Voters are those in the settings, and Known those that the node last heard of. A node founds a cluster
+	// only if it is among the first and has no second. Seeds are addresses at which there may be others.
+	Voters []Voter
+	Known  Roster
+	Seeds  []string
+	// Addr, if set, returns where this node's control listener is reached.
+	Addr func() string
+	// Fail is told if the voter has had to stop.
+	Fail func(error)
 
 	// InMemory stores nothing in Dir. It is for fuzzing, which starts thousands of voters.
 	InMemory bool
@@ -64,16 +74,23 @@ type Quorum struct {
 	*raft.Raft
 	transport *transport
 	store     *store // nil if the log is in memory
+	changing  sync.Mutex
 }
 
-// Open starts the voter. Every empty directory is given the same first entry, the list of voters,
-// so they can start in any order.
+func newQuorum(o *Options, fsm StateMachine) *Quorum {
+	o.ElectionTimeout = cmp.Or(o.ElectionTimeout, defaultElectionTimeout)
+	return &Quorum{transport: newTransport(o, fsm)}
+}
+
+// Open starts the voter. Every founder's empty directory is given the same first entry, the list of voters,
+// so they can start in any order. Any other node waits to be added.
 func Open(o Options, fsm StateMachine) (*Quorum, error) {
-	q := &Quorum{transport: newTransport(&o, fsm)}
-	if err := q.start(o, fsm); err != nil {
+	q := newQuorum(&o, fsm)
+	if err := q.start(fsm); err != nil {
 		return nil, fmt.Errorf("the controller's log in %s: %w", o.Dir, errors.Join(err, q.Close()))
 	}
 	q.transport.startSurvey()
+	q.transport.electIfAlone()
 	return q, nil
 }
 
@@ -83,90 +100,69 @@ type noDisk struct{}
 func (noDisk) flush() error      { return nil }
 func (noDisk) savedTerm() uint64 { return 0 }
 
-func (q *Quorum) openStores(o Options) (raft.LogStore, raft.StableStore, raft.SnapshotStore, error) {
-	t := q.transport
+// openStores returns the log with the snapshots.
+func (q *Quorum) openStores() (_ raft.StableStore, none snapshotStore, err error) {
+	t, o := q.transport, q.transport.options
 	if o.InMemory {
 		t.disk = noDisk{}
 		memory := raft.NewInmemStore()
-		return memory, memory, raft.NewInmemSnapshotStore(), nil
+		return memory, snapshotStore{SnapshotStore: raft.NewInmemSnapshotStore(), log: memory, flush: t.disk.flush}, nil
 	}
-	snapshots := &snapshotFiles{dir: filepath.Join(o.Dir, snapshotsName)}
-	err := durable.MkdirAll(snapshots.dir)
-	if err != nil {
-		return nil, nil, nil, err
+	files := &snapshotFiles{dir: filepath.Join(o.Dir, snapshotsName)}
+	if err := durable.MkdirAll(files.dir); err != nil {
+		return nil, none, err
 	}
 	if err := t.guard.load(); err != nil {
-		return nil, nil, nil, err
+		return nil, none, err
 	}
-	q.store, err = recoverStore(o, snapshots, t.guard.forget)
+	q.store, err = recoverStore(*o, files, t.guard.forget)
 	if err != nil {
-		return nil, nil, nil, err
+		return nil, none, err
 	}
 	t.disk, q.store.onWrite = q.store, t.keepPace
 	logs, err := raft.NewLogCache(cachedEntries, q.store)
-	return logs, q.store, snapshots, err
+	return q.store, snapshotStore{SnapshotStore: files, log: logs, flush: t.disk.flush}, err
 }
 
-// bootstrap gives an empty directory its first entry. A voter that has no other is new, or has lost all that it had.
-func (q *Quorum) bootstrap(config *raft.Config, stable raft.StableStore, snapshots snapshotStore) error {
-	t := q.transport
-	last, err := snapshots.log.LastIndex()
+func (q *Quorum) start(fsm raft.FSM) error {
+	t, o := q.transport, q.transport.options
+	config := o.raftConfig()
+	stable, snapshots, err := q.openStores()
 	if err != nil {
-		return err
-	}
-	stored, err := snapshots.List()
-	if err != nil || last > 1 || len(stored) > 0 {
-		return err
-	}
-	if t.options.NeverFound && len(t.options.Voters) == 1 {
-		return errors.New("it is empty, and founding a new cluster is forbidden")
-	}
-	if err := t.guard.forget(""); err != nil {
-		return err
-	}
-	err = raft.BootstrapCluster(config, snapshots.log, stable, snapshots, t, configurationOf(t.options.Voters))
-	if errors.Is(err, raft.ErrCantBootstrap) {
-		return nil
-	}
-	return err
-}
-
-func (q *Quorum) start(o Options, fsm raft.FSM) error {
-	t, config, voters := q.transport, o.raftConfig(), configurationOf(o.Voters)
-	logs, stable, files, err := q.openStores(o)
-	if err != nil {
-		return err
-	}
-	snapshots := snapshotStore{SnapshotStore: files, log: logs, flush: t.disk.flush}
-	if err := q.bootstrap(config, stable, snapshots); err != nil {
 		return err
 	}
 	if err := snapshots.alignWithNewest(); err != nil {
 		return err
 	}
-	t.guard.begin(t.disk.savedTerm())
-	q.Raft, err = raft.NewRaft(config, fsm, logs, stable, snapshots, t)
+	if err := q.bootstrap(config, stable, snapshots); err != nil {
+		return err
+	}
+	own, err := storedStanding(snapshots)
+	if err != nil {
+		return err
+	}
+	own = t.guard.complete(own)
+	if err := cmp.Or(o.checkFounders(own), o.checkStillAlone(own)); err != nil {
+		return err
+	}
+	t.guard.begin(t.disk.savedTerm(), own)
+	q.Raft, err = raft.NewRaft(config, fsm, snapshots.log, vetoedStore{stable, t}, snapshots, t)
 	if err != nil {
 		return err
 	}
 	t.raft.Store(q.Raft)
-	if stored, given := listIDs(q.GetConfiguration().Configuration()), listIDs(voters); stored != given {
-		return fmt.Errorf("it was made for the voters [%s], not [%s], and a cluster's voters cannot change", stored, given)
-	}
 	return nil
 }
 
 func (o *Options) raftConfig() *raft.Config {
 	timeout := o.ElectionTimeout
-	if len(o.Voters) == 1 {
-		timeout = loneTimeout
-	}
 	c := raft.DefaultConfig()
 	c.LocalID = serverID(o.NodeID)
 	c.HeartbeatTimeout, c.ElectionTimeout, c.LeaderLeaseTimeout = timeout, timeout, timeout
 	// An idle leader repeats its commit index this often. Nothing waits for that, as nodes follow the controller itself.
 	c.CommitTimeout = timeout
 	c.MaxAppendEntries = maxBatch
+	c.ShutdownOnRemove = false // it may be added again
 	c.SnapshotThreshold, c.TrailingLogs, c.SnapshotInterval = o.SnapshotEntries, o.SnapshotEntries, time.Second
 	c.Logger = raftLogger(o.Logger)
 	return c

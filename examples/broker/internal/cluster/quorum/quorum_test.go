@@ -137,7 +137,7 @@ func (v *voter) entries(edit func(*raft.AppendEntriesRequest)) message {
 func (v *voter) snapshot(edit func(*snapshotChunk)) message {
 	chunk := &snapshotChunk{Data: []byte(goodSnapshot), Of: raft.InstallSnapshotRequest{
 		RPCHeader: fromOther, SnapshotVersion: raft.SnapshotVersionMax, Term: v.CurrentTerm(), LastLogIndex: v.LastIndex() + 10, LastLogTerm: 1,
-		Configuration: v.transport.voters, ConfigurationIndex: 1, Size: int64(len(goodSnapshot)),
+		Configuration: raft.EncodeConfiguration(v.transport.seats().configuration()), ConfigurationIndex: 1, Size: int64(len(goodSnapshot)),
 	}}
 	edit(chunk)
 	return message{installChunk.Key, chunk}
@@ -220,7 +220,7 @@ func FuzzRaftRequests(f *testing.F) {
 					require.Equal(t, applied, v.AppliedIndex())
 				}
 				require.GreaterOrEqual(t, v.AppliedIndex(), applied)
-				require.Equal(t, "1,2", listIDs(v.GetConfiguration().Configuration()))
+				require.Equal(t, "[1,2]", v.transport.seats().String())
 			}
 		})
 	})

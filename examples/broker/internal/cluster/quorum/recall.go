@@ -13,11 +13,13 @@ const waryTimeouts = 10
 
 // A standing is what a voter tells the others about itself.
 type standing struct {
-	Term   uint64
-	Last   position
-	Leads  bool `json:",omitempty"`
-	Unsure bool `json:",omitempty"`
-	Joined bool `json:",omitempty"`
+	Term       uint64
+	Last       position
+	Seats      seats  `json:",omitempty"`
+	Generation uint64 `json:",omitempty"`
+	Leads      bool   `json:",omitempty"`
+	Unsure     bool   `json:",omitempty"`
+	Joined     bool   `json:",omitempty"`
 }
 
 // isBlank reports whether the log holds only the list of voters.
@@ -26,6 +28,7 @@ func (s standing) isBlank() bool { return s.Last.Index <= 1 }
 // An answer is another voter's latest standing.
 type answer struct {
 	standing
+	from  Voter
 	asked time.Time
 	// silent means that it has been asked again since, in vain.
 	silent bool
@@ -42,10 +45,11 @@ type answer struct {
 // as full as any of theirs. Once its own is that full, it is sure again.
 type recall struct {
 	memory
+	circle
 	options *Options
-	others  []raft.ServerID
+	known   Roster
 	began   time.Time
-	answers map[raft.ServerID]answer
+	answers map[int32]answer
 
 	floor *position // that a candidate must have reached, once an unsure voter has heard enough
 	led   bool      // it has followed a leader, or been one, since it began
@@ -64,6 +68,15 @@ func (r *recall) wasSeenAt(seen position, own standing) bool {
 	return true
 }
 
+// joinGeneration follows the news of a forced recovery. Only a voter with nothing from before it can go on.
+func (r *recall) joinGeneration(generation uint64, own standing) {
+	r.Generation, r.Unsure, r.floor, r.Superseded = generation, true, nil, !own.isBlank()
+	clear(r.answers)
+}
+
+// isWaitingForASeat reports whether the node has nothing to learn until it is added.
+func (r *recall) isWaitingForASeat() bool { return r.standby && r.floor != nil }
+
 // mayTakePart reports whether the voter may answer Raft's requests at all.
 func (r *recall) mayTakePart() bool { return !r.Unsure || r.floor != nil }
 
@@ -78,7 +91,8 @@ func (r *recall) mayElect(now time.Time, candidate raft.ServerID, last position)
 		return r.floor != nil && !last.before(*r.floor)
 	}
 	for id, a := range r.answers {
-		if r.isWary(now) && id != candidate && !a.silent && !a.rough && !a.Unsure && last.before(a.Last) {
+		isRival := serverID(id) != candidate && slices.Contains(r.others, id)
+		if r.isWary(now) && isRival && !a.silent && !a.rough && !a.Unsure && last.before(a.Last) {
 			return false
 		}
 	}
@@ -105,6 +119,9 @@ func (r *recall) review(now time.Time, own standing) (waitsFor string) {
 		r.floor = &fullest
 	}
 	if own.Last.before(*r.floor) {
+		if r.standby {
+			return ""
+		}
 		return fmt.Sprintf("a controller to send it the log up to entry %d", r.floor.Index)
 	}
 	r.Unsure, r.floor = false, nil
@@ -113,7 +130,13 @@ func (r *recall) review(now time.Time, own standing) (waitsFor string) {
 
 // obstacle says why the answers so far are not enough, if they are not.
 func (r *recall) obstacle(now time.Time, own standing, term uint64, fullest position) string {
-	unheard := slices.DeleteFunc(slices.Clone(r.others), func(id raft.ServerID) bool {
+	switch {
+	case r.Superseded:
+		return "a restart, which sets aside its log, since another voter has recovered the quorum without it"
+	case r.misfit != nil:
+		return fmt.Sprintf("a restart with an empty directory and the voters %v, which founded the cluster", r.misfit)
+	}
+	unheard := slices.DeleteFunc(slices.Clone(r.others), func(id int32) bool {
 		_, heard := r.answers[id]
 		return heard
 	})
@@ -129,31 +152,38 @@ func (r *recall) obstacle(now time.Time, own standing, term uint64, fullest posi
 func (r *recall) majority() int { return (len(r.others)+1)/2 + 1 }
 
 // heardFromLeader lets four or more voters do without some. Those heard must overlap every majority,
-// and must have been asked after the end of any election that may hold a forgotten vote.
+// and must have been asked after the end of any election that may hold a forgotten vote. An outsider
+// has no vote to forget, and needs only a majority's word that it is one.
 func (r *recall) heardFromLeader(term uint64) bool {
 	witnesses, leader := 0, false
-	for _, a := range r.answers {
-		if !a.Unsure && a.asked.Sub(r.began) > r.options.voteTimeout(maxPace) {
+	for _, id := range r.others {
+		a, heard := r.answers[id]
+		if heard && !a.Unsure && (r.outsider || a.asked.Sub(r.began) > r.options.voteTimeout(maxPace)) {
 			witnesses++
 			leader = leader || a.Leads && a.Term == term
 		}
 	}
+	if r.outsider {
+		return leader && witnesses > r.size/2
+	}
 	return leader && witnesses > len(r.others)+1-r.majority()
 }
 
-func (r *recall) obstacleToFounding(now time.Time, own standing, unheard []raft.ServerID) string {
+func (r *recall) obstacleToFounding(now time.Time, own standing, unheard []int32) string {
 	joined := own.Joined
 	for _, a := range r.answers {
 		joined = joined || a.Joined
 	}
 	switch {
+	case !r.options.mayFound():
+		return "a voter that has the cluster's metadata"
 	case r.options.NeverFound:
 		return "a voter that has the cluster's metadata, since founding a new cluster is forbidden"
 	case joined:
 		return "a voter that has the cluster's metadata, since a data directory here already belongs to a cluster"
 	case len(unheard) == 0:
 		return ""
-	case now.Sub(r.began) >= r.options.FoundingWait && len(r.answers)+1 >= r.majority():
+	case now.Sub(r.began) >= r.options.FoundingWait && len(r.others)-len(unheard)+1 >= r.majority():
 		return ""
 	}
 	return fmt.Sprintf("the voters %v to answer, or for %v and a majority, before it founds a new cluster",

@@ -165,17 +165,17 @@ func TestAnEmptiedVoterDoesNotVoteTwiceInATerm(t *testing.T) {
 	assert.True(t, vote(term+1000))
 }
 
-func newRecall(others ...raft.ServerID) *recall {
-	return &recall{options: &Options{ElectionTimeout: time.Second}, others: others, answers: map[raft.ServerID]answer{}}
+func newRecall(others ...int32) *recall {
+	return &recall{options: &Options{ElectionTimeout: time.Second}, circle: circle{others: others}, answers: map[int32]answer{}}
 }
 
 func TestAVoterThatHasJustStartedHoldsOutForTheFullestLog(t *testing.T) {
-	r, short := newRecall("1", "2"), position{2, 5}
-	r.answers["1"] = answer{standing: standing{Term: 2, Last: position{2, 6}}}
+	r, short := newRecall(1, 2), position{2, 5}
+	r.answers[1] = answer{standing: standing{Term: 2, Last: position{2, 6}}}
 	assert.False(t, r.mayElect(r.began, "2", short))
 	assert.True(t, r.mayElect(r.began, "2", position{2, 6}))
 	assert.True(t, r.mayElect(r.began.Add(waryTimeouts*time.Second), "2", short), "not for ever")
-	r.answers["1"] = answer{standing: r.answers["1"].standing, silent: true}
+	r.answers[1] = answer{standing: r.answers[1].standing, silent: true}
 	assert.True(t, r.mayElect(r.began, "2", short), "nor for a voter that has gone")
 }
 
@@ -195,7 +195,7 @@ func TestOneOfFiveVotersCanRecoverWithoutAnother(t *testing.T) {
 		"one of the three has forgotten": {[]standing{leader, follower, unsure}, time.Minute, false},
 		"all":                            {[]standing{leader, follower, follower, unsure}, 0, true},
 	} {
-		r := newRecall("1", "2", "3", "4")
+		r := newRecall(1, 2, 3, 4)
 		r.Unsure = true
 		now := r.began.Add(tc.after)
 		for i, s := range tc.heard {

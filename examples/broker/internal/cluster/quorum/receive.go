@@ -2,6 +2,7 @@ package quorum
 
 import (
 	"context"
+	"slices"
 
 	"github.com/hashicorp/raft"
 
@@ -76,6 +77,9 @@ func (t *transport) receiveEntries(
 	if err == nil && resp.Success && !heartbeat {
 		t.guard.followed()
 	}
+	if slices.ContainsFunc(req.Entries, func(entry *raft.Log) bool { return entry.Type == raft.LogConfiguration }) {
+		t.regroup()
+	}
 	return resp, err
 }
 
@@ -129,7 +133,9 @@ func (t *transport) receivePreVote(ctx context.Context, req *preVoteRequest) (*p
 	if req.Report != nil {
 		return t.receiveReport(from, req.Report)
 	}
-	t.peers[from].stoodAt.Store(&position{req.LastLogTerm, req.LastLogIndex})
+	if p := t.contact(from); p != nil {
+		p.stoodAt.Store(&position{req.LastLogTerm, req.LastLogIndex})
+	}
 	if t.refusesPreVote(ctx, &req.RequestPreVoteRequest) {
 		return &preVoteResponse{RequestPreVoteResponse: raft.RequestPreVoteResponse{Term: req.Term}}, nil
 	}

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/hashicorp/raft"
@@ -33,7 +32,7 @@ type damageError struct{ error }
 func recoverStore(o Options, snapshots *snapshotFiles, forget func(why string) error) (*store, error) {
 	err := mend(o, snapshots, forget)
 	if damage, ok := errors.AsType[damageError](err); ok {
-		if len(o.Voters) == 1 {
+		if o.isAlone() {
 			return nil, fmt.Errorf("%w, and no other voter has a copy; restore the data directory from a backup", err)
 		}
 		if err := forget(damage.Error()); err != nil {
@@ -105,7 +104,7 @@ func mend(o Options, snapshots *snapshotFiles, forget func(why string) error) er
 // setAside keeps the voter's files for the operator, in place of any that were set aside before.
 func setAside(o Options) error {
 	aside := filepath.Join(o.Dir, asideName)
-	o.Logger.Warn("setting aside the voter's damaged files", "to", aside)
+	o.Logger.Warn("setting aside the voter's files", "to", aside)
 	if err := os.RemoveAll(aside); err != nil {
 		return err
 	}
@@ -146,19 +145,15 @@ func checkSnapshots(snapshots *snapshotFiles) (found findings, err error) {
 	return found, err
 }
 
-// isWhole also checks what a snapshot's checksum does not cover. The voters never change, so they
-// date from the first entry.
+// isWhole also checks what a snapshot's checksums do not cover.
 func isWhole(snapshots *snapshotFiles, name snapshotName) bool {
 	meta, _, err := snapshots.Open(name.id)
 	if err != nil {
 		return false
 	}
-	servers := meta.Configuration.Servers
-	isWrong := func(s raft.Server) bool {
-		return s.Suffrage != raft.Voter || s.ID == "" || string(s.Address) != string(s.ID)
-	}
+	all, err := seatsOf(meta.Configuration)
 	return position{meta.Term, meta.Index} == name.at && meta.Version == raft.SnapshotVersionMax &&
-		meta.ConfigurationIndex == 1 && len(servers) > 0 && !slices.ContainsFunc(servers, isWrong)
+		err == nil && all.fit(meta.ConfigurationIndex, meta.Index)
 }
 
 func (f *findings) damage(cause error) error {

@@ -32,17 +32,17 @@ type incomingSnapshot struct {
 }
 
 func (t *transport) InstallSnapshot(
-	id raft.ServerID, _ raft.ServerAddress,
+	_ raft.ServerID, at raft.ServerAddress,
 	req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader,
 ) error {
-	buffer, timeout := make([]byte, chunkBytes), t.writeTimeout(int(req.Size))
+	to, buffer, timeout := t.remoteAt(at), make([]byte, chunkBytes), t.writeTimeout(int(req.Size))
 	for offset := int64(0); offset < req.Size; offset += chunkBytes {
 		chunk := snapshotChunk{Of: *req, Offset: offset, Data: buffer[:min(chunkBytes, req.Size-offset)]}
 		if _, err := io.ReadFull(data, chunk.Data); err != nil {
 			return err
 		}
-		attempt := func() error { return send(t, installChunk, id, logLane, timeout, &chunk, resp) }
-		if err := t.persist(req.Term, attempt); err != nil {
+		attempt := func() error { return send(t, installChunk, to, logLane, timeout, &chunk, resp) }
+		if err := t.persist(to, req.Term, attempt); err != nil {
 			return err
 		}
 	}
@@ -72,6 +72,7 @@ func (t *transport) receiveChunk(ctx context.Context, chunk *snapshotChunk) (*ra
 	if err := t.fsm.CheckSnapshot(whole); err != nil {
 		return nil, err
 	}
+	defer t.regroup()
 	return deliver[raft.InstallSnapshotResponse](ctx, t, raft.RPC{Command: &chunk.Of, Reader: bytes.NewReader(whole)})
 }
 

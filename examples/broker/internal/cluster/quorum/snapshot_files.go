@@ -39,7 +39,16 @@ type snapshotFiles struct {
 
 type snapshotMeta struct {
 	raft.SnapshotMeta
-	CRC []byte
+	CRC      []byte
+	SeatsCRC []byte `json:",omitempty"`
+}
+
+// seatsChecksum is nil for the founders, whose ids and addresses check each other.
+func seatsChecksum(meta *raft.SnapshotMeta) []byte {
+	if meta.ConfigurationIndex == 1 {
+		return nil
+	}
+	return checksum(append(raft.EncodeConfiguration(meta.Configuration), encodeNumber(meta.ConfigurationIndex)...))
 }
 
 func checksum(state []byte) []byte {
@@ -96,7 +105,8 @@ func (f *snapshotFiles) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, erro
 	if err != nil {
 		return nil, nil, err
 	}
-	if meta.ID != id || meta.Size != int64(len(state)) || !bytes.Equal(meta.CRC, checksum(state)) {
+	sumsMatch := bytes.Equal(meta.CRC, checksum(state)) && bytes.Equal(meta.SeatsCRC, seatsChecksum(&meta.SnapshotMeta))
+	if meta.ID != id || meta.Size != int64(len(state)) || !sumsMatch {
 		return nil, nil, fmt.Errorf("snapshot %s does not match its checksum", id)
 	}
 	return &meta.SnapshotMeta, io.NopCloser(bytes.NewReader(state)), nil
@@ -144,7 +154,7 @@ func (s *fileSink) Close() error {
 
 func (s *fileSink) writeTo(dir string) error {
 	s.meta.Size = int64(s.Len())
-	meta, err := json.Marshal(snapshotMeta{s.meta, checksum(s.Bytes())})
+	meta, err := json.Marshal(snapshotMeta{s.meta, checksum(s.Bytes()), seatsChecksum(&s.meta)})
 	if err != nil {
 		return err
 	}

@@ -10,10 +10,10 @@ import (
 	"go.etcd.io/bbolt"
 )
 
-const termKey = "CurrentTerm"
+const termKey, voteTermKey = "CurrentTerm", "LastVoteTerm"
 
 // stableKeys is all that Raft stores besides its log.
-var stableKeys = []string{termKey, "LastVoteTerm", "LastVoteCand"}
+var stableKeys = []string{termKey, voteTermKey, "LastVoteCand"}
 
 // errNoValue has the text that Raft looks for.
 var errNoValue = errors.New("not found")

@@ -109,7 +109,7 @@ func TestAVoteIsNotGivenUntilItIsOnTheDisk(t *testing.T) {
 
 // Earlier releases use Raft's own store.
 func TestSnapshotsAreInRaftsFormat(t *testing.T) {
-	dir, voters := seeded.QuickDir(t), configurationOf([]Voter{{ID: 1}})
+	dir, voters := seeded.QuickDir(t), foundingSeats([]Voter{{ID: 1}}).configuration()
 	theirs, err := raft.NewFileSnapshotStore(dir, keptSnapshots, io.Discard)
 	require.NoError(t, err)
 	ours := &snapshotFiles{dir: filepath.Join(dir, snapshotsName)}

@@ -20,8 +20,11 @@ type report struct {
 
 func (r *report) check() error {
 	s := r.Standing
-	if max(s.Term, s.Last.Term, s.Last.Index, r.Seen.Term, r.Seen.Index) > maxCount {
+	if max(s.Term, s.Last.Term, s.Last.Index, r.Seen.Term, r.Seen.Index, s.Generation) > maxCount {
 		return errOutOfRange
+	}
+	if s.Seats != nil {
+		return s.Seats.check()
 	}
 	return nil
 }
@@ -36,7 +39,6 @@ type preVoteResponse struct {
 	Report *report `json:",omitempty"`
 }
 
-// standing leaves Unsure to the guard.
 func (t *transport) standing() standing {
 	term := t.disk.savedTerm()
 	stats := t.raft.Load().Stats() // Raft has no other way to the term of its last entry
@@ -48,29 +50,33 @@ func (t *transport) standing() standing {
 	if index := read("last_snapshot_index"); index > last.Index {
 		last = position{read("last_snapshot_term"), index}
 	}
-	return standing{Term: term, Last: last, Leads: stats["state"] == raft.Leader.String(), Joined: t.options.Joined}
+	return t.guard.complete(standing{Term: term, Last: last, Seats: t.seats(), Leads: stats["state"] == raft.Leader.String()})
 }
 
 // startSurvey follows the start of Raft.
 func (t *transport) startSurvey() {
-	if t.guard.others == nil {
-		return
-	}
-	for _, id := range t.guard.others {
-		t.running.Go(func() { t.survey(id) })
-	}
+	t.regroup()
 	t.running.Go(func() {
 		if t.pause(t.options.ElectionTimeout / 2) {
 			t.guard.stopWaitingForFirstAnswers()
 		}
 	})
-	t.running.Go(func() { t.guard.keepSaved(t.ctx) })
 }
 
-func (t *transport) survey(id raft.ServerID) {
-	for {
-		a, _ := t.ask(id) // Raft and the node both log that a voter cannot be reached
-		eager := t.guard.takeAnswer(id, a, t.standing())
+// startSurveyOf also begins to keep the guard's memory, which a voter that has always been alone does without.
+func (t *transport) startSurveyOf(p *remote) {
+	if t.options.InMemory {
+		return
+	}
+	t.running.Go(func() { t.survey(p) })
+	t.saving.Do(func() { t.running.Go(func() { t.guard.keepSaved(t.ctx) }) })
+}
+
+func (t *transport) survey(p *remote) {
+	for !p.dropped.Load() {
+		a, _ := t.ask(p) // Raft and the node both log that a voter cannot be reached
+		eager := t.guard.takeAnswer(p.Voter, a, t.standing())
+		t.regroup()
 		interval := t.options.ElectionTimeout
 		if eager {
 			interval /= 10
@@ -84,17 +90,16 @@ func (t *transport) survey(id raft.ServerID) {
 	}
 }
 
-func (t *transport) ask(id raft.ServerID) (*answer, error) {
-	self := []byte(t.LocalAddr())
-	header := raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: self, Addr: self}
+func (t *transport) ask(p *remote) (*answer, error) {
+	id, header := serverID(p.ID), t.options.header()
 	req := preVoteRequest{raft.RequestPreVoteRequest{RPCHeader: header, Term: 1}, t.guard.reportTo(id, t.standing())}
 	asked := time.Now()
 	var resp preVoteResponse
-	if err := send(t, requestPreVote, id, surveyLane, 2*t.options.ElectionTimeout, &req, &resp); err != nil {
+	if err := send(t, requestPreVote, p, surveyLane, 2*t.options.ElectionTimeout, &req, &resp); err != nil {
 		return nil, err
 	}
 	if resp.Report == nil {
-		s, err := t.askOlderRelease(id, header, resp.Term)
+		s, err := t.askOlderRelease(p, header, resp.Term)
 		if err != nil {
 			return nil, err
 		}
@@ -109,20 +114,20 @@ func (t *transport) ask(id raft.ServerID) (*answer, error) {
 
 // askOlderRelease learns the length of a voter's log from its refusal of a stale heartbeat. The
 // last entry's term is at most the voter's own, and is known exactly if it has asked for votes.
-func (t *transport) askOlderRelease(id raft.ServerID, header raft.RPCHeader, term uint64) (standing, error) {
+func (t *transport) askOlderRelease(p *remote, header raft.RPCHeader, term uint64) (standing, error) {
 	if term <= 1 {
 		return standing{Term: 1, Last: position{1, 1}}, nil
 	}
 	req := raft.AppendEntriesRequest{RPCHeader: header, Term: 1}
 	var resp raft.AppendEntriesResponse
-	if err := send(t, appendEntries, id, surveyLane, 2*t.options.ElectionTimeout, &req, &resp); err != nil {
+	if err := send(t, appendEntries, p, surveyLane, 2*t.options.ElectionTimeout, &req, &resp); err != nil {
 		return standing{}, err
 	}
 	if resp.Term < term || max(resp.Term, resp.LastLog) > maxCount {
 		return standing{}, errors.New("the voter's answers do not agree")
 	}
 	last := position{resp.Term, resp.LastLog}
-	if told := t.peers[id].stoodAt.Load(); told != nil && told.Index == last.Index {
+	if told := p.stoodAt.Load(); told != nil && told.Index == last.Index {
 		last = *told
 	}
 	return standing{Term: resp.Term, Last: last}, nil
@@ -133,6 +138,9 @@ func (t *transport) receiveReport(from raft.ServerID, r *report) (*preVoteRespon
 		return nil, err
 	}
 	own := t.standing()
-	t.guard.takeReport(from, r, own)
+	if t.contact(from) != nil {
+		t.guard.takeReport(from, r, own)
+		own = t.guard.complete(own)
+	}
 	return &preVoteResponse{raft.RequestPreVoteResponse{Term: own.Term}, t.guard.reportTo(from, own)}, nil
 }

@@ -3,7 +3,8 @@ package quorum
 import (
 	"context"
 	"errors"
-	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,7 +16,7 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/reject"
 )
 
-const smallBytes = 4 << 10
+const smallBytes = 8 << 10
 
 var (
 	appendEntries = rpc.Method[raft.AppendEntriesRequest, *raft.AppendEntriesResponse]{
@@ -27,26 +28,7 @@ var (
 	installChunk   = rpc.Method[snapshotChunk, *raft.InstallSnapshotResponse]{Key: 10004, MaxBytes: 2 * chunkBytes}
 )
 
-// A lane is a connection to each voter. Replies leave a connection in order, so heartbeats and
-// votes have their own and never wait for a write of entries.
-type lane int
-
-const (
-	logLane lane = iota
-	heartbeatLane
-	voteLane
-	surveyLane
-	lanes
-)
-
-// A remote is another voter, as this one knows it.
-type remote struct {
-	clients [lanes]*rpc.Client
-	stoodAt atomic.Pointer[position] // the end of its log when it last asked for votes
-	loyalty atomic.Pointer[loyalty]
-	match   atomic.Pointer[match]
-	hurry   chan struct{} // ends the wait of a heartbeat
-}
+var errNoAddress = errors.New("the voter's address is not known")
 
 // A disk holds the term and the vote.
 type disk interface {
@@ -60,14 +42,16 @@ type transport struct {
 	fsm        StateMachine
 	guard      *guard
 	disk       disk
-	voters     []byte // as Raft encodes them
-	peers      map[raft.ServerID]*remote
 	inbox      chan raft.RPC
 	heartbeats chan *raft.AppendEntriesRequest
 	raft       atomic.Pointer[raft.Raft]
 	pace       atomic.Int64 // how long a transaction has lately taken
 	confirming atomic.Int32 // how many calls of ConfirmLeader are waiting for heartbeats
 	incoming   incomingSnapshot
+
+	mu      sync.Mutex // is taken before the guard's
+	remotes map[Voter]*remote
+	saving  sync.Once
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -81,32 +65,22 @@ var (
 
 func newTransport(o *Options, fsm StateMachine) *transport {
 	t := &transport{
-		options: o, fsm: fsm, guard: newGuard(o), peers: map[raft.ServerID]*remote{},
-		voters: raft.EncodeConfiguration(configurationOf(o.Voters)),
-		inbox:  make(chan raft.RPC), heartbeats: make(chan *raft.AppendEntriesRequest, 1),
+		options: o, fsm: fsm, guard: newGuard(o), remotes: map[Voter]*remote{},
+		inbox: make(chan raft.RPC), heartbeats: make(chan *raft.AppendEntriesRequest, 1),
 	}
 	t.ctx, t.stop = context.WithCancel(context.Background())
-	for _, v := range o.Voters {
-		if v.ID == o.NodeID {
-			continue
-		}
-		p := &remote{hurry: make(chan struct{}, 1)}
-		for on := range lanes {
-			p.clients[on] = o.Network.Client(v.Addr)
-		}
-		t.peers[serverID(v.ID)] = p
-	}
 	t.running.Go(t.passHeartbeats)
 	return t
 }
 
 func (t *transport) close() {
-	t.stop()
+	t.mu.Lock()
+	t.stop() // so that regroup starts nothing more
+	remotes := slices.Collect(maps.Values(t.remotes))
+	t.mu.Unlock()
 	t.running.Wait()
-	for _, p := range t.peers {
-		for _, c := range p.clients {
-			c.Close()
-		}
+	for _, p := range remotes {
+		p.close()
 	}
 }
 
@@ -121,11 +95,10 @@ func (t *transport) pause(d time.Duration) bool {
 }
 
 func send[Req, Resp any](
-	t *transport, m rpc.Method[Req, *Resp], to raft.ServerID, on lane, timeout time.Duration, req *Req, resp *Resp,
+	t *transport, m rpc.Method[Req, *Resp], to *remote, on lane, timeout time.Duration, req *Req, resp *Resp,
 ) error {
-	p, known := t.peers[to]
-	if !known {
-		return fmt.Errorf("node %.20s is not among the voters", to)
+	if to.Addr == "" {
+		return errNoAddress
 	}
 	ctx, cancel := context.WithTimeout(t.ctx, timeout)
 	defer cancel()
@@ -134,7 +107,7 @@ func send[Req, Resp any](
 			return err
 		}
 	}
-	answer, err := m.Call(ctx, p.clients[on], req)
+	answer, err := m.Call(ctx, to.clients[on], req)
 	if err != nil {
 		return err
 	}
@@ -147,14 +120,18 @@ func send[Req, Resp any](
 // persist repeats a failed attempt for as long as this node leads in the term. Left to itself Raft
 // backs off for up to ten seconds, during which a voter that has returned cannot help to commit.
 // A refusal that will not pass by itself is left to Raft, which logs it.
-func (t *transport) persist(term uint64, attempt func() error) error {
+func (t *transport) persist(to *remote, term uint64, attempt func() error) error {
 	for {
 		err := attempt()
-		if err == nil || reject.From(err) != nil && !errors.Is(err, kerr.CoordinatorLoadInProgress) {
+		mayPass := errors.Is(err, kerr.CoordinatorLoadInProgress) || errors.Is(err, kerr.InvalidVoterKey)
+		if err == nil || reject.From(err) != nil && !mayPass {
 			return err
 		}
 		r := t.raft.Load()
-		if r == nil || r.State() != raft.Leader || r.CurrentTerm() != term || !t.pause(t.options.ElectionTimeout/5) {
+		if r == nil || r.State() != raft.Leader || r.CurrentTerm() != term || to.dropped.Load() {
+			return err
+		}
+		if !t.pause(t.options.ElectionTimeout / 5) {
 			return err
 		}
 	}
@@ -166,45 +143,46 @@ func (t *transport) writeTimeout(bytes int) time.Duration {
 }
 
 func (t *transport) AppendEntries(
-	id raft.ServerID, _ raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse,
+	_ raft.ServerID, at raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse,
 ) error {
+	to := t.remoteAt(at)
 	if isHeartbeat(req) {
-		t.awaitBeat(t.peers[id])
-		return t.sendEntries(id, heartbeatLane, t.options.ElectionTimeout, req, resp)
+		t.awaitBeat(to)
+		return t.sendEntries(to, heartbeatLane, t.options.ElectionTimeout, req, resp)
 	}
 	size := 0
 	for _, entry := range req.Entries {
 		size += len(entry.Data)
 	}
-	return t.persist(req.Term, func() error { return t.sendEntries(id, logLane, t.writeTimeout(size), req, resp) })
+	return t.persist(to, req.Term, func() error { return t.sendEntries(to, logLane, t.writeTimeout(size), req, resp) })
 }
 
 func (t *transport) sendEntries(
-	id raft.ServerID, on lane, timeout time.Duration, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse,
+	to *remote, on lane, timeout time.Duration, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse,
 ) error {
 	sent := time.Now()
-	if err := send(t, appendEntries, id, on, timeout, req, resp); err != nil || !resp.Success {
+	if err := send(t, appendEntries, to, on, timeout, req, resp); err != nil || !resp.Success {
 		return err
 	}
-	t.peers[id].loyalty.Store(&loyalty{req.Term, sent})
+	to.loyalty.Store(&loyalty{req.Term, sent})
 	if r := t.raft.Load(); r != nil && !isHeartbeat(req) {
-		t.peers[id].matched(req.Term, req.PrevLogEntry+uint64(len(req.Entries)), r.LastIndex())
+		to.matched(req.Term, req.PrevLogEntry+uint64(len(req.Entries)), r.LastIndex())
 	}
 	if n := len(req.Entries); n > 0 {
-		t.guard.saw(id, progress(req.Term, position{req.Entries[n-1].Term, req.Entries[n-1].Index}))
+		t.guard.saw(serverID(to.ID), progress(req.Term, position{req.Entries[n-1].Term, req.Entries[n-1].Index}))
 	}
 	return nil
 }
 
 func (t *transport) RequestVote(
-	id raft.ServerID, _ raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse,
+	id raft.ServerID, at raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse,
 ) error {
 	if refusal := t.refuseVote(t.ctx, req); refusal != nil {
 		*resp = *refusal
 		return nil
 	}
 	timeout, sent := t.options.voteTimeout(time.Duration(t.pace.Load())), time.Now()
-	if err := send(t, requestVote, id, voteLane, timeout, req, resp); err != nil {
+	if err := send(t, requestVote, t.remoteAt(at), voteLane, timeout, req, resp); err != nil {
 		return err
 	}
 	if time.Since(sent) > timeout { // a voter that has forgotten relies on this, even if this process was paused
@@ -217,7 +195,7 @@ func (t *transport) RequestVote(
 }
 
 func (t *transport) RequestPreVote(
-	id raft.ServerID, _ raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse,
+	_ raft.ServerID, at raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse,
 ) error {
 	if t.refusesPreVote(t.ctx, req) {
 		*resp = raft.RequestPreVoteResponse{Term: req.Term}
@@ -225,15 +203,15 @@ func (t *transport) RequestPreVote(
 	}
 	var answer preVoteResponse
 	question := &preVoteRequest{RequestPreVoteRequest: *req}
-	err := send(t, requestPreVote, id, voteLane, t.options.ElectionTimeout, question, &answer)
+	err := send(t, requestPreVote, t.remoteAt(at), voteLane, t.options.ElectionTimeout, question, &answer)
 	*resp = answer.RequestPreVoteResponse
 	return err
 }
 
 func (t *transport) TimeoutNow(
-	id raft.ServerID, _ raft.ServerAddress, req *raft.TimeoutNowRequest, resp *raft.TimeoutNowResponse,
+	_ raft.ServerID, at raft.ServerAddress, req *raft.TimeoutNowRequest, resp *raft.TimeoutNowResponse,
 ) error {
-	return send(t, timeoutNow, id, voteLane, t.options.ElectionTimeout, req, resp)
+	return send(t, timeoutNow, t.remoteAt(at), voteLane, t.options.ElectionTimeout, req, resp)
 }
 
 // AppendEntriesPipeline declines: metadata changes too seldom to need more than batching.

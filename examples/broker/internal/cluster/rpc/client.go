@@ -10,14 +10,17 @@ import (
 // A Client is one connection to one node, dialled when needed. Concurrent calls take turns.
 type Client struct {
 	network *Network
-	addr    string
+	peer    Peer
 	// idle holds the connection, or nil for none, between calls. Close closes it.
 	idle chan *client.Conn
 }
 
 // Client returns a client for the control listener at addr.
-func (n *Network) Client(addr string) *Client {
-	c := &Client{network: n, addr: addr, idle: make(chan *client.Conn, 1)}
+func (n *Network) Client(addr string) *Client { return n.ClientOf(Peer{Addr: addr}) }
+
+// ClientOf returns a client for one node.
+func (n *Network) ClientOf(peer Peer) *Client {
+	c := &Client{network: n, peer: peer, idle: make(chan *client.Conn, 1)}
 	c.idle <- nil
 	return c
 }
@@ -47,7 +50,7 @@ func (c *Client) exchange(ctx context.Context, key, version int16, body []byte) 
 			return answer, err
 		}
 	}
-	if conn, err = c.network.Dial(ctx, c.addr); err != nil {
+	if conn, err = c.network.Dial(ctx, c.peer.Addr); err != nil {
 		return nil, err
 	}
 	return conn.Raw(ctx, key, version, body)

@@ -15,7 +15,8 @@ type Level interface {
 	Reach(level int) error
 }
 
-func (n *Network) level() int {
+// Reached returns the highest feature level that the node has heard of.
+func (n *Network) Reached() int {
 	if n.Level == nil {
 		return metadata.FirstLevel
 	}
@@ -29,11 +30,11 @@ func frameVersion(level int) int16 { return int16(level - metadata.FirstLevel) }
 // request is served, so that nothing new is stored in a directory that an older release would open.
 func (n *Network) admit(sender levels) error {
 	understood := max(sender.Understood, metadata.FirstLevel)
-	if own := n.level(); understood < own {
+	if own := n.Reached(); understood < own {
 		return reject.With(kerr.UnsupportedVersion,
 			"the cluster is at feature level %d and this node understands only %d; upgrade it", own, understood)
 	}
-	if sender.Reached > n.level() && sender.Reached <= metadata.MaxLevel && n.Level != nil {
+	if sender.Reached > n.Reached() && sender.Reached <= metadata.MaxLevel && n.Level != nil {
 		return n.Level.Reach(sender.Reached)
 	}
 	return nil

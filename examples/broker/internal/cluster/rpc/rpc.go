@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -21,6 +22,8 @@ import (
 type Network struct {
 	// ClusterID returns the node's cluster, or "" until it has joined one.
 	ClusterID func() string
+	// Directory is the id of its data directory, as Kafka's tools show it.
+	Directory string
 	// Level may be nil, for a node that stays at the first.
 	Level Level
 	// IsNode reports whether a connection acts for a node of the cluster.
@@ -41,11 +44,13 @@ type Method[Req, Resp any] struct {
 type request[T any] struct {
 	ClusterID string
 	Levels    levels
+	Directory string `json:",omitempty"` // of the node that it is for
 	Body      T
 }
 
 type reply[T any] struct {
 	Refused metadata.Refusal `json:",omitzero"`
+	Try     []Peer           `json:",omitempty"`
 	Body    T                `json:",omitzero"`
 }
 
@@ -71,6 +76,9 @@ func (m Method[Req, Resp]) Endpoint(n *Network, serve func(context.Context, *Req
 		}
 		if own := n.ClusterID(); own != "" && req.ClusterID != "" && req.ClusterID != own {
 			return refuse(reject.With(kerr.InconsistentClusterID, "the sender belongs to cluster %.64s and the receiver to cluster %s", req.ClusterID, own))
+		}
+		if err := n.checkAddressee(req.Directory); err != nil {
+			return refuse(err)
 		}
 		if err := n.admit(req.Levels); err != nil {
 			return refuse(err)
@@ -109,14 +117,18 @@ func (n *Network) route(e Endpoint) handlers.Route {
 }
 
 func refuse(err error) ([]byte, error) {
-	return json.Marshal(reply[struct{}]{Refused: metadata.RefusalOf(err)})
+	answer := reply[struct{}]{Refused: metadata.RefusalOf(err)}
+	if referral, ok := errors.AsType[*Referral](err); ok {
+		answer.Try = referral.Try
+	}
+	return json.Marshal(answer)
 }
 
 // Call sends a request and waits for its reply. An error is a *reject.Error if the other node gave it.
 func (m Method[Req, Resp]) Call(ctx context.Context, c *Client, req *Req) (Resp, error) {
 	var answer reply[Resp]
-	own := levels{Understood: metadata.MaxLevel, Reached: c.network.level()}
-	body, err := json.Marshal(request[*Req]{ClusterID: c.network.ClusterID(), Levels: own, Body: req})
+	own := levels{Understood: metadata.MaxLevel, Reached: c.network.Reached()}
+	body, err := json.Marshal(request[*Req]{ClusterID: c.network.ClusterID(), Levels: own, Directory: c.peer.Directory, Body: req})
 	if err == nil {
 		body, err = c.exchange(ctx, m.Key, frameVersion(own.Reached), body)
 	}
@@ -125,6 +137,9 @@ func (m Method[Req, Resp]) Call(ctx context.Context, c *Client, req *Req) (Resp,
 	}
 	if err == nil {
 		err = answer.Refused.Err()
+	}
+	if err != nil && answer.Try != nil {
+		err = &Referral{Err: err, Try: answer.Try}
 	}
 	return answer.Body, err
 }

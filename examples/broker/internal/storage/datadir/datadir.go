@@ -3,6 +3,8 @@
 //	sluice.json                           format version, and the ids of the cluster, node and directory
 //	.kafka_cleanshutdown                  present only after a clean stop
 //	run.json                              the last process's broker epoch, and the boot that it ran in
+//	voters.json                           the last list of voters that the node heard of
+//	meta.properties                       the ids again, for Kafka's tools
 //	metadata/                             the controller's Raft log and snapshots
 //	logs/<topic id>/<topic>-<partition>/  a partition's segments, from its first append on
 //	high-watermarks.json                  a recent high watermark for each partition

@@ -31,6 +31,8 @@ type Config struct {
 	Command func(flags ...string) *exec.Cmd
 
 	Voters, Brokers []int32
+	// Spares have the controller's role and no --voters. They look for the quorum at the first voter's address.
+	Spares []int32
 
 	// Settings are name=value overrides for every node.
 	Settings []string
@@ -68,27 +70,39 @@ func New(t testing.TB, config Config) *Cluster {
 	}
 	c := &Cluster{t: t, config: config, artifacts: t.ArtifactDir(), Network: newNetwork(t)}
 	var voters []string
-	for _, id := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(config.Voters, config.Brokers)))) {
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(config.Voters, config.Spares, config.Brokers)))) {
 		n := &Node{ID: id, Dir: fmt.Sprint(dir, "/", id), Command: config.Command, cluster: c}
 		if config.FaultyDisks {
 			n.mountDisk()
 		}
 		n.Advertised = c.Network.relay(t, id, Data, func() string { return n.Addr(Data) })
+		n.MoveControl()
 		if slices.Contains(config.Voters, id) {
-			voters = append(voters, fmt.Sprint(id, "@", c.Network.relay(t, id, Control, func() string { return n.Addr(Control) })))
+			voters = append(voters, fmt.Sprint(id, "@", n.ControlAddr))
 		}
 		c.Nodes = append(c.Nodes, n)
 	}
 	for _, n := range c.Nodes {
 		n.Flags = []string{
-			"--node-id", fmt.Sprint(n.ID), "--data-dir", n.Dir, "--voters", strings.Join(voters, ","),
+			"--node-id", fmt.Sprint(n.ID), "--data-dir", n.Dir,
 			"--listen", "127.0.0.1:0", "--control-listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0",
 		}
-		own := "process.roles=controller"
+		var own, advertised []string
 		if slices.Contains(config.Brokers, n.ID) {
-			own = "advertised.listeners=PLAINTEXT://" + n.Advertised
+			advertised = append(advertised, "PLAINTEXT://"+n.Advertised)
+		} else {
+			own = append(own, "process.roles=controller")
 		}
-		for _, setting := range append([]string{own}, config.Settings...) {
+		if slices.Contains(config.Spares, n.ID) {
+			own = append(own, "controller.quorum.bootstrap.servers="+c.Node(config.Voters[0]).ControlAddr)
+			advertised = append(advertised, "CONTROLLER://"+n.ControlAddr)
+		} else {
+			n.Flags = append(n.Flags, "--voters", strings.Join(voters, ","))
+		}
+		if advertised != nil {
+			own = append(own, "advertised.listeners="+strings.Join(advertised, ","))
+		}
+		for _, setting := range append(own, config.Settings...) {
 			n.Flags = append(n.Flags, "--override", setting)
 		}
 	}

@@ -22,9 +22,10 @@ import (
 
 // Node is one member of a cluster, across any number of processes.
 type Node struct {
-	ID         int32
-	Dir        string
-	Advertised string // the relay in front of its data listener
+	ID          int32
+	Dir         string
+	Advertised  string // the relay in front of its data listener
+	ControlAddr string // likewise for its control listener
 
 	// These are for the next Start.
 	Command func(flags ...string) *exec.Cmd
@@ -34,7 +35,8 @@ type Node struct {
 	disk    *faultydisk.Disk // if the cluster has them
 	process *process         // the latest
 	bound   atomic.Pointer[addresses]
-	crashed atomic.Bool // a process ended without being asked to
+	moves   atomic.Int32 // of its control listener
+	crashed atomic.Bool  // a process ended without being asked to
 
 	logMu sync.Mutex
 	log   strings.Builder
@@ -152,9 +154,16 @@ func Kill(nodes ...*Node) {
 }
 
 // Stop sends SIGTERM and requires a clean exit.
-func (n *Node) Stop() {
-	n.end(syscall.SIGTERM)
-	n.awaitCleanExit()
+func (n *Node) Stop() { Stop(n) }
+
+// Stop sends SIGTERM to the nodes at the same moment, and requires clean exits.
+func Stop(nodes ...*Node) {
+	for _, n := range nodes {
+		n.end(syscall.SIGTERM)
+	}
+	for _, n := range nodes {
+		n.awaitCleanExit()
+	}
 }
 
 func (n *Node) awaitCleanExit() {

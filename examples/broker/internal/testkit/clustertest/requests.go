@@ -97,7 +97,7 @@ func (c *Cluster) awaitBrokers(topic string, wanted func([]State) bool) {
 func (c *Cluster) Controller() (controller *Node) {
 	c.t.Helper()
 	c.Await(func() error {
-		for _, id := range c.config.Voters {
+		for _, id := range slices.Concat(c.config.Voters, c.config.Spares) {
 			resp, err := Call[*kmsg.DescribeClusterResponse](c.Node(id), Control, &kmsg.DescribeClusterRequest{Version: 1, EndpointType: 2})
 			if err == nil && resp.ErrorCode == 0 && resp.ControllerID == id {
 				controller = c.Node(id)
