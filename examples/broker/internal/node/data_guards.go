@@ -3,8 +3,6 @@ package node
 import (
 	"errors"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/sluice/sluice/planes/settings"

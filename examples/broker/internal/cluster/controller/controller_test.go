@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"log/slog"
+	"net"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/quorum"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/rpc"
+	"github.com/sluice/sluice/reactor/client"
 )
 
 // startAlone needs a bubble's clock. It returns once the voter is the controller.
@@ -21,7 +23,11 @@ func startAlone(t *testing.T, balancing Balancing) *Controller {
 	c, err := Start(Options{
 		Options: quorum.Options{
 			NodeID: 1, Voters: []quorum.Voter{{ID: 1}}, InMemory: true, SnapshotEntries: 4,
-			Network: &rpc.Network{ClusterID: func() string { return "" }}, Logger: slog.New(slog.DiscardHandler),
+			Network: &rpc.Network{
+				ClusterID: func() string { return "" },
+				Dial:      func(context.Context, string) (*client.Conn, error) { return nil, net.ErrClosed },
+			},
+			Logger: slog.New(slog.DiscardHandler),
 		},
 		HeartbeatInterval: 250 * time.Millisecond, SessionTimeout: time.Second, RebalanceInterval: time.Second, Balancing: balancing,
 	})

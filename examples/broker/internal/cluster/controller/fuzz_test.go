@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
+	"github.com/sluice/sluice/examples/broker/internal/cluster/quorum"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/rpc"
 	"github.com/sluice/sluice/examples/broker/internal/testkit/garble"
 )
@@ -20,7 +21,7 @@ type message struct {
 	body any
 }
 
-// sensibleMessages has every API, in an order in which each succeeds.
+// sensibleMessages has every API, in an order in which each gets as far as it can on one node.
 func sensibleMessages(image *metadata.Image) []message {
 	registered, _ := image.Broker(1)
 	self := metadata.Broker{ID: 1, Epoch: registered.Epoch, Incarnation: "i", Directory: "d", Endpoints: map[string]metadata.Endpoint{"A": {Host: "h", Port: 1}}}
@@ -35,6 +36,12 @@ func sensibleMessages(image *metadata.Image) []message {
 		{Fetch.Key, &Position{SnapshotVersion: image.Version, SnapshotBytes: 9}},
 		{Fetch.Key, &Position{Version: image.Version}},
 		{Latest.Key, &struct{}{}},
+		{Fetch.Key, &Position{Of: &Node{ID: 1, BrokerEpoch: self.Epoch, Level: metadata.MaxLevel}}},
+		{Fetch.Key, &Position{Of: &Node{ID: 2, CanVote: true, Directory: metadata.DirectoryUUID("d")}}},
+		{DescribeQuorum.Key, &struct{}{}},
+		{AddVoter.Key, &quorum.Voter{ID: 2, Addr: "h:1", Directory: metadata.DirectoryUUID("d")}},
+		{RemoveVoter.Key, new(int32(2))},
+		{Unregister.Key, &ref},
 		{TakeAttendance.Key, &struct{}{}},
 	}
 }

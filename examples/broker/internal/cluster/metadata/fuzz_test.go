@@ -40,6 +40,9 @@ func sensibleCommands(c *cluster) []Command {
 		{AddPartitions: []NewPartitions{{TopicID: topicID, From: 1, Assignment: [][]int32{{2, 1, 0}}}}},
 		{AlterConfigs: []ConfigChange{{TopicID: topicID, Values: map[string]*string{uncleanSetting: new("true")}}, {Broker: new(int32(1))}}},
 		{Elect: []Election{{TopicID: topicID, Partitions: []int32{0}}}},
+		{Fence: []BrokerRef{*c.ref(1), *c.ref(2)}},
+		{RaiseLevel: &LevelRaise{Level: SecondLevel, Brokers: []Upgraded{{*c.ref(0), 1}, {*c.ref(1), 1}}, Gone: []BrokerRef{*c.ref(2)}}},
+		{Unregister: c.ref(1)},
 		{DeleteTopics: [][16]byte{topicID}},
 	}
 }

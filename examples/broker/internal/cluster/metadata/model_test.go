@@ -253,6 +253,13 @@ func (w *world) fence(n *node) {
 	}
 }
 
+// unregister is a mistake, since every broker returns. It must cost nothing.
+func (w *world) unregister(n *node) {
+	if !n.registered {
+		w.do(Command{Unregister: w.ref(n.id)})
+	}
+}
+
 func (w *world) sync(n *node) {
 	if n.registered {
 		n.synced = n.log
@@ -390,6 +397,7 @@ var events = slices.Concat(
 		{"power", (*world).losePower}, {"all power", (*world).loseAllPower}, {"kill all", (*world).killAll},
 		{"empty", (*world).empty}, {"break", (*world).breakLog}, {"full", (*world).failWrites},
 		{"min ISR", (*world).setMinISR}, {"prefer", (*world).prefer}, {"rot", (*world).rot},
+		{"unregister", (*world).unregister},
 	},
 )
 

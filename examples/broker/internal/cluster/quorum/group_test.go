@@ -27,7 +27,7 @@ const (
 	patience     = time.Minute
 )
 
-// A group is three voters in one process, each with a directory and a listener that outlast it.
+// A group is voters in one process, each with a directory and a listener that outlast it.
 type group struct {
 	t       *testing.T
 	members []*member
@@ -59,10 +59,12 @@ func (b *logBuffer) String() string {
 	return string(b.text)
 }
 
-func newGroup(t *testing.T) *group {
+func newGroup(t *testing.T) *group { return newGroupOf(t, 3) }
+
+func newGroupOf(t *testing.T, size int32) *group {
 	g := &group{t: t}
 	var voters []Voter
-	for id := range int32(3) {
+	for id := range size {
 		m := &member{t: t}
 		m.options = Options{
 			NodeID: id, Dir: filepath.Join(seeded.QuickDir(t), "metadata"), Network: network(),

@@ -5,14 +5,13 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/hashicorp/raft"
 	"github.com/stretchr/testify/assert"
 )
 
 func TestAHeartbeatWaitsForTheBeatUnlessItIsNeeded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		to := &remote{hurry: make(chan struct{}, 1)}
-		from := &transport{options: &Options{ElectionTimeout: 4 * time.Second}, peers: map[raft.ServerID]*remote{"1": to}, ctx: t.Context()}
+		from := &transport{options: &Options{ElectionTimeout: 4 * time.Second}, remotes: map[Voter]*remote{{ID: 1}: to}, ctx: t.Context()}
 		wait := func() time.Duration {
 			began := time.Now()
 			from.awaitBeat(to)

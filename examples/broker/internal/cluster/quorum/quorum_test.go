@@ -170,10 +170,14 @@ func TestSenselessRequestsAreRefused(t *testing.T) {
 	v := startVoter(t, "")
 	type entries = raft.AppendEntriesRequest
 	for name, m := range map[string]message{
-		"null entry":     v.entries(func(r *entries) { r.Entries[0] = nil }),
-		"gap":            v.entries(func(r *entries) { r.Entries[1].Index++ }),
-		"unknown kind":   v.entries(func(r *entries) { r.Entries[0].Type = 99 }),
-		"new voters":     v.entries(func(r *entries) { r.Entries[1].Type = raft.LogConfiguration }),
+		"null entry":   v.entries(func(r *entries) { r.Entries[0] = nil }),
+		"gap":          v.entries(func(r *entries) { r.Entries[1].Index++ }),
+		"unknown kind": v.entries(func(r *entries) { r.Entries[0].Type = 99 }),
+		"new voters":   v.entries(func(r *entries) { r.Entries[1].Type = raft.LogConfiguration }),
+		"voters too soon": v.entries(func(r *entries) {
+			r.Entries[1].Type = raft.LogConfiguration
+			r.Entries[1].Data = raft.EncodeConfiguration(seats{{Voter: Voter{ID: 2, Addr: "b:1"}}}.configuration())
+		}),
 		"future entry":   v.entries(func(r *entries) { r.Entries[1].Term = 2 }),
 		"stranger":       v.entries(func(r *entries) { r.ID, r.Addr = []byte("3"), []byte("3") }),
 		"last term":      v.heartbeat(math.MaxUint64),
@@ -190,6 +194,9 @@ func TestSenselessRequestsAreRefused(t *testing.T) {
 }
 
 func FuzzRaftRequests(f *testing.F) {
+	grown := raft.EncodeConfiguration(seats{
+		{Voter: Voter{ID: 1, Addr: "a:1"}}, {Voter: Voter{ID: 2, Addr: "b:1"}}, {Voter{ID: 3, Addr: "c:1"}, true},
+	}.configuration())
 	messages := []func(*voter) message{
 		func(v *voter) message { return v.entries(asItIs) },
 		func(v *voter) message { return v.heartbeat(v.CurrentTerm()) },
@@ -206,12 +213,22 @@ func FuzzRaftRequests(f *testing.F) {
 			req := raft.RequestPreVoteRequest{RPCHeader: fromOther, Term: 1}
 			return message{requestPreVote.Key, &preVoteRequest{req, &report{Standing: v.transport.standing()}}}
 		},
+		func(v *voter) message {
+			return v.entries(func(r *raft.AppendEntriesRequest) {
+				r.Entries[1].Type, r.Entries[1].Data = raft.LogConfiguration, grown
+			})
+		},
+		func(v *voter) message {
+			return v.snapshot(func(c *snapshotChunk) { c.Of.Configuration, c.Of.ConfigurationIndex = grown, 2 })
+		},
 		func(*voter) message { return message{timeoutNow.Key, &raft.TimeoutNowRequest{RPCHeader: fromOther}} },
 	}
 	garble.Seed(f, len(messages))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		synctest.Test(t, func(t *testing.T) {
 			v, script := startVoter(t, ""), garble.Script(data)
+			n := v.transport.options.Network
+			n.Level, n.Dial = secondLevel{}, func(context.Context, string) (*client.Conn, error) { return nil, net.ErrClosed }
 			for i := range script.Choices(len(messages)) {
 				m, applied := messages[i](v), v.AppliedIndex()
 				script.Edit(m.body)
@@ -220,7 +237,7 @@ func FuzzRaftRequests(f *testing.F) {
 					require.Equal(t, applied, v.AppliedIndex())
 				}
 				require.GreaterOrEqual(t, v.AppliedIndex(), applied)
-				require.Equal(t, "[1,2]", v.transport.seats().String())
+				require.NoError(t, v.transport.seats().check())
 			}
 		})
 	})

@@ -99,7 +99,7 @@ func TestAVoteIsNotGivenUntilItIsOnTheDisk(t *testing.T) {
 		return err
 	}
 	requireFailure(t, false, vote)
-	requireFailure(t, false, func() error { return voter.RequestVote("2", "", &raft.RequestVoteRequest{Term: 2}, nil) })
+	requireFailure(t, false, func() error { return voter.RequestVote("2", "2@host:1/", &raft.RequestVoteRequest{Term: 2}, nil) })
 	require.NoError(t, vote())
 
 	var reread stableValues
