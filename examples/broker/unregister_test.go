@@ -26,7 +26,7 @@ func TestTheOnlyBrokerOfARackCanBeUnregistered(t *testing.T) {
 	c.CreateTopic("only-there", [][]int32{{2}})
 	require.NoError(t, gone.Write("only-there", clustertest.AcksAll, "kept"))
 	placedOnGone := func(topic string) bool {
-		admin := kadm.NewClient(connect(t, asked.Advertised))
+		admin := kadm.NewClient(c.Client())
 		_, err := admin.CreateTopic(patience(t), 3, 2, nil, topic)
 		require.NoError(t, err)
 		topics, err := admin.ListTopics(patience(t), topic)

@@ -38,6 +38,8 @@ func clusterSettings() []settings.Setting {
 	return []settings.Setting{
 		{Name: votersName, Check: checkVoters, Type: kmsg.ConfigTypeList,
 			Doc: "As `--voters`."},
+		{Name: bootstrapName, Type: kmsg.ConfigTypeList,
+			Doc: "Up to 32 control listeners, as `HOST:PORT,...`, at which the node looks for its cluster's voters."},
 		{Name: clusterIDName, Check: checkClusterID,
 			Doc: "The cluster that a new directory founds or may join; random if unset."},
 		{Name: foundingName, Default: "true", Check: checkBoolean,
@@ -45,7 +47,7 @@ func clusterSettings() []settings.Setting {
 		{Name: foundingWaitName, Default: "15000", Check: between(0, math.MaxInt32),
 			Doc: "How long a majority of voters with empty directories waits for the rest before it founds a cluster."},
 		{Name: rolesName, Check: checkRoles, Type: kmsg.ConfigTypeList,
-			Doc: "`broker`, `controller` or both; by default both for a voter, and otherwise `broker`."},
+			Doc: "`broker`, `controller` or both; by default `broker` for a node that `--voters` leaves out, and otherwise both."},
 		{Name: heartbeatName, Default: "250", Check: between(10, hour),
 			Doc: "The time between a broker's heartbeats."},
 		{Name: sessionName, Default: "2000", Check: between(100, hour),

@@ -167,10 +167,16 @@ func (q *Quorum) place(v Voter) error {
 
 func (q *Quorum) changeTimeout() time.Duration { return q.transport.writeTimeout(0) }
 
+// lostLead is every way in which a valid change can fail, but for a write of its entry.
+var lostLead = []error{
+	raft.ErrNotLeader, raft.ErrLeadershipLost, raft.ErrLeadershipTransferInProgress, raft.ErrEnqueueTimeout,
+	raft.ErrRaftShutdown,
+}
+
 // settle waits for a change to be committed.
 func (q *Quorum) settle(change raft.Future) error {
 	err := change.Error()
-	if errors.Is(err, errWrite) { // Raft now goes by a configuration that is in no log
+	if err != nil && !slices.Contains(lostLead, err) { // Raft now goes by a configuration that is in no log
 		q.transport.stop()
 		q.Shutdown()
 		q.transport.options.Fail(fmt.Errorf("cannot store a change of voters, and must be restarted: %w", err))

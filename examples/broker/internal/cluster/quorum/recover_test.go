@@ -166,7 +166,7 @@ func tear(db []byte, newest bool) []byte {
 }
 
 func TestOverruledEntriesAreNotTakenForLostOnes(t *testing.T) {
-	o, snapshots := Options{Dir: t.TempDir(), Voters: []Voter{{ID: 1}}}, &snapshotFiles{dir: t.TempDir()}
+	o, snapshots := Options{NodeID: 1, Dir: t.TempDir(), Voters: []Voter{{ID: 1}}}, &snapshotFiles{dir: t.TempDir()}
 	s, err := recoverStore(o, snapshots, nil)
 	require.NoError(t, err)
 	require.NoError(t, s.StoreLogs([]*raft.Log{{Index: 1}, {Index: 2}, {Index: 3}}))

@@ -26,9 +26,6 @@ var (
 	entryFormat  = newEntryFormat()
 )
 
-// errWrite is wrapped by the error of a transaction that failed.
-var errWrite = errors.New("writing")
-
 func newEntryFormat() *codec.MsgpackHandle {
 	format := new(codec.MsgpackHandle)
 	format.TimeNotBuiltin = true
@@ -82,7 +79,7 @@ func (s *store) update(size int, change func(log *bbolt.Bucket) error) error {
 		})
 	})
 	if err != nil {
-		return fmt.Errorf("%w to %s: %w", errWrite, s.db.Path(), err)
+		return fmt.Errorf("writing to %s: %w", s.db.Path(), err)
 	}
 	s.markSaved(values)
 	if s.onWrite != nil {
