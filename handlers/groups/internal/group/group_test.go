@@ -256,6 +256,8 @@ func FuzzReplay(f *testing.F) {
 	f.Add(records[0].Key, records[0].Value)
 	committed := seed.offsetRecord("g", topicPartition{"orders", 0}, offset{offset: 1, expires: 2})
 	f.Add(committed.Key, committed.Value)
+	f.Add(pendingKey{7, 0, "g", topicPartition{"orders", 0}}.encode(), committed.Value)
+	f.Add(producerKey(7), make([]byte, 14))
 	f.Fuzz(func(t *testing.T, key, value []byte) {
 		w, record := newWorld(t), records[0]
 		record.Key, record.Value = key, value

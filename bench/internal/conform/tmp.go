@@ -1,0 +1,2 @@
+package conform
+const transactionalBit = 1<<4
