@@ -2,8 +2,8 @@
 //
 // Implement the six methods of [Store], or use [Memory], and give it to [Open]. The [Endpoint]'s
 // routes answer every API that producers, consumers, classic groups and topic tools use, with
-// idempotence, long polls, retention and committed offsets. A server that only takes records needs
-// no store: see [Sink]. Package logstest checks a store in one line.
+// idempotence, transactions, long polls, retention and committed offsets. A server that only takes
+// records needs no store: see [Sink]. Package logstest checks a store in one line.
 //
 // # Writes
 //
@@ -27,10 +27,11 @@
 //
 // Each partition is a log, named by its topic's id and its index, whose chunks are whole record
 // batches in Kafka's format. The log "catalog" has the topics, users, quotas and each partition's
-// checkpoint, and "groups" has the groups and their offsets. Both are rewritten and trimmed as they grow.
-// Start-up reads those two, and about 8 MiB at most of each partition.
+// checkpoint, "groups" has the groups and their offsets, and "transactions" has the transactional ids.
+// They are rewritten and trimmed as they grow. Start-up reads those three, and about 8 MiB at most
+// of each partition.
 //
-// A compacted topic keeps every record. Transactions are not supported.
+// A compacted topic keeps every record.
 //
 // # Your own replication
 //

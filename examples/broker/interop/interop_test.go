@@ -144,7 +144,7 @@ func TestUnsupportedFeaturesFailClearly(t *testing.T) {
 		"confluent-kafka": {"transactions"},
 	}
 	t.Parallel()
-	addr := startCluster(t, oneNode).Node(1).Advertised
+	addr := startCluster(t, oneNode, "feature.level.max=1").Node(1).Advertised
 	for _, c := range clients {
 		for _, feature := range features[c.name] {
 			t.Run(c.name+"/"+feature, func(t *testing.T) {
