@@ -5,7 +5,7 @@
 //	broker.Fail(kmsg.Fetch, 1, kerr.NotLeaderForPartition)
 //	runConsumer(broker.Bootstrap())
 //
-// It is package logs over a store in memory, so it has topics, idempotent producers and consumer
+// It is package logs over a store in memory, so it has topics, idempotence, transactions and consumer
 // groups, and writes no files. Brokers share nothing, and tests that use them can run in parallel.
 package brokertest
 
