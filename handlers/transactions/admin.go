@@ -59,9 +59,9 @@ func (c *Coordinator) list(
 		resp.ErrorCode = kerr.InvalidRegularExpression.Code
 		return nil
 	}
-	found, err := c.filter(req)
-	if err != nil {
-		resp.ErrorCode = err.Code
+	found, code := c.filter(req)
+	if code != 0 {
+		resp.ErrorCode = code
 		return nil
 	}
 	for _, state := range req.StateFilters {
@@ -77,7 +77,7 @@ func (c *Coordinator) list(
 }
 
 // filter returns the ids that pass all of a request's filters but its pattern.
-func (c *Coordinator) filter(req *kmsg.ListTransactionsRequest) (found []listed, _ *kerr.Error) {
+func (c *Coordinator) filter(req *kmsg.ListTransactionsRequest) (found []listed, errorCode int16) {
 	hasState, hasProducer := oneOf(req.StateFilters), oneOf(req.ProducerIDFilters)
 	anyAge := req.Version < firstListWithDuration || req.DurationFilterMillis < 0
 	for _, s := range c.shards.All() {
@@ -91,10 +91,10 @@ func (c *Coordinator) filter(req *kmsg.ListTransactionsRequest) (found []listed,
 			return nil
 		})
 		if err != nil && err != kerr.NotCoordinator {
-			return nil, err
+			return nil, err.Code
 		}
 	}
-	return found, nil
+	return found, 0
 }
 
 // oneOf returns a test that everything passes if the filter is empty.

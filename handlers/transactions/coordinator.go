@@ -161,7 +161,7 @@ func (c *Coordinator) do(ctx context.Context, id string, request func(*machine, 
 
 func (c *Coordinator) warnOfLimit(id string) {
 	c.limitWarnings.Do(func() {
-		c.opts.Logger.Warn("refused a request: its transaction has too many partitions, or ids have used up their memory",
+		c.opts.Logger.Warn("refused a request: a transaction has too many partitions, or ids have too little memory",
 			"transactional_id", clip(id), "max_partitions", txn.MaxPartitions, "max_bytes", c.opts.MaxBytes)
 	})
 }

@@ -61,7 +61,9 @@ func (c *call) internalTopic(ctx context.Context, name string) (*metadata.Topic,
 	if c.Member.Image().Topic(name) == nil {
 		ctx, cancel := context.WithTimeout(ctx, readWait)
 		defer cancel()
-		cause = c.topics().Create(ctx, kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: -1, ReplicationFactor: -1})
+		cause = c.topics().Create(ctx, kmsg.CreateTopicsRequestTopic{
+			Topic: name, NumPartitions: -1, ReplicationFactor: -1,
+		})
 	}
 	if t := c.Member.Image().Topic(name); t != nil {
 		return t, nil

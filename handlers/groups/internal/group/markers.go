@@ -73,7 +73,8 @@ func (s *Shard) Mark(now time.Time, m recordapi.Marker) *kerr.Error {
 	if !inNewEpoch {
 		owner.marks++
 	}
-	value := kbin.AppendInt64(kbin.AppendInt32(kbin.AppendInt16(nil, m.ProducerEpoch), m.CoordinatorEpoch), now.UnixMilli())
+	epochs := kbin.AppendInt32(kbin.AppendInt16(nil, m.ProducerEpoch), m.CoordinatorEpoch)
+	value := kbin.AppendInt64(epochs, now.UnixMilli())
 	runs := [][]journal.Record{{{Key: producerKey(m.ProducerID), Value: value}}}
 	for _, p := range owner.pending {
 		if p.epoch < m.ProducerEpoch || p.epoch == m.ProducerEpoch && !inNewEpoch {

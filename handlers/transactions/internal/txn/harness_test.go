@@ -70,7 +70,8 @@ func (w *world) pass(d time.Duration) {
 func (w *world) inEpoch(id string, epoch int16) Producer {
 	w.lastID++
 	p := Producer{w.lastID, epoch}
-	require.Nil(w.t, w.save(w.now, transaction{id: id, producer: p, former: Nobody, nextID: -1, timeoutMillis: timeoutMillis}))
+	idle := transaction{id: id, producer: p, former: Nobody, nextID: -1, timeoutMillis: timeoutMillis}
+	require.Nil(w.t, w.save(w.now, idle))
 	return p
 }
 

@@ -80,9 +80,9 @@ func (s *Shard) Add(now time.Time, id string, asker Producer, partitions []Parti
 	} else if len(added) == 0 {
 		return nil
 	}
-	next.partitions = append(added, t.partitions...)
+	next.partitions = slices.Concat(t.partitions, added)
 	slices.SortFunc(next.partitions, comparePartitions)
-	next.partitions = slices.Clone(slices.Compact(next.partitions))
+	next.partitions = slices.Clone(slices.Compact(next.partitions)) // repeats must not keep their memory
 	if next.tooLarge() {
 		return ErrLimit
 	}

@@ -1,2 +1,0 @@
-package conform
-const transactionalBit = 1<<4
