@@ -10,6 +10,7 @@ usage: kafka.sh fetch                      download the jars, as any other comma
        kafka.sh start-cluster DIR N [name=value]...
                                            the same for N nodes (up to 9), all voters, in DIR/1, DIR/2...
                                            Node i listens on $PORT+2(i-1), and $RACKS (a,b,...) names their racks
+       kafka.sh mirror-maker FILE          run MirrorMaker 2, as connect-mirror-maker.sh does
        kafka.sh TOOL [arguments]...        run what Kafka ships as kafka-TOOL.sh
 
 $HEAP (1g) is each node's heap.
@@ -34,13 +35,15 @@ need() {
 	fi
 }
 
+# fetch [DIR] downloads the jars that DIR/pom.xml lists.
 fetch() {
+	local dir=${1:-$here}
 	need java
-	if ! cmp -s "$here/pom.xml" "$here/target/fetched.xml"; then
+	if ! cmp -s "$dir/pom.xml" "$dir/target/fetched.xml"; then
 		need mvn
-		rm -rf "$here/target"
-		mvn -B -q -f "$here/pom.xml" dependency:copy-dependencies >&2
-		cp "$here/pom.xml" "$here/target/fetched.xml"
+		rm -rf "$dir/target"
+		mvn -B -q -f "$dir/pom.xml" dependency:copy-dependencies >&2
+		cp "$dir/pom.xml" "$dir/target/fetched.xml"
 	fi
 }
 
@@ -115,9 +118,13 @@ start_cluster() {
 command=$1
 shift
 case $command in
-fetch) fetch; exit ;;
+fetch) fetch; fetch "$here/mirror-maker"; exit ;;
 start) start "$@" ;;
 start-cluster) start_cluster "$@" ;;
+mirror-maker) # the last class path wins
+	fetch "$here/mirror-maker"
+	exec "${jvm[@]}" -cp "$here/mirror-maker/target/lib/*" "${quick_start[@]}" org.apache.kafka.connect.mirror.MirrorMaker "$@"
+	;;
 topics) class=TopicCommand ;;
 configs) class=ConfigCommand ;;
 leader-election) class=LeaderElectionCommand ;;
