@@ -21,10 +21,10 @@ import (
 )
 
 // fileOnly are the starts of the settings that Kafka's API changes, and that Sluice takes only from its file.
-var fileOnly = []string{"listener", "sasl.", "ssl."}
+var fileOnly = []string{"group.consumer.assignment.interval.ms", "listener", "sasl.", "ssl."}
 
 func TestKafkaDescribesAndChecksSettingsAlike(t *testing.T) {
-	static := []string{"log.retention.hours=5", "log.segment.bytes=2000000", "log.preallocate=True"}
+	static := []string{"log.retention.hours=5", "log.segment.bytes=2000000", "log.preallocate=true"}
 	kafka, sluice := startKafka(t, static...), startWith(t, static...).data
 	for _, addr := range []string{kafka, sluice} {
 		_, err := kadm.NewClient(connect(t, addr)).CreateTopic(patience(t), 1, 1, map[string]*string{

@@ -63,7 +63,10 @@ func parseProperties(text string) (properties []property, _ error) {
 	return properties, nil
 }
 
-func isSpace(r rune) bool { return strings.ContainsRune(blanks, r) || unicode.Is(unicode.Zs, r) }
+// isSpace includes the byte-order mark, which starts a line wherever two files have been joined.
+func isSpace(r rune) bool {
+	return strings.ContainsRune(blanks+"\ufeff", r) || unicode.Is(unicode.Zs, r)
+}
 
 // endsInEscape reports whether the last backslash of text would escape whatever came next.
 func endsInEscape(text string) bool { return (len(text)-len(strings.TrimRight(text, `\`)))%2 == 1 }

@@ -17,6 +17,7 @@ func TestPropertiesAreReadAsJavaReadsThem(t *testing.T) {
 		"# not continued \\\na=1":              {{"a", "1"}},
 		" ! comment\n\\\n#comment\na=1":        {{"a", "1"}},
 		"a=1,\\ \n  2\nb = \\ \n  c=d\\ \n  e": {{"a", "1,2"}, {"b", " "}, {"c", "d "}, {"e", ""}},
+		"a=1\n\ufeffb=2":                       {{"a", "1"}, {"b", "2"}},
 		"a=1\\\n  #2":                          {{"a", "1#2"}},
 		"a=1\\\n\nb=2\\":                       {{"a", "1"}, {"b", "2"}},
 		"a 1\nb:2\nc\f= =3\nd":                 {{"a", "1"}, {"b", "2"}, {"c", "=3"}, {"d", ""}},

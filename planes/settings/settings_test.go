@@ -94,6 +94,17 @@ func TestUntidyFilesMeanTheSame(t *testing.T) {
 	assert.Equal(t, map[string]string{"alice": "${HOME}", "bob": "a=b#c "}, passwords)
 }
 
+func TestUntidyCertificatesMeanTheSame(t *testing.T) {
+	path := testcert.NewCA(t).Server(t).Keystore
+	want, err := readKeystore(path)
+	require.NoError(t, err)
+	clean, err := os.ReadFile(path)
+	require.NoError(t, err)
+	got, err := readKeystore(write(t, "\ufeff"+strings.ReplaceAll(string(clean), "\n", " \r\n")))
+	require.NoError(t, err)
+	assert.Equal(t, want.Certificate, got.Certificate)
+}
+
 func TestQuotedPasswordIsWarnedOf(t *testing.T) {
 	s := load(t, withLines(t, "security.protocol=SASL_PLAINTEXT", "sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256",
 		"sasl.users.file="+write(t, "alice=plain\nbob='"+secret+"'")))
@@ -218,6 +229,7 @@ func TestErrorsNameTheSettingAndNoSecret(t *testing.T) {
 		{"=" + secret, "line 1"},
 		{"a.b=\xff", "not UTF-8"},
 		{strings.Repeat("#\n", maxFileBytes), "over the limit"},
+		{ssl + "ssl.keystore.location=" + write(t, ""), "is empty"},
 		{ssl + "ssl.keystore.type=JKS", "ssl.keystore.type"},
 		{ssl + "ssl.keystore.location=" + write(t, "\xfe\xed\xfe\xed"), "JKS"},
 		{ssl + "ssl.keystore.location=" + ca.CertFile, "must hold a private key"},

@@ -90,6 +90,9 @@ func readPEM(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(text) == 0 {
+		return nil, errors.New("the file is empty")
+	}
 	encrypted := bytes.Contains(text, []byte("BEGIN ENCRYPTED")) || bytes.Contains(text, []byte("4,ENCRYPTED"))
 	if encrypted || !bytes.Contains(text, []byte("-----BEGIN")) {
 		return nil, errors.New(pemAdvice)

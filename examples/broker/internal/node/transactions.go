@@ -4,6 +4,8 @@ import (
 	"context"
 	"math"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/sluice/sluice/examples/broker/internal/api"
 	"github.com/sluice/sluice/examples/broker/internal/api/txnstore"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
@@ -41,10 +43,10 @@ func transactionSettings() []settings.Setting {
 		Name: txnPartitionsName, Default: "50", Check: between(1, topicconfig.MaxTopicPartitions),
 		Doc: "How many partitions the transactions' topic is made with.",
 	}, {
-		Name: txnReplicasName, Check: between(1, metadata.MaxBrokers),
+		Name: txnReplicasName, Check: between(1, metadata.MaxBrokers), Type: kmsg.ConfigTypeShort,
 		Doc: "The replicas of the transactions' topic: by default three, or as many as there are brokers.",
 	}, {
-		Name: txnMinISRName, Check: between(1, metadata.MaxBrokers),
+		Name: txnMinISRName, Check: between(1, metadata.MaxBrokers), Type: kmsg.ConfigTypeInt,
 		Doc: "The min.insync.replicas of the transactions' topic: by default two, or one with under three replicas.",
 	}, {
 		Name: txnSegmentName, Default: "104857600", Check: between(1<<20, math.MaxInt32),
