@@ -1,6 +1,7 @@
 package node
 
 import (
+	"fmt"
 	"math"
 	"strconv"
 	"time"
@@ -20,6 +21,7 @@ const (
 	asideHoursName     = "log.aside.retention.hours"
 	sessionSlotsName   = "max.incremental.fetch.session.cache.slots"
 	producerExpiryName = "producer.id.expiration.ms"
+	selectorName       = "replica.selector.class"
 	scrubRateName      = "log.scrub.bytes.per.second"
 	minISRName         = "min.insync.replicas"
 	openSegmentsName   = "log.max.open.segments"
@@ -42,6 +44,8 @@ func logSettings() []settings.Setting {
 			Doc: "How many consumers may have a fetch session."},
 		{Name: producerExpiryName, Default: "86400000", Check: between(1, math.MaxInt32), Live: true, Dynamic: true,
 			Doc: "The silence after which a partition forgets an idempotent producer."},
+		{Name: selectorName, Check: checkSelector,
+			Doc: "With Kafka's RackAwareReplicaSelector, a consumer that sets client.rack reads from a replica in that rack."},
 		{Name: scrubRateName, Default: "16777216", Check: between(0, math.MaxInt32),
 			Doc: "How fast the broker checks its logs after a start; 0 for not at all."},
 		{Name: openSegmentsName, Default: "4096", Check: between(1, math.MaxInt32),
@@ -63,4 +67,13 @@ func openSegments(s *settings.Settings) int {
 		limit = int(min(uint64(limit), uint64(process.Cur)/4)) //nolint:unconvert // the type differs between systems
 	}
 	return limit
+}
+
+const rackAwareSelector = "org.apache.kafka.common.replica.RackAwareReplicaSelector"
+
+func checkSelector(value string) error {
+	if value != "" && value != rackAwareSelector {
+		return fmt.Errorf("must be empty, or %s", rackAwareSelector)
+	}
+	return nil
 }

@@ -15,6 +15,7 @@ func (n *node) newReplicas(s *settings.Settings) *replica.Manager {
 		NodeID: n.id, Dir: n.dir, Defaults: n.inForce.Load().TopicDefaults, Controller: n.member, Logger: n.logger,
 		Dial:   n.dialBroker,
 		MaxLag: millis(s, maxLagName), FetchWait: millis(s, fetchWaitName),
+		RackAware:      s.Get(selectorName) == rackAwareSelector,
 		RetentionCheck: millis(s, retentionCheckName), CleanerBackoff: millis(s, cleanerBackoffName), OpenSegments: openSegments(s),
 		ProducerExpiration: millis(s, producerExpiryName), CleanerRate: n.byteRate(cleanerRateName),
 

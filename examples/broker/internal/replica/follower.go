@@ -57,6 +57,9 @@ func (p *Partition) absorb(asked *kmsg.FetchRequestTopicPartition, answer *kmsg.
 	p.setHighWatermark(min(max(p.highWatermark, answer.HighWatermark), p.log.Bounds().End))
 	start := min(answer.LogStartOffset, p.highWatermark)
 	p.flushInTime()
+	if p.hasConsumers {
+		defer p.m.Committed.Notify(p)
+	}
 	p.mu.Unlock()
 	return cmp.Or(err, p.log.DeleteBefore(start))
 }

@@ -73,6 +73,8 @@ type Options struct {
 	MaxLag    time.Duration // replica.lag.time.max.ms
 	FetchWait time.Duration // replica.fetch.wait.max.ms; lowered to half of MaxLag if it is more
 
+	RackAware bool // replica.selector.class: a leader sends consumers to a follower in their rack
+
 	RetentionCheck time.Duration // log.retention.check.interval.ms
 	CleanerBackoff time.Duration // log.cleaner.backoff.ms
 	OpenSegments   int           // log.max.open.segments

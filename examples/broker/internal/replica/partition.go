@@ -59,6 +59,7 @@ type Partition struct {
 	highWatermark     int64
 	lead              *leadership // nil unless this broker leads
 	objects           bool        // the leader has asked it to give up committed records
+	hasConsumers      bool        // some have read from it as a follower
 	retired           bool
 	awaiting, unsaved bool        // it is in the Manager's set of that name
 	flush, trim       chore       // sync the log; raise its start
@@ -94,6 +95,10 @@ type Standing = recordapi.Standing
 func (p *Partition) Leading(epoch int32) (Standing, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	return p.leading(epoch)
+}
+
+func (p *Partition) leading(epoch int32) (Standing, error) {
 	if err := p.checkLeader(epoch); err != nil {
 		return Standing{}, err
 	}

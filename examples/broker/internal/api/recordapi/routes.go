@@ -40,6 +40,7 @@ func Routes(replicas *replica.Manager, transactions Transactions, isBroker func(
 	s := newServer(replicas, logger)
 	config := s.config(transactions)
 	config.Followers = &followers{replicas: replicas, isBroker: isBroker}
+	config.Racks = racks{}
 	config.FetchSessions = cmp.Or(sessionSlots, -1)
 	return append(rules.Routes(config), handlers.Typed(1, 5, s.describeLogDirs), handlers.Typed(1, 2, s.alterLogDirs))
 }
