@@ -28,11 +28,16 @@ func write(t *testing.T, client *kgo.Client, topic string, values ...string) {
 	}
 }
 
-// consume reads count records and commits them.
-func consume(t *testing.T, client *kgo.Client, count int) (values []string) {
+func poll(t *testing.T, client *kgo.Client, count int) (values []string) {
 	for ctx := patience(t); len(values) < count; require.NoError(t, ctx.Err()) {
 		client.PollRecords(ctx, count-len(values)).EachRecord(func(r *kgo.Record) { values = append(values, string(r.Value)) })
 	}
+	return values
+}
+
+// consume reads count records and commits them.
+func consume(t *testing.T, client *kgo.Client, count int) []string {
+	values := poll(t, client, count)
 	require.NoError(t, client.CommitUncommittedOffsets(patience(t)))
 	return values
 }

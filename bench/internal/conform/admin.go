@@ -179,7 +179,7 @@ var adminRules = slices.Concat([]Case{
 func queryUses() map[kmsg.Key]func(*trial) {
 	all := map[kmsg.Key]func(*trial){}
 	for _, key := range []kmsg.Key{
-		kmsg.DescribeClientQuotas, kmsg.DescribeProducers,
+		kmsg.DescribeClientQuotas,
 		kmsg.DescribeTopicPartitions, kmsg.ShareGroupDescribe, kmsg.DescribeQuorum,
 		kmsg.DescribeUserSCRAMCredentials, kmsg.DescribeDelegationToken, kmsg.ListConfigResources,
 	} {

@@ -32,13 +32,13 @@ func rule(name, rule string, run func(*trial)) Case { return Case{Name: name, Ru
 
 // Rules lists the cases that are the same for every server.
 func Rules() []Case {
-	return slices.Concat(wireRules, loginRules, metadataRules, produceRules, fetchRules, fetchSessionRules, offsetRules, adminRules, groupRules, consumerGroupRules, migrationRules, groupConfigRules, commitRules, clusterRules, quorumRules, userRules, quotaRules, aclRules, transactionRules, harmfulRules())
+	return slices.Concat(wireRules, loginRules, metadataRules, produceRules, fetchRules, fetchSessionRules, offsetRules, partitionTransactionRules, adminRules, groupRules, consumerGroupRules, migrationRules, groupConfigRules, commitRules, clusterRules, quorumRules, userRules, quotaRules, aclRules, transactionRules, harmfulRules())
 }
 
 // uses has, for each API, a plain use of it that is made in every advertised version.
 func uses() map[kmsg.Key]func(*trial) {
 	all := map[kmsg.Key]func(*trial){}
-	for _, some := range []map[kmsg.Key]func(*trial){wireUses, recordUses, adminUses, quorumUses, groupUses, consumerGroupUses, queryUses(), accountUses, aclUses, transactionUses} {
+	for _, some := range []map[kmsg.Key]func(*trial){wireUses, recordUses, partitionTransactionUses, adminUses, quorumUses, groupUses, consumerGroupUses, queryUses(), accountUses, aclUses, transactionUses} {
 		maps.Copy(all, some)
 	}
 	return all

@@ -127,6 +127,8 @@ func (p *Producer) check(s Stamp, known, startsAtZero bool) (original int64, rep
 	case !known:
 	case s.Epoch < p.Epoch:
 		return 0, false, errOldEpoch(s.Epoch, p.Epoch)
+	case s.Epoch == p.Epoch && len(p.Batches) == 0 && !startsAtZero: // it is known only by a marker
+		return 0, false, nil
 	case s.Epoch == p.Epoch:
 		for _, kept := range p.Batches {
 			if kept.First == s.First && kept.Last == s.Last {

@@ -89,6 +89,14 @@ func TestFencingWithAnEpochForEachTransaction(t *testing.T) {
 	require.Equal(t, ErrUnverified, l.write(1, 2, 0, early), "only the coordinator can tell whose that was")
 }
 
+func TestAProducerKnownOnlyByAMarkerMayResume(t *testing.T) {
+	l := &ledger{t: t}
+	require.NoError(t, l.mark(records.Marker{ProducerID: 1}, 0))
+	_, _, err := l.Check(batchtest.InTransaction(t, 1, 0, 40, ""), false, l.now())
+	require.NoError(t, err)
+	require.ErrorIs(t, l.write(1, 0, 40, l.now()), kerr.OutOfOrderSequenceNumber, "unless the whole log has been seen")
+}
+
 func TestAnOpenTransactionIsNeverForgotten(t *testing.T) {
 	l := &ledger{t: t}
 	for id := range int64(OpenLimit) {

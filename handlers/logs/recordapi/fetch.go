@@ -92,10 +92,12 @@ func (f *fetchPlan) examine(p Partition, part *kmsg.FetchRequestTopicPartition) 
 	}
 	found := finding{partition: p}
 	found.diverged, found.err = f.compareLogs(p, standing, part)
-	switch {
-	case found.readable():
-		found.referral = f.refer(p, standing, part.FetchOffset)
-	case standing.Following:
+	if found.readable() || standing.Following {
+		if to := f.refer(p, standing, part.FetchOffset); to != nil {
+			return finding{partition: p, referral: to}
+		}
+	}
+	if standing.Following && !found.readable() {
 		return finding{err: errAskLeader}
 	}
 	found.throttled = found.readable() && f.follower != nil && f.follower.throttles(p)

@@ -8,7 +8,8 @@ import (
 
 // Racks lets a consumer that names its rack read from a follower there (KIP-392).
 type Racks interface {
-	// Nearest is asked of a leader. It returns the follower that should serve a rack from an offset on, if any.
+	// Nearest returns another node that should serve a rack from an offset on, if there is one: a follower
+	// there, or the leader if this follower cannot.
 	Nearest(p Partition, rack string, offset int64) (nodeID int32, ok bool)
 
 	// Serving is [Partition.Leading], but also succeeds on a follower that may serve the rack. Such a
@@ -27,14 +28,14 @@ func (f *fetchPlan) standing(p Partition, epoch int32) (Standing, error) {
 	return f.Racks.Serving(p, f.rack, epoch)
 }
 
-// A referral sends a consumer to a follower, with the leader's offsets and no records.
+// A referral sends a consumer to another replica, with this one's offsets and no records.
 type referral struct {
 	nodeID                           int32
 	start, lastStable, highWatermark int64
 }
 
 func (f *fetchPlan) refer(p Partition, standing Standing, offset int64) *referral {
-	if f.rack == "" || standing.Following {
+	if f.rack == "" {
 		return nil
 	}
 	nodeID, ok := f.Racks.Nearest(p, f.rack, offset)

@@ -12,17 +12,24 @@ func (m *Manager) inRack(id int32, rack string) bool {
 	return ok && b.Rack == rack
 }
 
-// Nearest returns the in-sync follower in a rack that has the most of the log, unless the leader is there
-// too (KIP-392). The follower must hold the offset.
+// Nearest returns another broker that should serve a rack from an offset on, if there is one (KIP-392). A follower
+// that is out of sync, or lacks the offset, names its leader, since an error does not send every client back.
 func (p *Partition) Nearest(rack string, offset int64) (id int32, ok bool) {
-	m := p.m
-	// At the first level, a follower may be of a release that would send the consumer straight back.
-	if !m.opts.RackAware || m.image.Load().Level() < metadata.SecondLevel || m.inRack(m.opts.NodeID, rack) {
-		return 0, false
-	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.lead == nil {
+	if p.lead != nil {
+		return p.followerIn(rack, offset)
+	}
+	bounds := p.log.Bounds()
+	serves := slices.Contains(p.state.ISR, p.m.opts.NodeID) && bounds.Start <= offset && offset <= bounds.End
+	return p.state.Leader, !serves && p.state.Leader != noLeader
+}
+
+// followerIn finds the rack's in-sync follower that has the most of the log, unless the leader is there too. It needs mu.
+func (p *Partition) followerIn(rack string, offset int64) (id int32, ok bool) {
+	m := p.m
+	// At the first level, a follower may be of a release that serves no consumers.
+	if !m.opts.RackAware || m.image.Load().Level() < metadata.SecondLevel || m.inRack(m.opts.NodeID, rack) {
 		return 0, false
 	}
 	furthest := offset - 1
@@ -35,13 +42,12 @@ func (p *Partition) Nearest(rack string, offset int64) (id int32, ok bool) {
 	return id, ok
 }
 
-// Serving is Leading, but also succeeds if this broker is an in-sync follower in the rack. That does not depend
+// Serving is Leading, but also succeeds if this broker is a follower in the rack. That does not depend
 // on [Options.RackAware], which the leader may have been given first.
 func (p *Partition) Serving(rack string, epoch int32) (Standing, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	self := p.m.opts.NodeID
-	if p.lead != nil || p.state.Leader == noLeader || !slices.Contains(p.state.ISR, self) || !p.m.inRack(self, rack) {
+	if p.lead != nil || p.state.Leader == noLeader || !p.m.inRack(p.m.opts.NodeID, rack) {
 		return p.leading(epoch)
 	}
 	p.hasConsumers = true
