@@ -95,7 +95,7 @@ func TestEveryReplicaKnowsWhatIsOpenAndWhatWasAborted(t *testing.T) {
 	admin.reassign(ledger, 0, 2) // which has only ever copied the log
 	cluster.AwaitState(ledger, 2, 2)
 	admin.reassign(ledger, 0, 2, 1)
-	cluster.AwaitState(ledger, 2, 2, 1)
+	cluster.AwaitState(ledger, 2, 1, 2)
 	endDoomed(kgo.TryAbort)
 	endOpen(kgo.TryCommit)
 	assert.Equal(t, []string{"open", "last"}, poll(t, waiting, 2))

@@ -31,7 +31,7 @@
 // They are rewritten and trimmed as they grow. Start-up reads those three, and about 8 MiB at most
 // of each partition.
 //
-// A compacted topic keeps every record.
+// A compacted topic keeps every record. Retention stops at the oldest open transaction.
 //
 // # Your own replication
 //
