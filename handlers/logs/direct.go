@@ -42,7 +42,8 @@ func (e *Endpoint) Append(ctx context.Context, topic string, partition int32, b 
 }
 
 // Read returns about 1 MiB of a partition's batches, from the one that holds offset, or none at the
-// log's end. They must not be changed. An offset of -1 stands for the log's start.
+// log's end. They must not be changed. An offset of -1 stands for the log's start. As for a
+// read_uncommitted consumer, they include markers, and open and aborted transactions.
 func (e *Endpoint) Read(ctx context.Context, topic string, partition int32, offset int64) ([]records.Batch, error) {
 	p, err := e.catalog.named(topic).partition(partition)
 	if err != nil {
