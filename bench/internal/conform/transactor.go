@@ -118,7 +118,7 @@ func (x *transactor) join() { x.t.code("AddPartitionsToTxn", x.add(), nil) }
 
 func (x *transactor) writeRequest(sequence int32) *kmsg.ProduceRequest {
 	b := x.batch(x.epoch, sequence)
-	b.Attributes |= 1 << 4 // transactional
+	b.Attributes |= transactionalBit
 	req := x.produceRequest(-1, records.Encode(b))
 	req.TransactionID = &x.transactionalID
 	return req
