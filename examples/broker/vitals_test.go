@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sluice/sluice/examples/broker/internal/replica/throttle"
 	"github.com/sluice/sluice/examples/broker/internal/testkit/clustertest"
@@ -102,7 +103,8 @@ func TestSeriesShowOfflinePartitionsAndALostQuorum(t *testing.T) {
 
 func TestWithNoControllerOneBrokerCountsOfflinePartitionsAndLagStands(t *testing.T) {
 	t.Parallel()
-	cluster := clustertest.Start(t, oneController(t))
+	cluster := clustertest.Start(t, oneController(t,
+		"authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer", "allow.everyone.if.no.acl.found=true"))
 	cluster.CreateTopic("__consumer_offsets", [][]int32{{2}})
 	cluster.CreateTopic("t", [][]int32{{0}, {0}, {1}})
 	o := newOperator(t, cluster.Bootstrap()...)
@@ -111,8 +113,22 @@ func TestWithNoControllerOneBrokerCountsOfflinePartitionsAndLagStands(t *testing
 	const lag = `sluice_group_lag{group="g",topic="t"}`
 	awaitSums(t, cluster, map[string]int{lag: 3})
 
+	// The coordinator may ask for a topic's end even if no client may.
+	_, err := o.CreateACLs(patience(t), kadm.NewACLs().Topics("t").ResourcePatternType(kadm.ACLPatternLiteral).
+		Deny("User:*").Operations(kadm.OpDescribe))
+	require.NoError(t, err)
+	_, err = o.CreateACLs(patience(t), kadm.NewACLs().Topics("t").ResourcePatternType(kadm.ACLPatternLiteral).
+		Allow("User:*").Operations(kadm.OpWrite))
+	require.NoError(t, err)
+	o.await(func(t *assert.CollectT) {
+		_, err := cluster.Node(0).Read("t")
+		assert.ErrorIs(t, err, kerr.TopicAuthorizationFailed)
+	})
+	cluster.Await(func() error { return cluster.Node(0).Write("t", clustertest.AcksAll, "one more") })
+	awaitSums(t, cluster, map[string]int{lag: 4})
+
 	clustertest.Kill(cluster.Node(9), cluster.Node(0))
-	awaitSums(t, cluster, map[string]int{"sluice_controller_reachable": 0, "sluice_partitions_offline": 2, lag: 3})
+	awaitSums(t, cluster, map[string]int{"sluice_controller_reachable": 0, "sluice_partitions_offline": 2, lag: 4})
 	count, err := cluster.Node(1).Metric("sluice_partitions_offline")
 	require.NoError(t, err)
 	assert.InDelta(t, 2, count, 0)
