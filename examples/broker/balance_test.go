@@ -146,8 +146,9 @@ func (o operator) setRate(name, rate string, brokers ...int32) {
 	require.NoError(o.t, results[0].Err)
 }
 
-func (o operator) reassign(topic string, partition int32, target ...int32) {
-	results, err := o.AlterPartitionAssignments(patience(o.t), kadm.AlterPartitionAssignmentsReq{topic: {partition: target}})
+// reassign moves partition 0.
+func (o operator) reassign(topic string, target ...int32) {
+	results, err := o.AlterPartitionAssignments(patience(o.t), kadm.AlterPartitionAssignmentsReq{topic: {0: target}})
 	require.NoError(o.t, err)
 	require.NoError(o.t, results.Error())
 }
@@ -279,7 +280,7 @@ func TestEachThrottleLimitsOnlyReplicasThatAreCatchingUp(t *testing.T) {
 		const rate, burst = 500_000, 500_000 / 4
 		o.setRate(side[0], fmt.Sprint(rate))
 		began := time.Now()
-		o.reassign(topic, 0, 0, 2)
+		o.reassign(topic, 0, 2)
 		require.NoError(t, cluster.Node(0).Write(topic, clustertest.AcksAll, "a new replica does not raise the number needed in sync"))
 		o.awaitAssignment(topic, []int32{0, 2})
 		stored := cluster.Node(2).Stored(topic, 0)
@@ -299,7 +300,7 @@ func TestAReassignmentOutlivesItsController(t *testing.T) {
 	o.fill("moved", 100)
 	records := cluster.Node(4).Stored("moved", 0)
 	o.setRate(throttle.FollowerRate, "1", 5)
-	o.reassign("moved", 0, 5)
+	o.reassign("moved", 5)
 
 	clustertest.Kill(cluster.Controller())
 	cluster.Controller()

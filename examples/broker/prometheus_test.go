@@ -104,7 +104,7 @@ func (d *drill) troubleClients(o operator) {
 
 	d.expect(func() {
 		o.setRate(throttle.FollowerRate, "1")
-		o.reassign("events", 0, 1, 2, 3)
+		o.reassign("events", 1, 2, 3)
 	}, "SluiceCopyStalled")
 	o.setRate(throttle.FollowerRate, "1000000000")
 

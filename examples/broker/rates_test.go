@@ -41,7 +41,7 @@ func TestPeriodicBalancingKeepsToItsRateUnderANewController(t *testing.T) {
 	o := newOperator(t, cluster.Bootstrap()...)
 	o.fill("moved", 300)
 	records := cluster.Node(5).Stored("moved", 0)
-	o.reassign("moved", 0, 4) // an operator's move has no limit, and the next round undoes it
+	o.reassign("moved", 4) // an operator's move has no limit, and the next round undoes it
 	o.await(func(t *assert.CollectT) {
 		assignment, _, _ := o.layout("moved")
 		assert.Equal(t, [][]int32{{5, 4}}, assignment)

@@ -162,7 +162,7 @@ func TestSeriesShowAFullDiskAndHowFarANewOneHasBeenCopied(t *testing.T) {
 	o.setRate(throttle.FollowerRate, "100000000")
 	o.await(func(t *assert.CollectT) {
 		free, err := follower.Metric("sluice_disk_free_bytes")
-		assert.NoError(t, err)
+		require.NoError(t, err)
 		assert.Less(t, free, float64(batchBytes))
 		faults, _ := follower.Metric("sluice_log_faults_total")
 		assert.Positive(t, faults)
@@ -204,7 +204,7 @@ func TestSeriesFollowTopicsAndGroupsOverTheClusterAndAreDocumented(t *testing.T)
 		require.NoError(t, err)
 		assert.Empty(t, problems)
 		for _, match := range regexp.MustCompile(`# TYPE (sluice_\w+)`).FindAllStringSubmatch(page, -1) {
-			assert.True(t, strings.Contains(string(docs), "`"+match[1]+"`"), "%s is not documented", match[1])
+			assert.Contains(t, string(docs), "`"+match[1]+"`")
 		}
 	}
 
