@@ -102,7 +102,9 @@ func (m *migration) produce(ctx context.Context, producer *kgo.Client) {
 	value := strconv.Itoa(m.sent)
 	m.unread[value] = true
 	m.mu.Unlock()
-	producer.Produce(ctx, &kgo.Record{Topic: Topic, Value: []byte(value)}, nil)
+	for ctx.Err() == nil && producer.ProduceSync(ctx, &kgo.Record{Topic: Topic, Value: []byte(value)}).FirstErr() != nil {
+		time.Sleep(pause) // franz-go gives up on a server that closes a new connection
+	}
 	time.Sleep(pause)
 }
 
