@@ -32,6 +32,9 @@ func (c *Coordinator) groupVersion() handlers.Feature {
 func (c *Coordinator) consumerHeartbeat(ctx context.Context, call *handlers.Call,
 	req *kmsg.ConsumerGroupHeartbeatRequest, resp *kmsg.ConsumerGroupHeartbeatResponse,
 ) error {
+	if err := checkEntries(len(req.SubscribedTopicNames)); err != nil {
+		return err
+	}
 	if c.opts.Level() < levelWithConsumerGroups {
 		refuseHeartbeat(resp, errLevelTooLow)
 		return nil

@@ -1,7 +1,7 @@
 // Package logs makes a whole Kafka endpoint of anything that can keep a log.
 //
 // Implement the six methods of [Store], or use [Memory], and give it to [Open]. The [Endpoint]'s
-// routes answer every API that producers, consumers, classic groups and topic tools use, with
+// routes answer every API that producers, consumers, groups and topic tools use, with
 // idempotence, transactions, long polls, retention and committed offsets. A server that only takes
 // records needs no store: see [Sink]. Package logstest checks a store in one line.
 //

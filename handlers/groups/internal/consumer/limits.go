@@ -62,6 +62,9 @@ func (g *Group) checkRoom(old, m *member, matched *pattern) *Refusal {
 		return Refuse(kerr.GroupMaxSizeReached, "the group's members would take over %d bytes", maxMemberBytes)
 	}
 	before, others := g.matches(m.pattern), g.followers[m.pattern]
+	if old != nil && old.pattern == m.pattern {
+		others--
+	}
 	subscriptions += others * (len(matched.topics) - len(before.topics))
 	if subscriptions > 0 && g.subscriptions()+subscriptions > maxSubscriptions {
 		return Refuse(kerr.GroupMaxSizeReached, "the group would have over %d subscriptions", maxSubscriptions)
@@ -87,8 +90,7 @@ func (g *Group) subscriptions() int {
 // newPartitions counts those that m would bring into the group, so that it is refused and not the others.
 func (g *Group) newPartitions(m *member, matched *pattern) (count int) {
 	for _, name := range union(m.topics, matched.topics) {
-		if !g.Subscribes(name) {
-			_, partitions := g.host.Topics.Named(name)
+		if _, partitions := g.host.Topics.Named(name); partitions > 0 && !g.Subscribes(name) {
 			count += partitions
 		}
 	}

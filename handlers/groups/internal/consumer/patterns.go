@@ -68,9 +68,9 @@ func (g *Group) patternFor(now time.Time, expression string, match *Match) (_ *p
 	switch {
 	case match == nil || match.Pattern != expression:
 		return g.matches(expression), false, nil
-	case match.Refusal != nil && known == nil:
+	case match.Refusal != nil && (known == nil || g.followers[expression] == 0):
 		return nil, false, match.Refusal
-	case match.Refusal != nil:
+	case match.Refusal != nil: // the last match will do
 		return known, false, nil
 	case known != nil && slices.Equal(known.topics, match.Topics):
 		known.revision, known.matched = match.Revision, now

@@ -41,20 +41,26 @@ type topicSet struct {
 }
 
 func (g *Group) subscribedTopics() topicSet {
-	names := maps.Clone(g.subscribers)
+	existing := map[string]assign.Topic{}
+	lookUp := func(name string) {
+		if id, partitions := g.host.Topics.Named(name); partitions > 0 {
+			existing[name] = assign.Topic{ID: id, Partitions: partitions}
+		}
+	}
+	for name := range g.subscribers {
+		lookUp(name)
+	}
 	for expression := range g.followers {
 		for _, name := range g.matches(expression).topics {
-			names[name]++
+			lookUp(name)
 		}
 	}
 	set, hash := topicSet{byName: map[string]int{}}, fnv.New64a()
-	for _, name := range slices.Sorted(maps.Keys(names)) {
-		if id, partitions := g.host.Topics.Named(name); partitions > 0 {
-			set.byName[name] = len(set.all)
-			set.all = append(set.all, assign.Topic{ID: id, Partitions: partitions})
-			set.partitions += partitions
-			hash.Write(binary.BigEndian.AppendUint32(id[:], uint32(partitions)))
-		}
+	for i, name := range slices.Sorted(maps.Keys(existing)) {
+		t := existing[name]
+		set.all, set.byName[name] = append(set.all, t), i
+		set.partitions += t.Partitions
+		hash.Write(binary.BigEndian.AppendUint32(t.ID[:], uint32(t.Partitions)))
 	}
 	set.hash = int64(hash.Sum64())
 	return set

@@ -1,7 +1,6 @@
 package group
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -41,7 +40,9 @@ func (s *Shard) ConsumerHeartbeat(
 	if s.consumerOf(hb.Group) == nil && hb.MemberEpoch != consumer.Joining {
 		return s.notAConsumerGroup(hb.Group)
 	}
-	hb.MemberID = cmp.Or(hb.MemberID, s.NewID())
+	if hb.MemberID == "" {
+		hb.MemberID = s.NewID()
+	}
 	isNew := s.groups[hb.Group] == nil
 	g := s.groupOrNew(hb.Group, now)
 	var refusal *consumer.Refusal
