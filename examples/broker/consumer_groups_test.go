@@ -78,3 +78,13 @@ func TestConsumerGroupsAndTheirSettingsWaitForFeatureLevelTwo(t *testing.T) {
 	assert.Equal(t, before.Assignment, after.Assignment)
 	assert.EqualValues(t, 6000, after.HeartbeatIntervalMillis)
 }
+
+func TestBadConsumerGroupSettingsNameTheirCause(t *testing.T) {
+	t.Parallel()
+	for cause, setting := range map[string]string{
+		"must be from group.consumer.min.session.timeout.ms": "group.consumer.session.timeout.ms=10000",
+		"must be a list of uniform and range":                "group.consumer.assignors=uniform,sticky",
+	} {
+		requireRefusal(t, cause, t.TempDir(), "--override", setting)
+	}
+}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -69,4 +70,27 @@ func TestAConsumerGroupAndItsSettingsOutliveTheEndpoint(t *testing.T) {
 	require.NoError(t, configureGroup(s, "g"))
 	s = serve(t, store, quickHeartbeats)
 	assert.EqualValues(t, 50, ask[*kmsg.ConsumerGroupHeartbeatResponse](s, req).HeartbeatIntervalMillis)
+}
+
+func TestAMemberOfAConsumerGroupCommitsInATransaction(t *testing.T) {
+	t.Parallel()
+	s := serveOrders(t, new(logs.Memory), quickHeartbeats, nil)
+	s.mustProduce(plain(t, "one"))
+	session, err := kgo.NewGroupTransactSession(kgo.SeedBrokers(s.Bootstrap()), kgo.TransactionalID("copier"),
+		kgo.ConsumerGroup("g"), kgo.ServerSideBalancer(), kgo.ConsumeTopics(orders))
+	require.NoError(t, err)
+	defer session.Close()
+	require.Len(t, session.PollFetches(t.Context()).Records(), 1)
+	require.NoError(t, session.Begin())
+	committed, err := session.End(t.Context(), kgo.TryCommit)
+	require.NoError(t, err)
+	require.True(t, committed)
+
+	admin := kadm.NewClient(s.client())
+	offsets, err := admin.FetchOffsets(kadm.RequireStable(t.Context()), "g")
+	require.NoError(t, err)
+	assert.EqualValues(t, 1, offsets[orders][0].At)
+	listed, err := admin.ListGroupsByType(t.Context(), []string{"consumer"})
+	require.NoError(t, err)
+	assert.Contains(t, listed, "g")
 }

@@ -140,7 +140,7 @@ func TestThroughTheProxy(t *testing.T) {
 
 func TestUnsupportedFeaturesFailClearly(t *testing.T) {
 	features := map[string][]string{
-		"java":            {"transactions", "acls", "new-groups", "share-groups"},
+		"java":            {"transactions", "acls", "share-groups"},
 		"confluent-kafka": {"transactions"},
 	}
 	t.Parallel()

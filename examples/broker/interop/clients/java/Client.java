@@ -120,13 +120,6 @@ public class Client {
                     admin.describeAcls(AclBindingFilter.ANY).values().get();
                 }
             }
-            case "new-groups" -> {
-                config.put("group.protocol", "consumer");
-                try (var consumer = consumer()) {
-                    consumer.subscribe(List.of(topic));
-                    consumer.poll(Duration.ofSeconds(30));
-                }
-            }
             case "share-groups" -> {
                 try (var consumer = new KafkaShareConsumer<>(config, new StringDeserializer(), new StringDeserializer())) {
                     consumer.subscribe(List.of(topic));
