@@ -1,6 +1,7 @@
 package acl
 
 import (
+	"iter"
 	"net/netip"
 	"slices"
 	"strings"
@@ -19,7 +20,36 @@ type patterns struct {
 }
 
 // A run is the entries of one pattern, in order of principal and then of address.
-type run []*entry
+type run struct {
+	entries     []*entry
+	byPrincipal map[string][]*entry // nil if there are few enough to go through
+}
+
+func newRun(entries []*entry) run {
+	const few = 8
+	r := run{entries: entries}
+	if len(entries) > few {
+		r.byPrincipal = map[string][]*entry{}
+		for same := range alike(entries, func(a, b *entry) bool { return a.Principal == b.Principal }) {
+			r.byPrincipal[same[0].Principal] = same
+		}
+	}
+	return r
+}
+
+// alike yields each stretch of entries that are the same in some way.
+func alike(entries []*entry, same func(a, b *entry) bool) iter.Seq[[]*entry] {
+	return func(yield func([]*entry) bool) {
+		for start, end := 0, 1; start < len(entries); start, end = end, end+1 {
+			for end < len(entries) && same(entries[start], entries[end]) {
+				end++
+			}
+			if !yield(entries[start:end]) {
+				return
+			}
+		}
+	}
+}
 
 type prefix struct {
 	name    string
@@ -38,19 +68,15 @@ func (s *Set) patternsOf(resourceType kmsg.ACLResourceType) *patterns {
 var noPatterns patterns
 
 func (s *Set) buildIndex() {
-	for rest := s.entries; len(rest) > 0; {
-		first, end := rest[0], 1
-		for end < len(rest) && rest[end].Resource == first.Resource && rest[end].Pattern == first.Pattern {
-			end++
-		}
-		s.index[first.Resource.Type].add(rest[:end])
-		rest = rest[end:]
+	samePattern := func(a, b *entry) bool { return a.Resource == b.Resource && a.Pattern == b.Pattern }
+	for entries := range alike(s.entries, samePattern) {
+		s.index[entries[0].Resource.Type].add(&entries[0].Binding, newRun(entries))
 	}
 }
 
-func (p *patterns) add(entries run) {
-	switch name := entries[0].Resource.Name; {
-	case entries[0].Pattern == prefixed:
+func (p *patterns) add(first *Binding, entries run) {
+	switch name := first.Resource.Name; {
+	case first.Pattern == prefixed:
 		p.prefixes = append(p.prefixes, prefix{name, entries, p.longestPrefix(name)})
 	case name == wildcard:
 		p.wildcard = entries
@@ -98,33 +124,36 @@ func (t *trial) hearPrefixes(p *patterns, name string) {
 	}
 }
 
-func (t *trial) hear(entries run) {
-	if len(entries) == 0 {
+func (t *trial) hear(r run) {
+	t.covered = t.covered || len(r.entries) > 0
+	if r.byPrincipal != nil {
+		t.hearPrincipal(r.byPrincipal[t.principal])
+		t.hearPrincipal(r.byPrincipal[everyUser])
 		return
 	}
-	t.covered = true
-	for _, principal := range [...]string{t.principal, everyUser} {
-		rest := t.hearFrom(entries, principal, netip.Addr{}) // ranges and the wildcard
-		if len(rest) > 0 && rest[0].Principal == principal {
-			t.hearFrom(rest, principal, t.host)
+	for _, e := range r.entries {
+		if e.Principal == t.principal || e.Principal == everyUser {
+			t.hearEntry(e)
 		}
 	}
 }
 
-// hearFrom hears the entries that have a principal and an address, and returns those after them.
-func (t *trial) hearFrom(entries run, principal string, address netip.Addr) (rest run) {
-	at, _ := slices.BinarySearchFunc(entries, principal, func(e *entry, principal string) int {
-		if order := strings.Compare(e.Principal, principal); order != 0 {
-			return order
-		}
-		return e.address().Compare(address)
-	})
-	rest = entries[at:]
-	for ; len(rest) > 0 && rest[0].Principal == principal && rest[0].address() == address; rest = rest[1:] {
-		if e := rest[0]; e.bearsOn(t.operation) && (e.Host == wildcard || e.hosts.Contains(t.host)) {
-			t.allowed = t.allowed || e.Permission == allow
-			t.denied = t.denied || e.Permission == deny
-		}
+// hearPrincipal goes through the wildcard and the ranges, which come first, and searches the single addresses.
+func (t *trial) hearPrincipal(entries []*entry) {
+	for ; len(entries) > 0 && !entries[0].address().IsValid(); entries = entries[1:] {
+		t.hearEntry(entries[0])
 	}
-	return rest
+	at, _ := slices.BinarySearchFunc(entries, t.host, func(e *entry, host netip.Addr) int {
+		return e.address().Compare(host)
+	})
+	for ; at < len(entries) && entries[at].address() == t.host; at++ {
+		t.hearEntry(entries[at])
+	}
+}
+
+func (t *trial) hearEntry(e *entry) {
+	if e.bearsOn(t.operation) && (e.Host == wildcard || e.hosts.Contains(t.host)) {
+		t.allowed = t.allowed || e.Permission == allow
+		t.denied = t.denied || e.Permission == deny
+	}
 }
