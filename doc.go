@@ -21,6 +21,7 @@
 // # The packages that programs use
 //
 //   - [github.com/sluice/sluice/handlers/logs] makes a Kafka endpoint of a store, or of one function.
+//   - [github.com/sluice/sluice/handlers/acl] decides who may do what.
 //   - [github.com/sluice/sluice/planes] configures, starts and stops a server. Its sub-packages
 //     read Kafka's settings files, export metrics, forward to another server and start servers in tests.
 //   - [github.com/sluice/sluice/handlers] has routes, middleware, logins and replies that wait.

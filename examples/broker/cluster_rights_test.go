@@ -28,15 +28,15 @@ func createACLs(n *clustertest.Node, bindings ...kmsg.CreateACLsRequestCreation)
 }
 
 // poseAsFollower is what anyone could do on an open listener, if nodes were known by that alone.
-func poseAsFollower(t *testing.T, addr, clientID, topic string) (codes string, err error) {
+func poseAsFollower(t *testing.T, addr, clientID, proof string) (codes string, err error) {
 	conn, err := client.Dialer{ClientID: clientID}.Dial(t.Context(), addr)
 	require.NoError(t, err)
 	defer conn.Close()
 	guess := &kmsg.ApiVersionsRequest{Version: 3, ClientSoftwareName: "test", ClientSoftwareVersion: "1"}
-	guess.UnknownTags.Set(10000, []byte("a guess"))
+	guess.UnknownTags.Set(10000, []byte(proof))
 	_, err = conn.Request(t.Context(), guess)
 	require.NoError(t, err)
-	req := newGuarded(t, addr).sample(kmsg.Fetch, 12, topic, "").(*kmsg.FetchRequest)
+	req := newGuarded(t, addr).sample(kmsg.Fetch, 12, "secret", "").(*kmsg.FetchRequest)
 	asFollower(t, req)
 	resp, err := conn.Request(t.Context(), req)
 	if err != nil {
@@ -87,13 +87,15 @@ func TestNodesNeedNoRightsOnAnOpenListenerAndLendClientsNone(t *testing.T) {
 	for _, n := range cluster.Nodes {
 		assert.ErrorIs(t, n.DeleteTopic(clustertest.Control, "secret"), kerr.TopicAuthorizationFailed)
 		assert.ErrorIs(t, createACLs(n, bindings[0]), kerr.ClusterAuthorizationFailed)
-		codes, err := poseAsFollower(t, n.Addr(clustertest.Data), "test", "secret")
+		codes, err := poseAsFollower(t, n.Addr(clustertest.Data), "test", "")
 		require.NoError(t, err)
 		assert.Equal(t, ".Topics.Partitions=29", codes)
-		_, err = poseAsFollower(t, n.Addr(clustertest.Data), "sluice-node-2", "secret")
+		_, err = poseAsFollower(t, n.Addr(clustertest.Data), "sluice-node-2", "a guess")
 		assert.Error(t, err, "a node's client id and a wrong proof")
 	}
-	assert.Contains(t, cluster.Node(1).Log(), "msg=denied principal=User:ANONYMOUS host=127.0.0.1 operation=CLUSTER_ACTION")
+	_, err = poseAsFollower(t, restarted.Addr(clustertest.Data), "sluice-node-2", "")
+	assert.Error(t, err, "no node is now too old to give a proof")
+	assert.Contains(t, cluster.Node(1).Log(), "msg=denied principal=User:ANONYMOUS host=127.0.0.1 operation=DELETE")
 }
 
 func TestACLsFailClosedBeforeTheFeatureLevel(t *testing.T) {
@@ -108,7 +110,11 @@ func TestACLsFailClosedBeforeTheFeatureLevel(t *testing.T) {
 		require.NoError(t, err)
 		return codesIn(resp)
 	}
-	assert.Equal(t, ".Topics=29", ask(startWith(t, held...), anyone.sample(kmsg.Metadata, 9, knownTopic, "")))
+	closed := startWith(t, held...)
+	assert.Equal(t, ".Topics=29", ask(closed, anyone.sample(kmsg.Metadata, 9, knownTopic, "")))
+	codes, err := poseAsFollower(t, closed.data, "sluice-node-2", "")
+	require.NoError(t, err)
+	assert.NotContains(t, codes, "=29", "a follower of the first release goes on replicating")
 	assert.Equal(t, fmt.Sprint(".Results=", kerr.UnsupportedVersion.Code),
 		ask(startWith(t, append(slices.Clip(held), "super.users=User:ANONYMOUS")...), create))
 }

@@ -37,6 +37,7 @@ func (g *guarded) checkScenarios() {
 	for _, scenario := range []func(){
 		g.servesTheAllowedPart, g.createsOnlyWithTheRight, g.deletesByID, g.reportsOperations,
 		g.goesByHostAndDenial, g.closesOnASilentWrite, g.revokesWithinASession, g.hidesAGroupsTopics,
+		g.matchesOnlyVisibleTopics,
 	} {
 		scenario()
 		g.revoke("alice")
@@ -186,4 +187,22 @@ func (g *guarded) hidesAGroupsTopics() {
 	assert.False(g.t, g.mentions(hidden, onTopic))
 	g.grant(allowed("alice", right{onTopic, toDescribe}, knownTopic))
 	assert.True(g.t, g.mentions(g.ask("alice", describe), onTopic))
+}
+
+func (g *guarded) matchesOnlyVisibleTopics() {
+	g.createTopic("hidden")
+	g.grant(allowed("alice", right{onGroup, toRead}, "patterned"), allowed("alice", right{onTopic, toDescribe}, knownTopic))
+	join := &kmsg.ConsumerGroupHeartbeatRequest{
+		Version: 1, Group: "patterned", MemberID: "member", RebalanceTimeoutMillis: 60_000,
+		SubscribedTopicRegex: new("hidden|" + knownTopic), Topics: []kmsg.ConsumerGroupHeartbeatRequestTopic{},
+	}
+	var resp *kmsg.ConsumerGroupHeartbeatResponse
+	g.until("an assignment", func() bool {
+		resp = g.ask("alice", join).(*kmsg.ConsumerGroupHeartbeatResponse)
+		require.Zero(g.t, resp.ErrorCode)
+		join.MemberEpoch = resp.MemberEpoch
+		return resp.Assignment != nil && len(resp.Assignment.Topics) > 0
+	})
+	require.Len(g.t, resp.Assignment.Topics, 1)
+	assert.Equal(g.t, g.topicID, resp.Assignment.Topics[0].TopicID)
 }

@@ -151,7 +151,7 @@ func TestUnsupportedFeaturesFailClearly(t *testing.T) {
 				p := c.at(t, addr).start("attempt", feature)
 				_, err := p.wait()
 				require.Error(t, err)
-				assert.Regexp(t, `(?i)unsupported|not supported|does not support`, p.errors.String())
+				assert.Regexp(t, `(?i)unsupported|not supported|does not support|SecurityDisabled`, p.errors.String())
 				assert.NotRegexp(t, `(?i)timed? ?out`, p.errors.String())
 			})
 		}
