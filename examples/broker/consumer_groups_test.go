@@ -38,7 +38,9 @@ func TestConsumerGroupsAndTheirSettingsWaitForFeatureLevelTwo(t *testing.T) {
 	configure := func(client *kgo.Client) error {
 		resp, err := (&kmsg.AlterConfigsRequest{Resources: []kmsg.AlterConfigsRequestResource{{
 			ResourceType: kmsg.ConfigResourceTypeGroupConfig, ResourceName: "g",
-			Configs: []kmsg.AlterConfigsRequestResourceConfig{{Name: "consumer.heartbeat.interval.ms", Value: new("6000")}},
+			Configs: []kmsg.AlterConfigsRequestResourceConfig{
+				{Name: "consumer.heartbeat.interval.ms", Value: new("6000")},
+			},
 		}}}).RequestWith(patience(t), client)
 		require.NoError(t, err)
 		return kerr.ErrorForCode(resp.Resources[0].ErrorCode)

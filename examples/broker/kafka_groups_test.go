@@ -15,7 +15,8 @@ import (
 func TestKafkaToolsWithTheConsumerProtocol(t *testing.T) {
 	dir := t.TempDir()
 	p := start(t, dir, append([]string{
-		"--override", "group.consumer.min.heartbeat.interval.ms=100", "--override", "group.consumer.assignment.interval.ms=0",
+		"--override", "group.consumer.min.heartbeat.interval.ms=100",
+		"--override", "group.consumer.assignment.interval.ms=0",
 	}, quickGroups...)...)
 	run := func(tool string, args ...string) string {
 		t.Helper()
@@ -31,7 +32,8 @@ func TestKafkaToolsWithTheConsumerProtocol(t *testing.T) {
 
 	require.Contains(t, run("console-consumer", "--topic", "events", "--group", "readers", "--from-beginning",
 		"--max-messages", "1", "--command-property", "group.protocol=consumer"), "first\n")
-	member := connect(t, p.data, inGroup("readers", kgo.ServerSideBalancer(), kgo.ConsumeRegex(), kgo.InstanceID("one"))...)
+	member := connect(t, p.data,
+		inGroup("readers", kgo.ServerSideBalancer(), kgo.ConsumeRegex(), kgo.InstanceID("one"))...)
 	require.Equal(t, []string{"second"}, consume(t, member, 1))
 	classic := connect(t, p.data, inGroup("readers")...)
 
@@ -51,7 +53,8 @@ func TestKafkaToolsWithTheConsumerProtocol(t *testing.T) {
 	dump := kafkaTool(t, "", "dump-log", "--offsets-decoder", "--files", strings.Join(segments, ","))
 	require.NotContains(t, dump, "Error at offset")
 	for _, field := range []string{
-		`"metadataHash":`, `"assignmentTimestamp":`, `"topicPartitions":[{`, `"assignmentEpochs":[`, `"topics":["events"]`,
+		`"metadataHash":`, `"assignmentTimestamp":`, `"topicPartitions":[{`, `"assignmentEpochs":[`,
+		`"topics":["events"]`,
 		`"instanceId":"one"`, `"classicMemberMetadata":null`, `"supportedProtocols":[{"name":"cooperative-sticky"`,
 	} {
 		require.Contains(t, dump, field, "Kafka reads every kind of record")

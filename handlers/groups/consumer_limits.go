@@ -67,20 +67,20 @@ func (l ConsumerLimits) check() error {
 	const longest = math.MaxInt32 * time.Millisecond
 	for name, s := range map[string]Span{"Session": l.Session, "Heartbeat": l.Heartbeat, "Assignment": l.Assignment} {
 		if s.Default < s.Min || s.Default > s.Max || s.Max > longest {
-			return fmt.Errorf("Consumer.%s is %v, which must be within %v to %v, and those within 24 days",
+			return fmt.Errorf("groups: Consumer.%s is %v, which must be within %v to %v, and those within 24 days",
 				name, s.Default, s.Min, s.Max)
 		}
 	}
 	for _, name := range l.Assignors {
 		if assign.Named(name) == nil {
-			return fmt.Errorf("Consumer.Assignors has %q, which is not uniform or range", name)
+			return fmt.Errorf("groups: Consumer.Assignors has %q, which is not uniform or range", name)
 		}
 	}
 	switch {
 	case l.Heartbeat.Min < time.Millisecond || l.Heartbeat.Default >= l.Session.Default:
-		return errors.New("Consumer.Heartbeat must be at least a millisecond, and shorter than Consumer.Session")
+		return errors.New("groups: Consumer.Heartbeat must be at least 1 ms, and shorter than Consumer.Session")
 	case l.MaxMembers < 0 || l.PatternRefresh < 0:
-		return errors.New("Consumer.MaxMembers and Consumer.PatternRefresh may not be negative")
+		return errors.New("groups: Consumer.MaxMembers and Consumer.PatternRefresh may not be negative")
 	}
 	return nil
 }

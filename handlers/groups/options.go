@@ -115,10 +115,7 @@ func (o Options) check() error {
 			return fmt.Errorf("groups: %s is negative; leave it zero for the default", name)
 		}
 	}
-	if err := o.Consumer.check(); err != nil {
-		return fmt.Errorf("groups: %w", err)
-	}
-	return nil
+	return o.Consumer.check()
 }
 
 func (o Options) config() group.Config {

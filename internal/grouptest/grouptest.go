@@ -18,8 +18,9 @@ import (
 
 // Migrate's topic must exist with so many partitions, and its group is Group.
 const (
-	Topic, Group = "migrating", "migrants"
-	Partitions   = 6
+	Topic      = "migrating"
+	Group      = "migrants"
+	Partitions = 6
 )
 
 const patience, pause = 2 * time.Minute, 10 * time.Millisecond
@@ -102,7 +103,10 @@ func (m *migration) produce(ctx context.Context, producer *kgo.Client) {
 	value := strconv.Itoa(m.sent)
 	m.unread[value] = true
 	m.mu.Unlock()
-	for ctx.Err() == nil && producer.ProduceSync(ctx, &kgo.Record{Topic: Topic, Value: []byte(value)}).FirstErr() != nil {
+	send := func() error {
+		return producer.ProduceSync(ctx, &kgo.Record{Topic: Topic, Value: []byte(value)}).FirstErr()
+	}
+	for send() != nil && ctx.Err() == nil {
 		time.Sleep(pause) // franz-go gives up on a server that closes a new connection
 	}
 	time.Sleep(pause)

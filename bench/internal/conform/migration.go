@@ -28,34 +28,36 @@ func (m *member) rejoin() []int32 {
 }
 
 var migrationRules = []Case{
-	rule("ConsumerGroupHeartbeat/migration", "a classic group converts for a newcomer, and back when it leaves", func(t *trial) {
-		tp := t.topicOf(2)
-		old := t.classicOwner(tp)
-		t.code("OffsetCommit", old.commitAsMember(tp, 7), nil)
-		t.code("ConsumerGroupDescribe before", old.describeConsumers().ErrorCode, kerr.GroupIDNotFound)
-		newcomer := old.newConsumer(tp.name)
-		t.eventually("a target", func() bool {
-			newcomer.beat()
-			return old.describeConsumers().State == "Reconciling"
-		})
-		equal(t, "the newcomer's partitions before the other has joined again", len(newcomer.partitions()), 0)
-		old.awaitRebalance()
-		t.check(one(t, "partitions", old.rejoin()) != newcomer.await(1).partitions()[0], "both have the same partition")
-		t.code("the classic member's Heartbeat", old.heartbeat(), nil)
-		old.expectCommitted(tp, 7)
+	rule("ConsumerGroupHeartbeat/migration",
+		"a classic group converts for a newcomer, and back when it leaves", func(t *trial) {
+			tp := t.topicOf(2)
+			old := t.classicOwner(tp)
+			t.code("OffsetCommit", old.commitAsMember(tp, 7), nil)
+			t.code("ConsumerGroupDescribe before", old.describeConsumers().ErrorCode, kerr.GroupIDNotFound)
+			newcomer := old.newConsumer(tp.name)
+			t.eventually("a target", func() bool {
+				newcomer.beat()
+				return old.describeConsumers().State == "Reconciling"
+			})
+			equal(t, "the newcomer's partitions before the other has joined again", len(newcomer.partitions()), 0)
+			old.awaitRebalance()
+			t.check(one(t, "partitions", old.rejoin()) != newcomer.await(1).partitions()[0], "both have the same partition")
+			t.code("the classic member's Heartbeat", old.heartbeat(), nil)
+			old.expectCommitted(tp, 7)
 
-		newcomer.req.MemberEpoch = -1
-		newcomer.beat()
-		t.code("ConsumerGroupDescribe after", old.describeConsumers().ErrorCode, kerr.GroupIDNotFound)
-		equal(t, "the state", old.describe().State, "PreparingRebalance")
-		equal(t, "the leader", old.join().LeaderID, old.req.MemberID)
-		old.expectCommitted(tp, 7)
-	}),
-	rule("ConsumerGroupHeartbeat/custom-assignor", "a classic group whose assignments hold user data is not converted", func(t *trial) {
-		old := t.newConsumerGroup().newMember("topic").settle()
-		t.code("ConsumerGroupHeartbeat", old.newConsumer("topic").send(), kerr.GroupIDNotFound)
-		t.code("the classic member's Heartbeat", old.heartbeat(), nil)
-	}),
+			newcomer.req.MemberEpoch = -1
+			newcomer.beat()
+			t.code("ConsumerGroupDescribe after", old.describeConsumers().ErrorCode, kerr.GroupIDNotFound)
+			equal(t, "the state", old.describe().State, "PreparingRebalance")
+			equal(t, "the leader", old.join().LeaderID, old.req.MemberID)
+			old.expectCommitted(tp, 7)
+		}),
+	rule("ConsumerGroupHeartbeat/custom-assignor",
+		"a classic group whose assignments hold user data is not converted", func(t *trial) {
+			old := t.newConsumerGroup().newMember("topic").settle()
+			t.code("ConsumerGroupHeartbeat", old.newConsumer("topic").send(), kerr.GroupIDNotFound)
+			t.code("the classic member's Heartbeat", old.heartbeat(), nil)
+		}),
 	rule("JoinGroup/consumer-group", "only consumers may join a consumer group, until it is empty", func(t *trial) {
 		c := t.newConsumerGroup().newConsumer("topic").await(0)
 		m := c.newMember("topic")

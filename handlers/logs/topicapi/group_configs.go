@@ -42,7 +42,8 @@ func groupSettings(view View, id string) (settings []Setting, _ error) {
 	if err != nil {
 		return nil, err
 	}
-	own, servers, kafkas := v.GroupConfigs(id), v.GroupLimits().DefaultSettings(), groups.ConsumerLimits{}.DefaultSettings()
+	own := v.GroupConfigs(id)
+	servers, kafkas := v.GroupLimits().DefaultSettings(), groups.ConsumerLimits{}.DefaultSettings()
 	for _, name := range slices.Sorted(maps.Keys(servers)) {
 		var synonyms []Synonym
 		if value, isSet := own[name]; isSet {

@@ -35,11 +35,11 @@ func (n spanName) names() (value, least, most string) {
 
 func (n spanName) settings(value, least, most string, lowest int, doc string) []settings.Setting {
 	valueName, leastName, mostName := n.names()
-	check := between(lowest, math.MaxInt32)
+	check, bound := between(lowest, math.MaxInt32), " that a group may set consumer."+string(n)+" to."
 	return []settings.Setting{
 		{Name: valueName, Default: value, Check: check, Doc: doc},
-		{Name: leastName, Default: least, Check: check, Doc: "The least that a group may set consumer." + string(n) + " to."},
-		{Name: mostName, Default: most, Check: check, Doc: "The most that a group may set consumer." + string(n) + " to."},
+		{Name: leastName, Default: least, Check: check, Doc: "The least" + bound},
+		{Name: mostName, Default: most, Check: check, Doc: "The most" + bound},
 	}
 }
 
@@ -53,7 +53,8 @@ func consumerGroupSettings() []settings.Setting {
 	policies := oneOf("bidirectional", "upgrade", "downgrade", "disabled")
 	return slices.Concat(
 		consumerSession.settings("45000", "45000", "60000", 1, "How long a member of a consumer group may be silent."),
-		consumerHeartbeat.settings("5000", "5000", "15000", 1, "How often the members of a consumer group send heartbeats."),
+		consumerHeartbeat.settings("5000", "5000", "15000", 1,
+			"How often the members of a consumer group send heartbeats."),
 		consumerAssignment.settings("1000", "0", "15000", 0, "The least time between two runs of a group's assignor."),
 		[]settings.Setting{
 			{
@@ -67,7 +68,8 @@ func consumerGroupSettings() []settings.Setting {
 			{
 				Name: migrationPolicyName, Default: "bidirectional",
 				Check: func(value string) error { return policies(strings.ToLower(value)) },
-				Doc:   "Which way a group with members may change protocol: bidirectional, upgrade, downgrade or disabled.",
+				Doc: "Which way a group with members may change protocol: " +
+					"bidirectional, upgrade, downgrade or disabled.",
 			},
 			{
 				Name: patternRefreshName, Default: "600000", Check: between(10_000, math.MaxInt32),
@@ -98,7 +100,8 @@ func checkConsumerGroups(s *settings.Settings) error {
 	for _, span := range []spanName{consumerSession, consumerHeartbeat, consumerAssignment} {
 		value, least, most := span.names()
 		if n := number(s, value); n < number(s, least) || n > number(s, most) {
-			return fmt.Errorf("%s is %d, but must be from %s (%s) to %s (%s)", value, n, least, s.Get(least), most, s.Get(most))
+			return fmt.Errorf("%s is %d, but must be from %s (%s) to %s (%s)",
+				value, n, least, s.Get(least), most, s.Get(most))
 		}
 	}
 	heartbeat, _, _ := consumerHeartbeat.names()

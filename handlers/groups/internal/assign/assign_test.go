@@ -28,12 +28,12 @@ type scene struct {
 
 func (s *scene) change() {
 	for range 1 + s.random.IntN(3) {
-		switch m := s.random.IntN(len(s.members) + 1); {
-		case s.random.IntN(3) == 0:
+		switch m, roll := s.random.IntN(len(s.members)+1), s.random.IntN(9); {
+		case roll < 3:
 			s.topics[s.random.IntN(len(s.topics))].Partitions = s.random.IntN(30)
-		case m < len(s.members) && s.random.IntN(3) == 0:
+		case m < len(s.members) && roll < 5:
 			s.members = slices.Delete(s.members, m, m+1)
-		case m < len(s.members) && s.random.IntN(3) == 0:
+		case m < len(s.members) && roll < 6:
 			s.members[m].Topics = s.subscription()
 		default:
 			s.members = slices.Insert(s.members, m, Member{Topics: s.subscription()})
@@ -70,7 +70,8 @@ func requireComplete(t *testing.T, topics []Topic, members []Member, shares [][]
 	for m, share := range shares {
 		require.True(t, slices.IsSortedFunc(share, Compare))
 		for _, p := range share {
-			if seen[p] || !slices.Contains(members[m].Topics, indexOf(p)) || int(p.Index) >= topics[indexOf(p)].Partitions {
+			if seen[p] || !slices.Contains(members[m].Topics, indexOf(p)) ||
+				int(p.Index) >= topics[indexOf(p)].Partitions {
 				t.Fatalf("member %d should not have %v", m, p)
 			}
 			seen[p] = true
@@ -91,7 +92,7 @@ func TestUniformLeavesNoPartitionThatALighterSubscriberCouldTake(t *testing.T) {
 				for _, p := range share {
 					for _, other := range subscribers[indexOf(p)] {
 						if len(shares[other])+2 <= len(share) {
-							t.Fatalf("%v is with a member that has %d, not one with %d", p, len(share), len(shares[other]))
+							t.Fatalf("%v is among %d, not among %d", p, len(share), len(shares[other]))
 						}
 					}
 				}

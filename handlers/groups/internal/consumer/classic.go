@@ -24,7 +24,8 @@ const (
 )
 
 // Join handles a classic member's JoinGroup. Id is the request's, or a new one if that is empty.
-func (g *Group) Join(now time.Time, client Client, id string, req *kmsg.JoinGroupRequest) (generation int32, _ *kerr.Error) {
+func (g *Group) Join(now time.Time, client Client, id string, req *kmsg.JoinGroupRequest,
+) (generation int32, _ *kerr.Error) {
 	p, subscription, understood := profileOf(client, req)
 	if !understood || req.ProtocolType != ProtocolType || g.commonProtocol(req.Protocols) == "" {
 		return 0, kerr.InconsistentGroupProtocol

@@ -54,7 +54,8 @@ func (l *Loader) Replay(record journal.Record) error {
 	p := l.groups[id]
 	if p == nil {
 		p = &parts{
-			map[int16]stampedEpoch{}, map[string]profile{}, map[string]held{}, map[string]progress{}, map[string]Match{},
+			map[int16]stampedEpoch{}, map[string]profile{}, map[string]held{},
+			map[string]progress{}, map[string]Match{},
 		}
 		l.groups[id] = p
 	}

@@ -77,7 +77,8 @@ func (s *Shard) notAConsumerGroup(id string) *consumer.Refusal {
 }
 
 // joinAsClassic serves a classic member of a consumer group. It has nobody to wait for.
-func (s *Shard) joinAsClassic(g *group, now time.Time, client Client, req *kmsg.JoinGroupRequest) kmsg.JoinGroupResponse {
+func (s *Shard) joinAsClassic(g *group, now time.Time, client Client, req *kmsg.JoinGroupRequest,
+) kmsg.JoinGroupResponse {
 	id, err := req.MemberID, s.checkJoin(req)
 	if id == "" {
 		id = s.memberID(client, req)

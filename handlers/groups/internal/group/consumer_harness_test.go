@@ -38,7 +38,8 @@ func (w *world) matching(pattern string) []string {
 	})
 }
 
-func (w *world) submit(req kmsg.ConsumerGroupHeartbeatRequest) (resp kmsg.ConsumerGroupHeartbeatResponse, _ *kerr.Error) {
+func (w *world) submit(req kmsg.ConsumerGroupHeartbeatRequest,
+) (resp kmsg.ConsumerGroupHeartbeatResponse, _ *kerr.Error) {
 	hb, refusal := consumer.NewHeartbeat(w.Consumer, Client{ID: "client"}, &req)
 	if refusal != nil {
 		return resp, refusal.Err

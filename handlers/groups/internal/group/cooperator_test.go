@@ -68,8 +68,9 @@ func (c *cooperator) join(answered func(int16) bool) {
 	c.parked, c.mustJoin = true, false
 	c.Join(c.now, Client{ID: "client"}, &kmsg.JoinGroupRequest{
 		Version: 9, Group: "g", MemberID: c.id, InstanceID: c.instanceID, ProtocolType: "consumer",
-		SessionTimeoutMillis: int32(session.Milliseconds()), RebalanceTimeoutMillis: int32(rebalanceTimeout.Milliseconds()),
-		Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "cooperative", Metadata: subscription.AppendTo(nil)}},
+		SessionTimeoutMillis:   int32(session.Milliseconds()),
+		RebalanceTimeoutMillis: int32(rebalanceTimeout.Milliseconds()),
+		Protocols:              []kmsg.JoinGroupRequestProtocol{{Name: "cooperative", Metadata: subscription.AppendTo(nil)}},
 	}, func(resp kmsg.JoinGroupResponse) {
 		if answered(resp.ErrorCode) {
 			c.id, c.generation, c.joined = resp.MemberID, resp.Generation, &resp

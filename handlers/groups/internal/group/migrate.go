@@ -30,7 +30,7 @@ func (s *Shard) upgrade(
 	switch {
 	case g.state == empty:
 	case !s.Upgrades:
-		return consumer.Refuse(kerr.GroupIDNotFound, "the group is classic, and the migration policy forbids an upgrade")
+		return consumer.Refuse(kerr.GroupIDNotFound, "the migration policy forbids upgrading this classic group")
 	case g.protocolType != consumerProtocol:
 		return consumer.Refuse(kerr.GroupIDNotFound, "the group is classic, and its members are not consumers")
 	}
@@ -83,8 +83,9 @@ func (s *Shard) downgrade(g *group, now time.Time, to consumer.Classic, protocol
 	for _, m := range to.Members {
 		session := millis(m.SessionTimeoutMillis)
 		next.add(&member{
-			id: m.MemberID, instanceID: m.InstanceID, client: m.Client, protocols: m.Protocols, assignment: m.Assignment,
-			session: session, rebalanceTimeout: millis(m.RebalanceTimeoutMillis), expires: now.Add(session),
+			id: m.MemberID, instanceID: m.InstanceID, client: m.Client, protocols: m.Protocols,
+			assignment: m.Assignment,
+			session:    session, rebalanceTimeout: millis(m.RebalanceTimeoutMillis), expires: now.Add(session),
 		})
 	}
 	if err := s.store(append(g.consumer.Tombstones(), next.record()...)); err != nil {

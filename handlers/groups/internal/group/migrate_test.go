@@ -10,7 +10,8 @@ import (
 
 func (w *world) cooperator() *cooperator {
 	return &cooperator{
-		world: w, topics: []string{"orders"}, owns: partitions{}, assigned: partitions{}, generation: -1, mustJoin: true,
+		world: w, topics: []string{"orders"}, owns: partitions{}, assigned: partitions{},
+		generation: -1, mustJoin: true,
 	}
 }
 
