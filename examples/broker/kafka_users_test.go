@@ -12,7 +12,8 @@ import (
 
 func TestKafkaConfigsToolManagesUsersAndClients(t *testing.T) {
 	t.Parallel()
-	broker := startWith(t, "listener.security.protocol.map=CONTROLLER:SASL_PLAINTEXT", "sasl.enabled.mechanisms=SCRAM-SHA-256")
+	broker := startWith(t, "listener.security.protocol.map=CONTROLLER:SASL_PLAINTEXT",
+		"sasl.enabled.mechanisms=SCRAM-SHA-256")
 	awaitLevel(t, func() error { return storeUser(t, broker.data, "first") })
 	configs := func(args ...string) string {
 		return kafkaTool(t, "", append([]string{"configs", "--bootstrap-server", broker.data}, args...)...)

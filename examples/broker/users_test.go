@@ -20,7 +20,8 @@ import (
 
 func storeUser(t *testing.T, addr, user string, options ...kgo.Opt) error {
 	upsertion := kadm.UpsertSCRAM{User: user, Mechanism: kadm.ScramSha256, Iterations: 4096, Password: password}
-	altered, err := kadm.NewClient(connect(t, addr, options...)).AlterUserSCRAMs(patience(t), nil, []kadm.UpsertSCRAM{upsertion})
+	admin := kadm.NewClient(connect(t, addr, options...))
+	altered, err := admin.AlterUserSCRAMs(patience(t), nil, []kadm.UpsertSCRAM{upsertion})
 	require.NoError(t, err)
 	return altered[user].Err
 }
@@ -83,7 +84,8 @@ func TestTheAPIGivesNoPasswordToANodeOrAListedUser(t *testing.T) {
 	t.Parallel()
 	settings := []string{
 		"security.protocol=SASL_PLAINTEXT", "listener.security.protocol.map=CONTROLLER:SASL_PLAINTEXT",
-		"sasl.enabled.mechanisms=SCRAM-SHA-256", "sasl.users.file=" + writeFile(t, "admin=other"), "node.principals=CN=node",
+		"sasl.enabled.mechanisms=SCRAM-SHA-256", "sasl.users.file=" + writeFile(t, "admin=other"),
+		"node.principals=CN=node",
 	}
 	file := writeFile(t, settings...)
 	broker := start(t, t.TempDir(), "--config", file)
@@ -145,7 +147,8 @@ func TestAStoredQuotaHoldsOnEveryNodeAndSparesTheNodes(t *testing.T) {
 
 	for _, n := range cluster.Nodes {
 		// A description is up to date, so the node has then acted on the change.
-		_, err := clustertest.Call[*kmsg.DescribeClientQuotasResponse](n, clustertest.Control, new(kmsg.DescribeClientQuotasRequest))
+		describe := new(kmsg.DescribeClientQuotasRequest)
+		_, err := clustertest.Call[*kmsg.DescribeClientQuotasResponse](n, clustertest.Control, describe)
 		require.NoError(t, err)
 		n.Signal(syscall.SIGHUP)
 		cluster.Await(func() error {

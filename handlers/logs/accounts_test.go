@@ -46,7 +46,8 @@ func TestStoredUsersLogInAndOutlastTheEndpoint(t *testing.T) {
 	store := new(logs.Memory)
 	first := serve(t, store, logs.Options{})
 	for _, user := range []string{"alice", "bob", "admin"} {
-		first.alterUser(nil, kadm.UpsertSCRAM{User: user, Mechanism: kadm.ScramSha256, Iterations: 4096, Password: "stored"})
+		upsertion := kadm.UpsertSCRAM{User: user, Mechanism: kadm.ScramSha256, Iterations: 4096, Password: "stored"}
+		first.alterUser(nil, upsertion)
 	}
 	require.NoError(t, first.logIn("bob", "stored"))
 	first.alterUser([]kadm.DeleteSCRAM{{User: "bob", Mechanism: kadm.ScramSha256}})

@@ -96,8 +96,8 @@ var quotaRules = []Case{
 		name := t.newName()
 		user := t.quotaUser(name)
 		for _, bad := range []quotaOp{
-			setQuota(producerRate, 0), setQuota(producerRate, -1), setQuota(producerRate, 1.5), setQuota(producerRate, 1e19),
-			setQuota(requestShare, math.NaN()), setQuota(requestShare, math.Inf(1)),
+			setQuota(producerRate, 0), setQuota(producerRate, -1), setQuota(producerRate, 1.5),
+			setQuota(producerRate, 1e19), setQuota(requestShare, math.NaN()), setQuota(requestShare, math.Inf(1)),
 			setQuota("connection_creation_rate", 1), setQuota("unknown", 1), setQuota(consumerRate, 2),
 		} {
 			t.code(show(bad), t.alterQuota(user, setQuota(consumerRate, 1), bad), kerr.InvalidRequest)
@@ -122,7 +122,8 @@ var quotaRules = []Case{
 	rule("AlterClientQuotas/validate-only", "validating changes nothing", func(t *trial) {
 		name := t.newName()
 		entry := quotaEntry{Entity: t.quotaUser(name), Ops: []quotaOp{setQuota(producerRate, 1)}}
-		t.code("validating", t.alterQuotas(&kmsg.AlterClientQuotasRequest{Entries: []quotaEntry{entry}, ValidateOnly: true}), nil)
+		req := &kmsg.AlterClientQuotasRequest{Entries: []quotaEntry{entry}, ValidateOnly: true}
+		t.code("validating", t.alterQuotas(req), nil)
 		t.code("a later change", t.alterQuota(entry.Entity, setQuota(consumerRate, 2)), nil)
 		t.awaitQuota(name, quotaValues{consumerRate: 2})
 	}),

@@ -30,7 +30,8 @@ func (t *trial) userName() string {
 	name := t.newName()
 	t.cleanups = append(t.cleanups, func() {
 		for _, mechanism := range []int8{scram256, scram512} {
-			if code := t.alterUsers([]deletion{{Name: name, Mechanism: mechanism}})[name]; code != kerr.ResourceNotFound.Code {
+			code := t.alterUsers([]deletion{{Name: name, Mechanism: mechanism}})[name]
+			if code != kerr.ResourceNotFound.Code {
 				t.code("deleting a credential", code, nil)
 			}
 		}

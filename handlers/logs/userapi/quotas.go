@@ -45,7 +45,8 @@ func (a *Accounts) Quotas() (quotas []handlers.Quota) {
 	for _, e := range a.entities() {
 		r := a.quotas[e]
 		quotas = append(quotas, handlers.Quota{
-			User: e.User, ClientID: e.ClientID, BytesIn: r[bytesIn], BytesOut: r[bytesOut], RequestTime: r[requestTime] / 100,
+			User: e.User, ClientID: e.ClientID,
+			BytesIn: r[bytesIn], BytesOut: r[bytesOut], RequestTime: r[requestTime] / 100,
 		})
 	}
 	return quotas

@@ -45,7 +45,8 @@ func TestVariablesAreNamedAsInKafkasImage(t *testing.T) {
 		"KAFKA_LISTENERS=MY_OWN://127.0.0.1:1", "KAFKA_LISTENER_SECURITY_PROTOCOL_MAP=MY_OWN:PLAINTEXT",
 		"KAFKA_LISTENER_NAME_MY__OWN_MAX_CONNECTIONS=7", "KAFKA_LOG_DIRS=", "NUM_IO_THREADS=x")
 	for name, want := range map[string]string{
-		"num.partitions": "3", "node.id": "4", "cluster.id": "abc", "listener.name.my_own.max.connections": "7", "log.dirs": "./data",
+		"num.partitions": "3", "node.id": "4", "cluster.id": "abc",
+		"listener.name.my_own.max.connections": "7", "log.dirs": "./data",
 	} {
 		assert.Equal(t, want, s.Get(name), name)
 	}
