@@ -24,7 +24,8 @@ import (
 // withVariables returns a broker's command that has only these arguments and variables, in a directory of its own.
 func withVariables(t *testing.T, variables []string, args ...string) *exec.Cmd {
 	cmd := brokerCommand(t, "")
-	cmd.Args, cmd.Env, cmd.Dir = append(cmd.Args[:1], args...), append(variables, asBroker+"=1"), t.TempDir()
+	cmd.Args = append(cmd.Args[:1], args...)
+	cmd.Env, cmd.Dir = slices.Concat(variables, []string{asBroker + "=1"}), t.TempDir()
 	return cmd
 }
 
