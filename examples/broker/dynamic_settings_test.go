@@ -53,8 +53,9 @@ func describeConfigs(t *testing.T, addr string, kind kmsg.ConfigResourceType, re
 	return resp.Resources[0].Configs
 }
 
-func topicValue(t *testing.T, addr, topic, name string) string {
-	got := describeConfigs(t, addr, kmsg.ConfigResourceTypeTopic, topic, name)[0]
+// topicValue returns a setting of the topic "t", and its source.
+func topicValue(t *testing.T, addr, name string) string {
+	got := describeConfigs(t, addr, kmsg.ConfigResourceTypeTopic, "t", name)[0]
 	return fmt.Sprint(*got.Value, " ", got.Source)
 }
 
@@ -83,7 +84,7 @@ func TestBrokerSettingsChangeAtRunTimeAndOutliveReloadsAndRestarts(t *testing.T)
 	require.NoError(t, client.ProduceSync(patience(t), old).FirstErr())
 	requireStoredValues := func() {
 		t.Helper()
-		require.Equal(t, "-1 DYNAMIC_BROKER_CONFIG", topicValue(t, broker.data, "t", "retention.ms"))
+		require.Equal(t, "-1 DYNAMIC_BROKER_CONFIG", topicValue(t, broker.data, "retention.ms"))
 		require.Subset(t, strings.Split(broker.scrape(t), "\n"), []string{`sluice_workers{plane="data"} 5`, `sluice_processors{plane="data"} 3`})
 		require.Zero(t, startOffset(t, client, "t"))
 	}
@@ -91,7 +92,7 @@ func TestBrokerSettingsChangeAtRunTimeAndOutliveReloadsAndRestarts(t *testing.T)
 
 	rewrite(t, file, hasty, hourly, "num.io.threads=2", "message.max.bytes=2000")
 	assert.NotContains(t, broker.reload(t), "need_restart")
-	assert.Equal(t, "2000 STATIC_BROKER_CONFIG", topicValue(t, broker.data, "t", "max.message.bytes"))
+	assert.Equal(t, "2000 STATIC_BROKER_CONFIG", topicValue(t, broker.data, "max.message.bytes"))
 	requireStoredValues()
 
 	broker.kill(t)
@@ -100,9 +101,21 @@ func TestBrokerSettingsChangeAtRunTimeAndOutliveReloadsAndRestarts(t *testing.T)
 	requireStoredValues()
 
 	require.NoError(t, alterBroker(t, broker.data, "1", "log.retention.ms", "num.io.threads", "never.set"))
-	assert.Equal(t, "5 DYNAMIC_DEFAULT_BROKER_CONFIG", topicValue(t, broker.data, "t", "retention.ms"))
+	assert.Equal(t, "5 DYNAMIC_DEFAULT_BROKER_CONFIG", topicValue(t, broker.data, "retention.ms"))
 	assert.Contains(t, broker.scrape(t), `sluice_workers{plane="data"} 4`)
 	require.Eventually(t, func() bool { return startOffset(t, client, "t") == 1 }, time.Minute, 10*time.Millisecond)
+}
+
+func TestAppendingToABrokersListStartsFromTheValueInForce(t *testing.T) {
+	t.Parallel()
+	broker := startWith(t, "log.cleanup.policy=compact")
+	awaitDynamicSettings(t, broker.data)
+	metadataFor(t, broker.data)
+	altered, err := kadm.NewClient(connect(t, broker.data)).AlterBrokerConfigs(patience(t),
+		[]kadm.AlterConfig{{Op: kadm.AppendConfig, Name: "log.cleanup.policy", Value: new("delete")}}, 1)
+	require.NoError(t, err)
+	require.NoError(t, altered[0].Err)
+	assert.Equal(t, "compact,delete DYNAMIC_BROKER_CONFIG", topicValue(t, broker.data, "cleanup.policy"))
 }
 
 func TestABadBrokerSettingIsNeverStored(t *testing.T) {
@@ -122,7 +135,7 @@ func TestABadBrokerSettingIsNeverStored(t *testing.T) {
 		"colour=red":                     "there is no setting",
 	} {
 		err := alterBroker(t, broker.data, "1", "message.max.bytes=5", edit)
-		assert.ErrorContains(t, err, want)
+		require.ErrorContains(t, err, want)
 		assert.NotContains(t, err.Error(), password)
 	}
 	for _, config := range describeConfigs(t, broker.data, kmsg.ConfigResourceTypeBroker, "1") {
@@ -149,13 +162,13 @@ func TestAConnectionLimitThatShutsEveryoneOutIsLiftedThroughTheControlListener(t
 func TestNewSettingsWaitForTheFeatureLevel(t *testing.T) {
 	t.Parallel()
 	broker := startWith(t, "feature.level.max=1")
-	assert.ErrorContains(t, alterBroker(t, broker.data, "", "log.retention.ms=1"), "needs feature level 2")
+	require.ErrorContains(t, alterBroker(t, broker.data, "", "log.retention.ms=1"), "needs feature level 2")
 	admin := kadm.NewClient(connect(t, broker.data))
 	created, err := admin.CreateTopic(patience(t), 1, 1, map[string]*string{"compression.type": new("lz4")}, "t")
 	require.ErrorIs(t, err, kerr.InvalidConfig)
 	assert.Contains(t, created.ErrMessage, "needs feature level 2")
 	_, err = admin.CreateTopic(patience(t), 1, 1, map[string]*string{"preallocate": new("False")}, "t")
-	assert.NoError(t, err)
+	require.NoError(t, err)
 }
 
 func TestTheClustersSettingsReachEveryNodeAndTheControllerGuardsTopics(t *testing.T) {
@@ -167,8 +180,8 @@ func TestTheClustersSettingsReachEveryNodeAndTheControllerGuardsTopics(t *testin
 	require.NoError(t, err)
 	require.NoError(t, alterBroker(t, second.data, "", "min.insync.replicas=2", "message.max.bytes=3000"))
 	require.NoError(t, alterBroker(t, voter.data, "2", "message.max.bytes=2000"))
-	assert.Equal(t, "3000 DYNAMIC_DEFAULT_BROKER_CONFIG", topicValue(t, voter.data, "t", "max.message.bytes"))
-	assert.Equal(t, "2000 DYNAMIC_BROKER_CONFIG", topicValue(t, second.data, "t", "max.message.bytes"))
+	assert.Equal(t, "3000 DYNAMIC_DEFAULT_BROKER_CONFIG", topicValue(t, voter.data, "max.message.bytes"))
+	assert.Equal(t, "2000 DYNAMIC_BROKER_CONFIG", topicValue(t, second.data, "max.message.bytes"))
 
 	deleted, err := (&kmsg.DeleteTopicsRequest{Version: 5, TopicNames: []string{"t"}}).
 		RequestWith(t.Context(), planestest.NewClient(dial(t, second.data)))
@@ -183,7 +196,7 @@ func TestTheClustersSettingsReachEveryNodeAndTheControllerGuardsTopics(t *testin
 		require.NoError(t, err)
 		return kerr.ErrorForCode(resp.Topics[0].Partitions[0].ErrorCode)
 	}
-	assert.Equal(t, "2 DYNAMIC_DEFAULT_BROKER_CONFIG", topicValue(t, voter.data, "t", "min.insync.replicas"))
+	assert.Equal(t, "2 DYNAMIC_DEFAULT_BROKER_CONFIG", topicValue(t, voter.data, "min.insync.replicas"))
 	require.ErrorIs(t, write(), kerr.NotEnoughReplicas)
 	require.NoError(t, alterBroker(t, voter.data, "", "min.insync.replicas"))
 	require.NoError(t, write())

@@ -68,11 +68,8 @@ func TestKafkaDescribesAndChecksSettingsAlike(t *testing.T) {
 	t.Run("values", func(t *testing.T) {
 		values := strings.Split(`|0|1|-1|-2|-3|4|9|10|17|18|22|23|-131072|-131073|1048576|2147483639|2147483640|2147483648|`+
 			`9223372036854775807|9223372036854775808| +07 |0x10|1_0|1e0|0.5D|False|TRUE|yes|gzip|GZIP|compact|LogAppendTime|*|0:1`, "|")
-		theirs, ours := planestest.NewClient(dial(t, kafka)), planestest.NewClient(dial(t, sluice))
 		for _, d := range topicconfig.Definitions() {
-			for _, value := range values {
-				assert.Equal(t, verdict(t, theirs, d.Name, value), verdict(t, ours, d.Name, value), "%s=%s", d.Name, value)
-			}
+			assert.Equal(t, verdicts(t, kafka, d.Name, values), verdicts(t, sluice, d.Name, values), d.Name)
 		}
 	})
 
@@ -107,15 +104,26 @@ func render(c kmsg.DescribeConfigsResponseResourceConfig) string {
 	return line
 }
 
-func verdict(t *testing.T, by kmsg.Requestor, name, value string) error {
-	resp, err := (&kmsg.IncrementalAlterConfigsRequest{
-		Version: 1, ValidateOnly: true, Resources: []kmsg.IncrementalAlterConfigsRequestResource{{
-			ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: "t",
-			Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: name, Value: &value}},
-		}},
-	}).RequestWith(t.Context(), by)
+// verdicts returns the error code for a new topic with each of the values.
+func verdicts(t *testing.T, addr, name string, values []string) map[string]int16 {
+	req := &kmsg.CreateTopicsRequest{Version: 4, TimeoutMillis: 20_000, ValidateOnly: true}
+	valueOf := map[string]string{}
+	for i, value := range values {
+		topic := fmt.Sprint("trial", i)
+		valueOf[topic] = value
+		req.Topics = append(req.Topics, kmsg.CreateTopicsRequestTopic{
+			Topic: topic, NumPartitions: 1, ReplicationFactor: 1,
+			Configs: []kmsg.CreateTopicsRequestTopicConfig{{Name: name, Value: &value}},
+		})
+	}
+	resp, err := req.RequestWith(t.Context(), planestest.NewClient(dial(t, addr)))
 	require.NoError(t, err)
-	return kerr.ErrorForCode(resp.Resources[0].ErrorCode)
+	require.Len(t, resp.Topics, len(values))
+	codes := map[string]int16{}
+	for _, answer := range resp.Topics {
+		codes[valueOf[answer.Topic]] = answer.ErrorCode
+	}
+	return codes
 }
 
 // produced returns the outcome of writing a batch of count records, each with a value of size bytes.

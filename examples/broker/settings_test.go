@@ -92,7 +92,7 @@ func TestSettingsThatGuardDataAreHonoured(t *testing.T) {
 	t.Parallel()
 	broker := startWith(t, "delete.topic.enable=False", "log.flush.interval.ms=100")
 	metadataFor(t, broker.data)
-	assert.Equal(t, "100 STATIC_BROKER_CONFIG", topicValue(t, broker.data, "t", "flush.ms"))
+	assert.Equal(t, "100 STATIC_BROKER_CONFIG", topicValue(t, broker.data, "flush.ms"))
 	for version, want := range map[int16]*kerr.Error{2: kerr.InvalidRequest, 5: kerr.TopicDeletionDisabled} {
 		req := &kmsg.DeleteTopicsRequest{Version: version, TopicNames: []string{"t"}}
 		resp, err := req.RequestWith(t.Context(), planestest.NewClient(dial(t, broker.data)))

@@ -176,7 +176,8 @@ func (s *Settings) parseLimits(l *limits, control bool) error {
 
 func (s *Settings) checkAdmission(l *limits, control bool) error {
 	if l.MaxConnectionsPerAddress < 0 && len(l.AddressOverrides) == 0 {
-		limit, overrides := key{row: rowNamed(perAddressName), control: control}, key{row: rowNamed(overridesName), control: control}
+		limit := key{row: rowNamed(perAddressName), control: control}
+		overrides := key{row: rowNamed(overridesName), control: control}
 		return s.blame(limit.String(), fmt.Errorf("would admit nobody without %s", overrides))
 	}
 	return nil

@@ -50,7 +50,7 @@ func parseJAAS(text string) (loginModule, error) {
 			return m, fmt.Errorf(`has neither name="value" nor its one closing semicolon at option %d`, count)
 		}
 		if !m.set(unquoteJAAS(option[1]), unquoteJAAS(option[2])) {
-			return m, fmt.Errorf("cannot be honoured: option %d is empty, or is not username, password or PLAIN's user_NAME", count)
+			return m, fmt.Errorf("option %d is empty, or is not username, password or PLAIN's user_NAME", count)
 		}
 		rest = rest[len(option[0]):]
 	}
@@ -105,7 +105,10 @@ func (s *Settings) checkJAAS(k key) error {
 }
 
 func (m *loginModule) serves(mechanism string) bool {
-	return m.class == plainModule && mechanism == "PLAIN" || m.class == scramModule && strings.HasPrefix(mechanism, "SCRAM-")
+	if m.class == plainModule {
+		return mechanism == "PLAIN"
+	}
+	return strings.HasPrefix(mechanism, "SCRAM-")
 }
 
 // moduleFor returns the most specific login module for a listener's mechanism, and its setting's name, or zeros.

@@ -61,8 +61,8 @@ func (s *Settings) mechanism(l *listener, name string, cache mechanismCache) (ha
 	case !slices.Contains(passwordMechanisms, name):
 		return nil, s.blame(setting, fmt.Errorf("%.100s cannot be honoured; this program has %s", name, s.offered()))
 	case l.usersFile == "" && len(module.users) == 0 && !s.hasStoredUsers(name):
-		return nil, s.blame(setting, fmt.Errorf("%s needs %s, a file of user=password lines; PLAIN also takes the users in %s",
-			name, usersName, jaasName))
+		return nil, s.blame(setting, fmt.Errorf(
+			"%s needs %s, a file of user=password lines; PLAIN also takes the users in %s", name, usersName, jaasName))
 	case cache[source] != nil:
 		return cache[source], nil
 	}

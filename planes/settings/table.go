@@ -102,9 +102,10 @@ var table = []row{
 	{name: interBrokerProtocol, traits: guard,
 		doc: "Names the listener for other brokers by its protocol."},
 
-	{name: "num.network.threads", fallback: strconv.Itoa(machine.Processors()), controlFallback: "1", traits: live | dynamic,
-		doc:   "Processors, up to 1,024; by default half the CPUs, from 2 to 32.",
-		plane: into(number(1, 1024), func(l *limits) *int { return &l.Processors })},
+	{name: "num.network.threads", fallback: strconv.Itoa(machine.Processors()), controlFallback: "1",
+		traits: live | dynamic,
+		doc:    "Processors, up to 1,024; by default half the CPUs, from 2 to 32.",
+		plane:  into(number(1, 1024), func(l *limits) *int { return &l.Processors })},
 	{name: "num.io.threads", fallback: strconv.Itoa(machine.Workers()), controlFallback: "1", traits: live | dynamic,
 		doc:   "Workers, up to 65,536; by default one for each CPU, and at least 8.",
 		plane: into(number(1, 1<<16), func(l *limits) *int { return &l.Workers })},

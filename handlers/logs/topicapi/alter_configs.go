@@ -100,7 +100,7 @@ func (s *Server) planConfigs(view View, wanted *configEdits, replace bool) (topi
 			planned.Values[edit.Name] = nil
 		case edit.Value == nil:
 			return planned, reject.With(kerr.InvalidConfig, "setting %.64q has a null value", edit.Name)
-		case edit.Op != kmsg.IncrementalAlterConfigOpSet && !isList(wanted.ResourceType, edit.Name):
+		case edit.Op != kmsg.IncrementalAlterConfigOpSet && listNamed(wanted.ResourceType, edit.Name) == "":
 			return planned, reject.With(kerr.InvalidConfig,
 				"setting %.64q can only be set or deleted, as it is not a list", edit.Name)
 		default:
@@ -119,22 +119,15 @@ func (s *Server) planConfigs(view View, wanted *configEdits, replace bool) (topi
 	return planned, err
 }
 
-func isList(resource kmsg.ConfigResourceType, name string) bool {
-	definition, _ := definitionOf(resource, name)
-	return definition.Type() == kmsg.ConfigTypeList
-}
-
-// definitionOf finds a topic's setting by the name that it has on a topic, or on a broker.
-func definitionOf(resource kmsg.ConfigResourceType, name string) (topicconfig.Definition, bool) {
-	if resource != kmsg.ConfigResourceTypeBroker {
-		return topicconfig.Lookup(name)
+// listNamed returns the topic's name for a setting that is a list, or "". A broker has one such, as a default.
+func listNamed(resource kmsg.ConfigResourceType, name string) string {
+	if resource == kmsg.ConfigResourceTypeBroker {
+		return map[string]string{"log.cleanup.policy": "cleanup.policy"}[name]
 	}
-	for _, d := range topicconfig.Definitions() {
-		if d.BrokerName == name && name != "" {
-			return d, true
-		}
+	if definition, _ := topicconfig.Lookup(name); definition.Type() == kmsg.ConfigTypeList {
+		return name
 	}
-	return topicconfig.Definition{}, false
+	return ""
 }
 
 func planBrokerConfigs(view View, wanted *configEdits, planned *topicconfig.Change) error {
@@ -189,8 +182,7 @@ func editLists(view View, wanted *configEdits, stored map[string]string, planned
 		}
 		list, isStored := stored[edit.Name]
 		if planned.DerivedFrom[edit.Name] = list; !isStored {
-			definition, _ := definitionOf(wanted.ResourceType, edit.Name)
-			list = view.TopicDefaults().Get(definition.Name)
+			list = view.TopicDefaults().Get(listNamed(wanted.ResourceType, edit.Name))
 		}
 		planned.Values[edit.Name] = new(edited(list, edit))
 	}

@@ -48,7 +48,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 	} {
 		_, err := topicconfig.Parse(map[string]string{name: value}, nil)
 		require.ErrorIs(t, err, kerr.InvalidConfig)
-		assert.ErrorContains(t, err, name)
+		require.ErrorContains(t, err, name)
 	}
 }
 
@@ -73,7 +73,7 @@ func TestTheDefinitionsAreInOrderAndTakeTheirDefaults(t *testing.T) {
 	assert.Len(t, all, 37)
 	assert.True(t, slices.IsSortedFunc(all, func(a, b topicconfig.Definition) int { return strings.Compare(a.Name, b.Name) }))
 	for _, d := range all {
-		assert.NoError(t, topicconfig.Validate(map[string]string{d.Name: d.Default}, nil))
+		require.NoError(t, topicconfig.Validate(map[string]string{d.Name: d.Default}, nil))
 		assert.Equal(t, d.Default, topicconfig.Canonical(d.Type(), d.Default))
 	}
 }
@@ -111,5 +111,5 @@ func TestLagsThatDisagreeAreRefusedButStillRun(t *testing.T) {
 	overrides, defaults := map[string]string{"min.compaction.lag.ms": "6"}, topicconfig.Defaults{"max.compaction.lag.ms": "5"}
 	require.ErrorIs(t, topicconfig.Validate(overrides, defaults), kerr.InvalidConfig)
 	_, err := topicconfig.Parse(overrides, defaults)
-	assert.NoError(t, err)
+	require.NoError(t, err)
 }

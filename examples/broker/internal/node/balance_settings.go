@@ -36,9 +36,11 @@ func balanceSettings() []settings.Setting {
 			Doc: "The pause between rounds of balancing, which measure rates for a tenth of it, up to 30 seconds."},
 		{Name: balanceCopiesName, Default: "5", Check: between(1, 1000),
 			Doc: "The replicas that balancing copies at once, in the whole cluster."},
-		{Name: balanceCostsName, Check: func(list string) error { return new(balancer.Defaults()).SetMultipliers(list) }, Live: true,
-			Doc: "The multipliers of balancing's costs, as for `broker balance --cost`."},
-		{Name: balanceDrainName, Check: func(list string) error { _, err := brokerIDs(list); return err }, Live: true, Type: kmsg.ConfigTypeList,
+		{Name: balanceCostsName, Check: func(list string) error { return new(balancer.Defaults()).SetMultipliers(list) },
+			Live: true,
+			Doc:  "The multipliers of balancing's costs, as for `broker balance --cost`."},
+		{Name: balanceDrainName, Check: func(list string) error { _, err := brokerIDs(list); return err },
+			Live: true, Type: kmsg.ConfigTypeList,
 			Doc: "The ids of brokers that balancing keeps empty, which should include any drained by hand."},
 	}
 }

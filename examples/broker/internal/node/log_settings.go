@@ -34,7 +34,8 @@ func logSettings() []settings.Setting {
 	own := []settings.Setting{
 		{Name: retentionCheckName, Default: "300000", Check: between(1, math.MaxInt32), Type: kmsg.ConfigTypeLong,
 			Doc: "How often old segments are looked for."},
-		{Name: cleanerBackoffName, Default: "15000", Check: between(1, math.MaxInt32), Live: true, Dynamic: true, Type: kmsg.ConfigTypeLong,
+		{Name: cleanerBackoffName, Default: "15000", Check: between(1, math.MaxInt32),
+			Live: true, Dynamic: true, Type: kmsg.ConfigTypeLong,
 			Doc: "The pause between rounds of compaction."},
 		{Name: asideBytesName, Default: "10737418240", Check: between(-1, math.MaxInt),
 			Doc: "How many bytes that have been set aside are kept; -1 for no limit."},

@@ -74,7 +74,8 @@ func (n *node) adopt(f *tuning.InForce) {
 		return
 	}
 	if err := n.replicas.Retune(replica.Tuning{
-		Defaults: f.TopicDefaults, CleanerBackoff: millis(s, cleanerBackoffName), ProducerExpiration: millis(s, producerExpiryName),
+		Defaults:       f.TopicDefaults,
+		CleanerBackoff: millis(s, cleanerBackoffName), ProducerExpiration: millis(s, producerExpiryName),
 	}); err != nil {
 		n.logger.Error("cannot apply the settings to the logs", "error", err)
 	}

@@ -58,13 +58,22 @@ func ownSettings() []settings.Setting {
 			Doc: "Topics can be deleted only if this is true on both the node that is asked and the controller."},
 		{Name: acceptOlderName, Default: "false", Check: checkBoolean,
 			Doc: "Lets the broker start with metadata that is older than its logs."},
-		{Name: maxLevelName, Default: strconv.Itoa(metadata.MaxLevel), Check: between(metadata.FirstLevel, metadata.MaxLevel), Live: true,
-			Doc: "Holds the cluster's feature level back."},
+		{Name: maxLevelName, Default: strconv.Itoa(metadata.MaxLevel), Check: between(metadata.FirstLevel, metadata.MaxLevel),
+			Live: true,
+			Doc:  "Holds the cluster's feature level back."},
 		{Name: openControlName, Default: "false", Check: checkBoolean, Live: true,
 			Doc: "Allows a control listener that neither is on loopback nor authenticates."},
 	}
 	own = append(own, transactionSettings()...)
-	own = slices.Concat(own, logSettings(), clusterSettings(), credentialSettings(), groupSettings(), consumerGroupSettings(), balanceSettings(), rateSettings())
+	own = slices.Concat(own,
+		logSettings(),
+		clusterSettings(),
+		credentialSettings(),
+		groupSettings(),
+		consumerGroupSettings(),
+		balanceSettings(),
+		rateSettings(),
+	)
 	own = append(own, authorizerSettings()...)
 	for i, s := range own {
 		if s.Default == "" && s.Check != nil {

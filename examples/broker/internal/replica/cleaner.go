@@ -82,7 +82,8 @@ func (p *Partition) compact() error {
 	}
 	began, before := time.Now(), p.log.Size()
 	done, err := p.log.Compact(p.m.ctx, commitlog.Compaction{
-		MinDirtyRatio: config.MinDirtyRatio, MinLagMillis: config.MinCompactionLagMillis, MaxLagMillis: config.MaxCompactionLagMillis,
+		MinDirtyRatio: config.MinDirtyRatio,
+		MinLagMillis:  config.MinCompactionLagMillis, MaxLagMillis: config.MaxCompactionLagMillis,
 		TombstoneMillis: config.DeleteRetentionMillis, MaxKeys: maxCompactionKeys, Throttle: p.m.throttleCleaner,
 	}, committed, began)
 	if done {

@@ -77,16 +77,16 @@ func TestWhatTheFirstReleaseWouldRefuseWaitsForTheLevel(t *testing.T) {
 	} {
 		name, value, _ := strings.Cut(setting, "=")
 		assert.Equal(t, known, AdmitTopicSetting(first, name, value) == nil, setting)
-		assert.NoError(t, AdmitTopicSetting(second, name, value))
+		require.NoError(t, AdmitTopicSetting(second, name, value))
 	}
 
 	f := Resolve(load(t, ""), Stored{})
 	set := func(name string) metadata.ConfigChange {
 		return metadata.ConfigChange{Broker: new(int32(metadata.AllBrokers)), Values: map[string]*string{name: new("2")}}
 	}
-	assert.ErrorContains(t, f.Check(first, set("min.insync.replicas")), "needs feature level 2")
-	assert.NoError(t, f.Check(second, set("min.insync.replicas")))
-	assert.NoError(t, f.Check(first, set(Throttles[0].Name)))
+	require.ErrorContains(t, f.Check(first, set("min.insync.replicas")), "needs feature level 2")
+	require.NoError(t, f.Check(second, set("min.insync.replicas")))
+	require.NoError(t, f.Check(first, set(Throttles[0].Name)))
 }
 
 func TestAChangeIsJudgedByItsOutcome(t *testing.T) {
@@ -98,8 +98,8 @@ func TestAChangeIsJudgedByItsOutcome(t *testing.T) {
 		change("max.connections.per.ip", new("0")), change(overridesName, new("::1:5")), change("from.the.future", new("1")),
 	}})
 	f := Resolve(load(t, "log.cleaner.min.compaction.lag.ms=10"), Stored{})
-	assert.ErrorContains(t, f.Check(image, change(overridesName, nil)), "would admit nobody")
-	assert.ErrorIs(t, f.Check(image, change("log.cleaner.max.compaction.lag.ms", new("9"))), kerr.InvalidConfig)
-	assert.NoError(t, f.Check(image, change("log.cleaner.max.compaction.lag.ms", new("10"))))
-	assert.NoError(t, f.Check(image, change("from.the.future", nil)))
+	require.ErrorContains(t, f.Check(image, change(overridesName, nil)), "would admit nobody")
+	require.ErrorIs(t, f.Check(image, change("log.cleaner.max.compaction.lag.ms", new("9"))), kerr.InvalidConfig)
+	require.NoError(t, f.Check(image, change("log.cleaner.max.compaction.lag.ms", new("10"))))
+	require.NoError(t, f.Check(image, change("from.the.future", nil)))
 }
