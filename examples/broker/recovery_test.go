@@ -28,7 +28,7 @@ func requireValues(t *testing.T, c *clustertest.Cluster, asked *clustertest.Node
 
 func TestClusterIsStoppedBackedUpAndRestored(t *testing.T) {
 	t.Parallel()
-	c := clustertest.Start(t, threeNodes(t, append(patientTimers, "controlled.shutdown.enable=false")...))
+	c := clustertest.Start(t, threeNodes(t, patientTimers...))
 	c.CreateTopic("kept", [][]int32{{1, 2, 3}}, "min.insync.replicas=2")
 	require.NoError(t, c.Node(1).Write("kept", clustertest.AcksAll, "in the backup"))
 	clustertest.Stop(c.Nodes...)

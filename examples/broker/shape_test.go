@@ -134,7 +134,11 @@ func growAndShrink(t *testing.T, chance *rand.Rand) {
 	r.Node(2).Stop()
 	r.Node(2).Start()
 	r.Await(func() error { return r.Node(2).SetConfig("events", "segment.ms", "1000000") })
+
+	t.Log("and with a new disk the founder rejoins them, though its settings say that it is alone")
+	first.EmptyDir()
 	first.Start()
+	r.AwaitVoters(r.Node(2), r.Nodes...)
 	r.AwaitInSync("load", 3)
 
 	r.shrink(first)

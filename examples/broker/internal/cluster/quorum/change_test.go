@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -191,7 +192,15 @@ func TestALogFromBeforeTheQuorumGrewElectsNobody(t *testing.T) {
 	stop(others...) // and it may be only what the voter had copied when it was stopped
 	require.NoError(t, (&memory{Unsure: true}).save(founder.options.Dir))
 	s.start(founder)
-	requireNoElection(founder)
+	q := founder.running.Load()
+	term := q.CurrentTerm()
+	require.Never(t, func() bool { return q.CurrentTerm() != term }, 3*briskTimeout, time.Millisecond, "it does not stand")
+	_, err = deliver[raft.TimeoutNowResponse](t.Context(), q.transport,
+		raft.RPC{Command: &raft.TimeoutNowRequest{RPCHeader: fromOther}})
+	require.NoError(t, err)
+	eventually(t, "if it is made to, it is denied its own vote", func() bool {
+		return strings.Contains(founder.log.String(), "failed to persist vote")
+	})
 	s.start(others...)
 	s.settle(s.members...)
 }

@@ -92,7 +92,7 @@ func (g *guard) forget(why string) error {
 func (g *guard) begin(term uint64, own standing) {
 	g.redraw(own)
 	if g.others == nil && own.Seats.areOnly(g.options.NodeID) {
-		g.Unsure = false // there is nobody to learn from
+		g.Unsure = g.options.listensFirst(own) // otherwise there is nobody to learn from
 	}
 	for _, id := range g.others {
 		if !g.options.InMemory {

@@ -105,16 +105,20 @@ func (o *Options) checkStillAlone(own standing) error {
 	return nil
 }
 
-// A vetoedStore keeps an unsure voter from electing itself. That takes no message if the part of the
-// log that it has so far names no other voter.
+// mustNotElectItself is so of an unsure voter whose log, as far as it has that, names no other. Its
+// election would take no message that the guard could stop.
+func (t *transport) mustNotElectItself(all seats) bool {
+	return all.areOnly(t.options.NodeID) && t.guard.isUnsure()
+}
+
+// A vetoedStore refuses such a voter its own vote.
 type vetoedStore struct {
 	raft.StableStore
 	transport *transport
 }
 
 func (s vetoedStore) SetUint64(key []byte, value uint64) error {
-	t := s.transport
-	if string(key) == voteTermKey && t.guard.isUnsure() && (t.raft.Load() == nil || t.seats().areOnly(t.options.NodeID)) {
+	if string(key) == voteTermKey && s.transport.mustNotElectItself(s.transport.seats()) {
 		return errUnsure
 	}
 	return s.StableStore.SetUint64(key, value)

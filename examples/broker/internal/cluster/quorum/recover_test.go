@@ -68,9 +68,6 @@ func openAlone(t *testing.T, dir string) (*Quorum, *transcript, error) {
 		Logger: slog.New(slog.DiscardHandler), SnapshotEntries: 30,
 	}, state)
 	if err == nil {
-		brisk := q.ReloadableConfig()
-		brisk.HeartbeatTimeout = 5 * time.Millisecond
-		_ = q.ReloadConfig(brisk)
 		require.Eventually(t, func() bool { return q.Barrier(0).Error() == nil }, 10*time.Second, time.Millisecond)
 	}
 	return q, state, err

@@ -84,6 +84,7 @@ func (t *transport) regroup() {
 	if t.ctx.Err() != nil {
 		return
 	}
+	t.retime()
 	contacts := t.guard.contacts(t.standing())
 	for v, p := range t.remotes {
 		if !slices.Contains(contacts, v) {

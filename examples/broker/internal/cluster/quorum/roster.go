@@ -53,8 +53,8 @@ func (q *Quorum) Learn(r Roster) {
 func (q *Quorum) Roster() Roster {
 	t := q.transport
 	all := t.seats()
-	if all == nil {
-		return t.guard.roster()
+	if heard := t.guard.roster(); all == nil || heard.Changed && !all.haveChanged() {
+		return heard
 	}
 	r := Roster{Voters: all.voters(), Changed: all.haveChanged()}
 	for i, v := range r.Voters {

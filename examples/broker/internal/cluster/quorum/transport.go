@@ -52,6 +52,7 @@ type transport struct {
 	mu      sync.Mutex // is taken before the guard's
 	remotes map[Voter]*remote
 	saving  sync.Once
+	timing  sync.Mutex
 
 	ctx     context.Context
 	stop    context.CancelFunc

@@ -61,7 +61,7 @@ func (n *Node) Quorum() (state kmsg.DescribeQuorumResponseTopicPartition, _ erro
 	return resp.Topics[0].Partitions[0], nil
 }
 
-// AwaitVoters waits until a node says that these are the voters, each with the directory that it has now.
+// AwaitVoters waits until a node says that these are the voters, each with its present directory and the whole log.
 func (c *Cluster) AwaitVoters(asked *Node, voters ...*Node) {
 	c.t.Helper()
 	c.Await(func() error {
@@ -69,7 +69,7 @@ func (c *Cluster) AwaitVoters(asked *Node, voters ...*Node) {
 		for _, n := range voters {
 			directory, _ := n.Directory()
 			if !slices.ContainsFunc(state.CurrentVoters, func(v kmsg.DescribeQuorumResponseTopicPartitionReplicaState) bool {
-				return v.ReplicaID == n.ID && v.ReplicaDirectoryID == directory && v.LogEndOffset > 0
+				return v.ReplicaID == n.ID && v.ReplicaDirectoryID == directory && v.LogEndOffset >= state.HighWatermark
 			}) {
 				return errors.Join(err, fmt.Errorf("node %d is not among %+v", n.ID, state.CurrentVoters))
 			}
