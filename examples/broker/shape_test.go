@@ -143,6 +143,9 @@ func growAndShrink(t *testing.T, chance *rand.Rand) {
 
 	r.shrink(first)
 	clustertest.Kill(r.Nodes...)
+	at := slices.Index(first.Flags, "--voters")
+	first.Flags = slices.Replace(first.Flags, at, at+2, "--override",
+		fmt.Sprint(bootstrapName, "=", first.ControlAddr, ",", r.Node(2).ControlAddr, ",", r.Node(3).ControlAddr))
 	first.Start()
 	r.workload.AwaitProgress()
 	for _, n := range r.Nodes[1:] {

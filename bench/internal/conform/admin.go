@@ -180,7 +180,7 @@ func queryUses() map[kmsg.Key]func(*trial) {
 	all := map[kmsg.Key]func(*trial){}
 	for _, key := range []kmsg.Key{
 		kmsg.DescribeClientQuotas,
-		kmsg.DescribeTopicPartitions, kmsg.ShareGroupDescribe, kmsg.DescribeQuorum,
+		kmsg.DescribeTopicPartitions, kmsg.ShareGroupDescribe,
 		kmsg.DescribeUserSCRAMCredentials, kmsg.DescribeDelegationToken, kmsg.ListConfigResources,
 	} {
 		all[key] = func(t *trial) {
