@@ -50,11 +50,11 @@ func TestClusterRollingRestart(t *testing.T) {
 	cluster.CreateTopic("events", assignment, "min.insync.replicas=2")
 	workload := cluster.StartWorkload("events", assignment)
 	for _, n := range cluster.Nodes {
+		awaitStoppable(t, cluster, n.ID)
 		n.Stop()
 		workload.AwaitProgress()
 		n.Start()
 		n.AwaitReady()
-		cluster.AwaitInSync("events", 3)
 	}
 	_, err := workload.Finish()
 	require.NoError(t, err)
