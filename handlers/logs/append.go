@@ -39,7 +39,8 @@ func (r *replica) accept(b records.Batch, verified *producers.Verified) error {
 		b.Assign(original, epoch)
 		return nil
 	}
-	// The writer comes first, so that a producer whose last batch was refused hears why and not only that it is out of order.
+	// The writer comes first, so that a producer whose last batch was refused hears why, and not only that
+	// it is out of order.
 	if err := cmp.Or(r.e.writer.admit(), err); err != nil {
 		return err
 	}
@@ -50,7 +51,8 @@ func (r *replica) accept(b records.Batch, verified *producers.Verified) error {
 func (r *replica) acceptMarker(b records.Batch, m recordapi.Marker) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	err := cmp.Or(r.checkLeader(recordapi.NoEpoch), r.history.CheckMarker(m.Marker, m.TransactionVersion), r.e.writer.admit())
+	fenced := r.history.CheckMarker(m.Marker, m.TransactionVersion)
+	err := cmp.Or(r.checkLeader(recordapi.NoEpoch), fenced, r.e.writer.admit())
 	if err == nil {
 		r.enqueue(b)
 	}

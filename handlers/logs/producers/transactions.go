@@ -21,7 +21,7 @@ const (
 )
 
 var (
-	errNotTransactional = reject.With(kerr.InvalidTxnState, "the producer has a transaction open, and the batch is not in it")
+	errNotTransactional = reject.With(kerr.InvalidTxnState, "the batch is outside its producer's open transaction")
 	errEnded            = reject.With(kerr.InvalidTxnState, "the transaction ended while the batch was being verified")
 	errStillOpen        = reject.With(kerr.InvalidTxnState, "a transaction of the producer's earlier epoch has not ended")
 	errTooManyOpen      = reject.With(kerr.NotEnoughReplicas, "a partition may have %d open transactions", OpenLimit)

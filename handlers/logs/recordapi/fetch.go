@@ -59,7 +59,7 @@ type fetchPlan struct {
 	owner              owner
 	minBytes, maxBytes int64
 	reads              []partitionRead
-	urgent             bool // some partition has an error, has diverged or is served elsewhere, which the client must hear at once
+	urgent             bool // some partition cannot be read here, which the client must hear at once
 }
 
 // wait returns how long the fetch may, once its partitions have been examined.

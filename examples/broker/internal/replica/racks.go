@@ -25,7 +25,8 @@ func (p *Partition) Nearest(rack string, offset int64) (id int32, ok bool) {
 	return p.state.Leader, !serves && p.state.Leader != noLeader
 }
 
-// followerIn finds the rack's in-sync follower that has the most of the log, unless the leader is there too. It needs mu.
+// followerIn finds the rack's in-sync follower that has the most of the log, unless the leader is there too.
+// It needs mu.
 func (p *Partition) followerIn(rack string, offset int64) (id int32, ok bool) {
 	m := p.m
 	// At the first level, a follower may be of a release that serves no consumers.
