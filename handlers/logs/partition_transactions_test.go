@@ -40,8 +40,8 @@ func (s server) under(verify verifier, middleware ...handlers.Middleware) server
 	return server{planestest.Start(s.t, mux), s.t, s.kafka}
 }
 
-func transactional(t testing.TB, version int16, id int64, epoch int16, sequence int32, value string) *kmsg.ProduceRequest {
-	req := produceRequest(0, batchtest.InTransaction(t, id, epoch, sequence, value), patience)
+func transactional(t testing.TB, version int16, id int64, sequence int32, value string) *kmsg.ProduceRequest {
+	req := produceRequest(0, batchtest.InTransaction(t, id, 0, sequence, value), patience)
 	req.Version, req.TransactionID = version, new("payments")
 	return req
 }
@@ -104,7 +104,7 @@ func TestWritesKeepTheirOrderWhileTheFirstIsVerified(t *testing.T) {
 	require.NoError(t, err)
 	defer conn.Close()
 	requests := []*kmsg.ProduceRequest{
-		transactional(t, 12, 1, 0, 0, "first"), produceRequest(0, plain(t, "plain"), patience), transactional(t, 12, 1, 0, 1, "second"),
+		transactional(t, 12, 1, 0, "first"), produceRequest(0, plain(t, "plain"), patience), transactional(t, 12, 1, 1, "second"),
 	}
 	var last *client.Pending
 	for _, req := range requests {
@@ -125,8 +125,8 @@ func TestAMarkerThatOvertakesAVerifiedBatchLeavesNothingOpen(t *testing.T) {
 		other.mark(records.Marker{ProducerID: v.ProducerID, ProducerEpoch: v.ProducerEpoch + int16(v.ProducerID)})
 		return nil
 	})
-	require.ErrorIs(t, s.send(transactional(t, 11, 0, 0, 0, "late")), kerr.InvalidTxnState)
-	require.ErrorIs(t, s.send(transactional(t, 12, 1, 0, 0, "late")), kerr.InvalidProducerEpoch)
+	require.ErrorIs(t, s.send(transactional(t, 11, 0, 0, "late")), kerr.InvalidTxnState)
+	require.ErrorIs(t, s.send(transactional(t, 12, 1, 0, "late")), kerr.InvalidProducerEpoch)
 	s.mustProduce(plain(t, "seen"))
 	assert.Equal(t, []string{"seen"}, s.stable())
 }
@@ -146,7 +146,7 @@ func TestACoordinatorsRefusalIsOneThatProducersUnderstand(t *testing.T) {
 		{12, errInjected, kerr.NotEnoughReplicas},
 	} {
 		s := base.under(func(recordapi.Verification) error { return c.answer })
-		assert.ErrorIs(t, s.send(transactional(t, c.version, 1, 0, 0, "refused")), c.want)
+		require.ErrorIs(t, s.send(transactional(t, c.version, 1, 0, "refused")), c.want)
 	}
 	assert.Empty(t, base.values(0))
 }
@@ -155,7 +155,7 @@ func TestAMarkerReleasesRecordsOnlyOnceItIsStored(t *testing.T) {
 	t.Parallel()
 	store := new(distant)
 	s := serveOrders(t, store, logs.Options{}, nil).under(allowAll)
-	require.NoError(t, s.send(transactional(t, 11, 1, 0, 0, "inside")))
+	require.NoError(t, s.send(transactional(t, 11, 1, 0, "inside")))
 	req := fetchRequest(0)
 	req.IsolationLevel, req.SessionEpoch = 1, 0
 	opened := ask[*kmsg.FetchResponse](s, req)
@@ -183,13 +183,13 @@ func TestOpenAndAbortedTransactionsSurviveARestart(t *testing.T) {
 	var want []string
 	for i := range int32(1200) { // more aborts than a partition lists
 		commit := i%10 == 0
-		require.NoError(t, s.send(transactional(t, 11, int64(i%2), 0, i/2, fmt.Sprint(i))))
+		require.NoError(t, s.send(transactional(t, 11, int64(i%2), i/2, fmt.Sprint(i))))
 		s.mark(records.Marker{ProducerID: int64(i % 2), Commit: commit})
 		if commit {
 			want = append(want, fmt.Sprint(i))
 		}
 	}
-	require.NoError(t, s.send(transactional(t, 11, 2, 0, 0, "open")))
+	require.NoError(t, s.send(transactional(t, 11, 2, 0, "open")))
 	s.mustProduce(plain(t, "behind it"))
 	assert.Equal(t, want, s.stable())
 

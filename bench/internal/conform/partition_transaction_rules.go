@@ -43,7 +43,7 @@ var partitionTransactionRules = []Case{
 		equal(t, "the marker's attributes", marker.Attributes, transactionalBit|controlBit)
 		equal(t, "the marker's producer and sequence", []int64{marker.ProducerID, int64(marker.FirstSequence)}, []int64{x.id, -1})
 	}),
-	whileOpen("Fetch/aborted-transaction", "read_committed is told of an aborted transaction up to its marker, and read_uncommitted never", func(t *trial, x *openTransaction) {
+	whileOpen("Fetch/aborted-transaction", "read_committed is told of an aborted transaction up to its marker, and read_uncommitted never", func(_ *trial, x *openTransaction) {
 		x.finish(false)
 		x.append(5, batchOf("later"))
 		x.expectAborted(x.fetch(x.committedRequest(0)), 1)

@@ -126,7 +126,8 @@ func (s *State) hold(ended Range, committed int64) {
 		held[1].First = held[0].First
 		held = held[1:]
 	}
-	s.Ended = append(held, ended)
+	held = append(held, ended)
+	s.Ended = held
 }
 
 func (s *State) endedFrom(offset int64) []Range {
