@@ -61,7 +61,8 @@ func TestNodesNeedNoRightsOnAnOpenListenerAndLendClientsNone(t *testing.T) {
 		bindings = append(bindings, allowed(fmt.Sprint("service-", i), right{onTopic, toRead}, "secret"))
 	}
 	require.NoError(t, createACLs(cluster.Node(3), append(bindings,
-		allowed(anonymousUser, right{onTopic, toWrite}, "shared"), allowed(anonymousUser, right{onTopic, toRead}, "shared"),
+		allowed(anonymousUser, right{onTopic, toWrite}, "shared"),
+		allowed(anonymousUser, right{onTopic, toRead}, "shared"),
 		allowed("admin", right{onCluster, kmsg.ACLOperationAll}, ""))...))
 
 	restarted := cluster.Node(3)
@@ -72,12 +73,14 @@ func TestNodesNeedNoRightsOnAnOpenListenerAndLendClientsNone(t *testing.T) {
 	cluster.AwaitInSync("shared", 3)
 
 	// Replication, verification and markers all pass between nodes, as at most one partition is with the coordinator.
-	producer := connect(t, cluster.Bootstrap()[0], kgo.TransactionalID("t"), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	producer := connect(t, cluster.Bootstrap()[0], kgo.TransactionalID("t"),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	require.NoError(t, producer.BeginTransaction())
 	require.NoError(t, producer.ProduceSync(patience(t),
 		&kgo.Record{Topic: "shared", Partition: 0}, &kgo.Record{Topic: "shared", Partition: 1}).FirstErr())
 	require.NoError(t, producer.EndTransaction(patience(t), kgo.TryCommit))
-	consumer := connect(t, cluster.Bootstrap()[0], kgo.ConsumeTopics("shared"), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	consumer := connect(t, cluster.Bootstrap()[0], kgo.ConsumeTopics("shared"),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	for read := 0; read < 2; {
 		fetches := consumer.PollFetches(patience(t))
 		require.NoError(t, fetches.Err())
@@ -85,16 +88,16 @@ func TestNodesNeedNoRightsOnAnOpenListenerAndLendClientsNone(t *testing.T) {
 	}
 
 	for _, n := range cluster.Nodes {
-		assert.ErrorIs(t, n.DeleteTopic(clustertest.Control, "secret"), kerr.TopicAuthorizationFailed)
-		assert.ErrorIs(t, createACLs(n, bindings[0]), kerr.ClusterAuthorizationFailed)
+		require.ErrorIs(t, n.DeleteTopic(clustertest.Control, "secret"), kerr.TopicAuthorizationFailed)
+		require.ErrorIs(t, createACLs(n, bindings[0]), kerr.ClusterAuthorizationFailed)
 		codes, err := poseAsFollower(t, n.Addr(clustertest.Data), "test", "")
 		require.NoError(t, err)
 		assert.Equal(t, ".Topics.Partitions=29", codes)
 		_, err = poseAsFollower(t, n.Addr(clustertest.Data), "sluice-node-2", "a guess")
-		assert.Error(t, err, "a node's client id and a wrong proof")
+		require.Error(t, err, "a node's client id and a wrong proof")
 	}
 	_, err = poseAsFollower(t, restarted.Addr(clustertest.Data), "sluice-node-2", "")
-	assert.Error(t, err, "no node is now too old to give a proof")
+	require.Error(t, err, "no node is now too old to give a proof")
 	assert.Contains(t, cluster.Node(1).Log(), "msg=denied principal=User:ANONYMOUS host=127.0.0.1 operation=DELETE")
 }
 

@@ -20,7 +20,8 @@ func TestKafkaNeedsTheSameRights(t *testing.T) {
 	port := freePorts(t, 0, 1)
 	runScript(t, port, "starting Kafka", kafkaScript, "start", t.TempDir(), withAuthorizer,
 		"super.users=User:admin;User:ANONYMOUS", // which is how its broker reaches its controller
-		"listener.security.protocol.map=PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT", "inter.broker.listener.name=PLAINTEXT",
+		"listener.security.protocol.map=PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT",
+		"inter.broker.listener.name=PLAINTEXT",
 		"sasl.enabled.mechanisms=PLAIN", "sasl.mechanism.inter.broker.protocol=PLAIN",
 		"listener.name.plaintext.plain.sasl.jaas.config="+jaas+";",
 		"offsets.topic.num.partitions=1", "transaction.state.log.num.partitions=1")
@@ -42,9 +43,11 @@ func TestKafkaToolAdministersACLs(t *testing.T) {
 	config := writeFile(t, "security.protocol=SASL_PLAINTEXT", "sasl.mechanism=PLAIN",
 		`sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required username="admin" password="secret";`)
 	acls := func(args ...string) string {
-		return kafkaTool(t, "", append([]string{"acls", "--bootstrap-server", broker.data, "--command-config", config}, args...)...)
+		return kafkaTool(t, "", append([]string{"acls", "--bootstrap-server", broker.data, "--command-config",
+			config}, args...)...)
 	}
-	producer := []string{"--allow-principal", "User:alice", "--producer", "--topic", "ord", "--resource-pattern-type", "prefixed"}
+	producer := []string{"--allow-principal", "User:alice", "--producer", "--topic", "ord", "--resource-pattern-type",
+		"prefixed"}
 
 	acls(append(producer, "--add")...)
 	server := newGuarded(t, broker.data)

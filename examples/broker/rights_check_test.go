@@ -20,10 +20,13 @@ func (g *guarded) sample(key kmsg.Key, version int16, topic, groupSuffix string)
 	group := knownGroup + groupSuffix
 	values := map[string]any{
 		"Topic": topic, "TopicNames": []string{topic}, "SubscribedTopicNames": []string{topic}, "ResourceName": topic,
-		"TopicID": id, "Group": group, "Groups": []string{group}, "CoordinatorKey": group, "CoordinatorKeys": []string{group},
+		"TopicID": id, "Group": group, "Groups": []string{group}, "CoordinatorKey": group,
+		"CoordinatorKeys": []string{group},
 		"TransactionalID": knownTransaction, "TransactionalIDs": []string{knownTransaction},
-		"TimeoutMillis": int32(30_000), "ValidateOnly": true, "ProducerID": int64(1 << 50), "PartitionMaxBytes": int32(1 << 20),
-		"ClientSoftwareName": "test", "ClientSoftwareVersion": "1", "Name": "nobody", "Type": "user", "VoterID": int32(999),
+		"TimeoutMillis": int32(30_000), "ValidateOnly": true, "ProducerID": int64(1 << 50),
+		"PartitionMaxBytes":  int32(1 << 20),
+		"ClientSoftwareName": "test", "ClientSoftwareVersion": "1", "Name": "nobody", "Type": "user",
+		"VoterID":      int32(999),
 		"ProtocolType": "consumer", "Protocol": "range",
 	}
 	if key == kmsg.InitProducerID {
@@ -36,7 +39,8 @@ func (g *guarded) sample(key kmsg.Key, version int16, topic, groupSuffix string)
 }
 
 var listsOfOne = []string{
-	"Topics", "Partitions", "Groups", "Markers", "Transactions", "Dirs", "Resources", "Entries", "Entity", "Deletions", "Users",
+	"Topics", "Partitions", "Groups", "Markers", "Transactions", "Dirs", "Resources", "Entries", "Entity",
+	"Deletions", "Users",
 }
 
 func fill(v reflect.Value, values map[string]any) {
@@ -145,7 +149,8 @@ func (g *guarded) checkRow(r rightsRow, version int16) {
 			assert.Less(g.t, len(refused.AppendTo(nil)), len(served.AppendTo(nil)), what)
 		}
 		if !bytes.Contains(request().AppendTo(nil), g.topicID[:]) { // an id cannot be guessed
-			assert.Equal(g.t, codesIn(refused), codesIn(g.ask(user, request(onTopic, n.on))), "%s shows what exists", what)
+			assert.Equal(g.t, codesIn(refused), codesIn(g.ask(user, request(onTopic, n.on))), "%s shows what exists",
+				what)
 		}
 	}
 	if len(r.needs) == 0 {

@@ -69,7 +69,8 @@ func aclsOf(user string) kmsg.DeleteACLsRequestFilter {
 	}
 }
 
-var knownNames = map[kmsg.ACLResourceType]string{onTopic: knownTopic, onGroup: knownGroup, onTransaction: knownTransaction}
+var knownNames = map[kmsg.ACLResourceType]string{onTopic: knownTopic, onGroup: knownGroup,
+	onTransaction: knownTransaction}
 
 // A guarded server has an authorizer, and is either Sluice or Kafka.
 type guarded struct {
@@ -156,7 +157,8 @@ func (g *guarded) furnish() {
 	g.succeed(g.sample(kmsg.OffsetCommit, 8, knownTopic, ""))
 	findTransactions(g.t, find.(*kmsg.FindCoordinatorRequest))
 	g.succeed(find)
-	g.succeed(&kmsg.InitProducerIDRequest{Version: 2, TransactionalID: new(knownTransaction), TransactionTimeoutMillis: 60_000})
+	g.succeed(&kmsg.InitProducerIDRequest{Version: 2, TransactionalID: new(knownTransaction),
+		TransactionTimeoutMillis: 60_000})
 	var bindings []kmsg.CreateACLsRequestCreation
 	for user, needs := range tableUsers() {
 		for _, n := range needs {

@@ -156,15 +156,18 @@ func topicRights() []rightsRow {
 		rows = append(rows,
 			with(always(kmsg.DescribeConfigs, needs(on, toDescribeConfigs, atResources)),
 				func(_ *testing.T, req *kmsg.DescribeConfigsRequest) {
-					req.Resources[0].ResourceType, req.Resources[0].ResourceName = kind, name(req.Resources[0].ResourceName)
+					req.Resources[0].ResourceType, req.Resources[0].ResourceName = kind,
+						name(req.Resources[0].ResourceName)
 				}),
 			with(always(kmsg.AlterConfigs, needs(on, toAlterConfigs, atResources)),
 				func(_ *testing.T, req *kmsg.AlterConfigsRequest) {
-					req.Resources[0].ResourceType, req.Resources[0].ResourceName = kind, name(req.Resources[0].ResourceName)
+					req.Resources[0].ResourceType, req.Resources[0].ResourceName = kind,
+						name(req.Resources[0].ResourceName)
 				}),
 			with(always(kmsg.IncrementalAlterConfigs, needs(on, toAlterConfigs, atResources)),
 				func(_ *testing.T, req *kmsg.IncrementalAlterConfigsRequest) {
-					req.Resources[0].ResourceType, req.Resources[0].ResourceName = kind, name(req.Resources[0].ResourceName)
+					req.Resources[0].ResourceType, req.Resources[0].ResourceName = kind,
+						name(req.Resources[0].ResourceName)
 				}))
 	}
 	return rows
@@ -195,8 +198,10 @@ var groupRights = []rightsRow{
 	always(kmsg.OffsetCommit, needs(onGroup, toRead, atPartitions), needs(onTopic, toRead, atPartitions)),
 	row(kmsg.OffsetFetch, 0, 1, needs(onGroup, toDescribe, atPartitions), needs(onTopic, toDescribe, atPartitions)),
 	row(kmsg.OffsetFetch, 2, 7, needs(onGroup, toDescribe, atTop), needs(onTopic, toDescribe, atPartitions)),
-	row(kmsg.OffsetFetch, 8, newest, needs(onGroup, toDescribe, atGroups), needs(onTopic, toDescribe, atGroups+atPartitions)),
-	with(row(kmsg.OffsetFetch, 2, 7, needs(onGroup, toDescribe, atTop), needs(onTopic, toDescribe, unlisted)), allOffsets),
+	row(kmsg.OffsetFetch, 8, newest, needs(onGroup, toDescribe, atGroups),
+		needs(onTopic, toDescribe, atGroups+atPartitions)),
+	with(row(kmsg.OffsetFetch, 2, 7, needs(onGroup, toDescribe, atTop), needs(onTopic, toDescribe, unlisted)),
+		allOffsets),
 	with(row(kmsg.OffsetFetch, 8, newest, needs(onGroup, toDescribe, atGroups), needs(onTopic, toDescribe, unlisted)),
 		allOffsets),
 	with(always(kmsg.OffsetDelete, needs(onGroup, toDelete, atTop), needs(onTopic, toRead, atPartitions)),
@@ -208,8 +213,10 @@ func idempotent(_ *testing.T, req *kmsg.InitProducerIDRequest) { req.Transaction
 var transactionRights = []rightsRow{
 	always(kmsg.InitProducerID, needs(onTransaction, toWrite, atTop)), // with no timeout, so it fences nobody
 	with(always(kmsg.InitProducerID, needs(onCluster, kmsg.ACLOperationIdempotentWrite, atTop)), idempotent),
-	with(always(kmsg.InitProducerID, needs(onTopic, toWrite, atTop)).refusedWith(kerr.ClusterAuthorizationFailed), idempotent),
-	row(kmsg.AddPartitionsToTxn, 0, 3, needs(onTransaction, toWrite, atPartitions), needs(onTopic, toWrite, atPartitions)),
+	with(always(kmsg.InitProducerID, needs(onTopic, toWrite, atTop)).refusedWith(kerr.ClusterAuthorizationFailed),
+		idempotent),
+	row(kmsg.AddPartitionsToTxn, 0, 3, needs(onTransaction, toWrite, atPartitions),
+		needs(onTopic, toWrite, atPartitions)),
 	row(kmsg.AddPartitionsToTxn, 4, newest, needs(onCluster, toActAsNode, atTop)),
 	always(kmsg.AddOffsetsToTxn, needs(onTransaction, toWrite, atTop), needs(onGroup, toRead, atTop)),
 	always(kmsg.TxnOffsetCommit, needs(onTransaction, toWrite, atPartitions), needs(onGroup, toRead, atPartitions),

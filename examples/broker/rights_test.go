@@ -45,7 +45,8 @@ func (g *guarded) checkScenarios() {
 }
 
 func (g *guarded) servesTheAllowedPart() {
-	g.grant(allowed("alice", right{onTopic, toWrite}, knownTopic), allowed("alice", right{onTransaction, toWrite}, knownTransaction),
+	g.grant(allowed("alice", right{onTopic, toWrite}, knownTopic),
+		allowed("alice", right{onTransaction, toWrite}, knownTransaction),
 		allowed("alice", right{onGroup, toDescribe}, knownGroup))
 	write := g.sample(kmsg.Produce, 9, knownTopic, "").(*kmsg.ProduceRequest)
 	plainWrite(g.t, write)
@@ -58,7 +59,8 @@ func (g *guarded) servesTheAllowedPart() {
 	add.Topics = append(add.Topics, kmsg.AddPartitionsToTxnRequestTopic{Topic: "other", Partitions: []int32{0}})
 	assert.Equal(g.t, ".Topics.Partitions=29 .Topics.Partitions=55", codesIn(g.ask("alice", add)), "all or nothing")
 
-	offsets := &kmsg.OffsetFetchRequest{Version: 8, Groups: []kmsg.OffsetFetchRequestGroup{{Group: "other"}, {Group: knownGroup}}}
+	offsets := &kmsg.OffsetFetchRequest{Version: 8,
+		Groups: []kmsg.OffsetFetchRequestGroup{{Group: "other"}, {Group: knownGroup}}}
 	fetched := g.ask("alice", offsets)
 	assert.Equal(g.t, ".Groups=30", codesIn(fetched))
 	assert.True(g.t, g.mentions(fetched, onTopic))
@@ -78,7 +80,8 @@ func (g *guarded) createsOnlyWithTheRight() {
 	created := g.ask("alice", &kmsg.CreateTopicsRequest{Version: 7, TimeoutMillis: 30_000, Topics: []kmsg.CreateTopicsRequestTopic{
 		{Topic: "new.mine2", NumPartitions: 1, ReplicationFactor: 1},
 	}}).(*kmsg.CreateTopicsResponse).Topics[0]
-	assert.Equal(g.t, "0 29 -1 0", fmt.Sprint(created.ErrorCode, created.ConfigErrorCode, created.NumPartitions, len(created.Configs)),
+	assert.Equal(g.t, "0 29 -1 0", fmt.Sprint(created.ErrorCode, created.ConfigErrorCode, created.NumPartitions,
+		len(created.Configs)),
 		"a topic's settings need a right of their own")
 }
 
@@ -191,7 +194,8 @@ func (g *guarded) hidesAGroupsTopics() {
 
 func (g *guarded) matchesOnlyVisibleTopics() {
 	g.createTopic("hidden")
-	g.grant(allowed("alice", right{onGroup, toRead}, "patterned"), allowed("alice", right{onTopic, toDescribe}, knownTopic))
+	g.grant(allowed("alice", right{onGroup, toRead}, "patterned"),
+		allowed("alice", right{onTopic, toDescribe}, knownTopic))
 	join := &kmsg.ConsumerGroupHeartbeatRequest{
 		Version: 1, Group: "patterned", MemberID: "member", RebalanceTimeoutMillis: 60_000,
 		SubscribedTopicRegex: new("hidden|" + knownTopic), Topics: []kmsg.ConsumerGroupHeartbeatRequestTopic{},

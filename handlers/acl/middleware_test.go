@@ -26,7 +26,8 @@ type ours struct{}
 func (ours) RightsOf(*handlers.Conn) acl.Rights { return ours{} }
 
 func (ours) Allows(operation kmsg.ACLOperation, r acl.Resource) bool {
-	return strings.HasPrefix(r.Name, "ours") || strings.HasPrefix(r.Name, "seen") && operation == kmsg.ACLOperationDescribe
+	return strings.HasPrefix(r.Name, "ours") || strings.HasPrefix(r.Name,
+		"seen") && operation == kmsg.ACLOperationDescribe
 }
 
 func (ours) AllowsSome(kmsg.ACLOperation, kmsg.ACLResourceType) bool { return true }
@@ -129,7 +130,8 @@ func TestAMetadataHandlerThatDoesNotAskCreatesNothingForbidden(t *testing.T) {
 
 func TestAnEndpointsCheckComesLastAndCoversItsWholeMux(t *testing.T) {
 	t.Parallel()
-	mux := handlers.NewMux(handlers.Raw(protocol.API{Key: 10000}, func(context.Context, *handlers.Call) error { return nil }))
+	mux := handlers.NewMux(handlers.Raw(protocol.API{Key: 10000},
+		func(context.Context, *handlers.Call) error { return nil }))
 	mux.Handle(open(t, new(logs.Memory), logs.Options{Authorizer: ours{}}).Routes()...)
 	mux.Use(func(next handlers.Handler) handlers.Handler {
 		return func(ctx context.Context, c *handlers.Call) error {
@@ -164,7 +166,8 @@ func TestDenialsAreLoggedWithinALimit(t *testing.T) {
 	const count = 20_000
 	var log lines
 	srv := serve(t, acl.Options{Logger: slog.New(slog.NewTextHandler(&log, nil))},
-		handlers.Decoded(protocol.API{Key: kmsg.DeleteGroups.Int16()}, func(context.Context, *handlers.Call) error { return nil }))
+		handlers.Decoded(protocol.API{Key: kmsg.DeleteGroups.Int16()},
+			func(context.Context, *handlers.Call) error { return nil }))
 	req := &kmsg.DeleteGroupsRequest{Groups: append([]string{"two\nlines"}, make([]string, count-1)...)}
 	resp, err := req.RequestWith(t.Context(), srv)
 	require.NoError(t, err)

@@ -33,7 +33,8 @@ func TestWithNoAuthorizerEveryOperationIsAuthorized(t *testing.T) {
 		cluster, err := (&kmsg.DescribeClusterRequest{IncludeClusterAuthorizedOperations: asks}).
 			RequestWith(t.Context(), client)
 		require.NoError(t, err)
-		groups, err := (&kmsg.DescribeGroupsRequest{Version: 5, Groups: []string{"g"}, IncludeAuthorizedOperations: asks}).
+		groups, err := (&kmsg.DescribeGroupsRequest{Version: 5, Groups: []string{"g"},
+			IncludeAuthorizedOperations: asks}).
 			RequestWith(t.Context(), client)
 		require.NoError(t, err)
 

@@ -75,7 +75,9 @@ func listGroups(r review) error {
 		return nil
 	}
 	return amend(r, func(resp *kmsg.ListGroupsResponse) {
-		resp.Groups = only(resp.Groups, func(g *kmsg.ListGroupsResponseGroup) bool { return r.may(describe, Group(g.Group)) })
+		resp.Groups = only(resp.Groups, func(g *kmsg.ListGroupsResponseGroup) bool {
+			return r.may(describe, Group(g.Group))
+		})
 	})
 }
 

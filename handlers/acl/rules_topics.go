@@ -25,7 +25,7 @@ func metadata(r review, req *kmsg.MetadataRequest) error {
 	}
 	wantsNone := !wantsAll && len(req.Topics) == 0 // which version 0 takes for all
 	return amend(r, func(resp *kmsg.MetadataResponse) {
-		shown := make([]kmsg.MetadataResponseTopic, 0, len(resp.Topics)+len(refused)) // the handler may keep its list
+		shown := make([]kmsg.MetadataResponseTopic, 0, len(resp.Topics)) // the handler may keep its list
 		for _, t := range resp.Topics {
 			switch {
 			case wantsNone:
@@ -38,7 +38,7 @@ func metadata(r review, req *kmsg.MetadataRequest) error {
 				shown = append(shown, r.hiddenTopic(kmsg.MetadataRequestTopic{TopicID: t.TopicID}))
 			}
 		}
-		resp.Topics = append(shown, refused...)
+		resp.Topics = slices.Concat(shown, refused)
 	})
 }
 

@@ -122,5 +122,6 @@ func (s *Set) merge(bindings []Binding, present bool) {
 			s.textBytes += e.textBytes()
 		}
 	}
-	s.entries = append(merged, rest...)
+	merged = append(merged, rest...)
+	s.entries = merged
 }

@@ -21,7 +21,8 @@ type model map[Binding]bool
 // addressesOf stands in for parsing the hosts that the test uses.
 var addressesOf = map[string][]string{
 	"*": {"10.0.0.1", "10.0.0.2", "10.1.0.1", "::1"}, "10.0.0.0/24": {"10.0.0.1", "10.0.0.2"}, "10.0.0.1": {"10.0.0.1"},
-	"10.0.0.2/32": {"10.0.0.2"}, "0:0:0:0:0:0:0:1": {"::1"}, "::1": {"::1"}, "::ffff:10.1.0.1": {"10.1.0.1"}, "localhost": nil,
+	"10.0.0.2/32": {"10.0.0.2"}, "0:0:0:0:0:0:0:1": {"::1"}, "::1": {"::1"}, "::ffff:10.1.0.1": {"10.1.0.1"},
+	"localhost": nil,
 }
 
 var impliedBy = map[kmsg.ACLOperation][]kmsg.ACLOperation{
@@ -58,7 +59,8 @@ var (
 
 func randomBinding(random *rand.Rand) Binding {
 	return Binding{
-		Resource: pick(random, Topic, Topic, Topic, Group)(pick(random, someNames...)), Pattern: pick(random, literal, prefixed),
+		Resource:  pick(random, Topic, Topic, Topic, Group)(pick(random, someNames...)),
+		Pattern:   pick(random, literal, prefixed),
 		Principal: pick(random, "User:alice", "User:bob", "User:*", "Group:alice"),
 		Host: pick(random, "*", "*", "*", "10.0.0.0/24", "10.0.0.1", "10.0.0.2/32", "0:0:0:0:0:0:0:1", "::1",
 			"::ffff:10.1.0.1", "localhost"),
@@ -79,7 +81,8 @@ func TestTheIndexAgreesWithANaiveMatcher(t *testing.T) {
 		var set *Set
 		for range 12 {
 			set = changeAtRandom(t, random, set, m)
-			policy, principal := Policy{AllowIfNoACL: random.IntN(2) == 0}, pick(random, "User:alice", "User:bob", "User:eve")
+			policy, principal := Policy{AllowIfNoACL: random.IntN(2) == 0},
+				pick(random, "User:alice", "User:bob", "User:eve")
 			address := pick(random, addressesOf["*"]...)
 			rights := rightsUnder(policy, set, principal, address)
 			for _, operation := range someOperations {
@@ -88,13 +91,15 @@ func TestTheIndexAgreesWithANaiveMatcher(t *testing.T) {
 					for _, topic := range []Resource{Topic(name), Topic(name + "z")} {
 						want := m.allows(policy, principal, address, operation, topic)
 						if rights.Allows(operation, topic) != want {
-							t.Fatalf("seed %d: %s at %s, %v on %v: want %v under %v", seed, principal, address, operation, topic, want, m)
+							t.Fatalf("seed %d: %s at %s, %v on %v: want %v under %v", seed, principal, address,
+								operation, topic, want, m)
 						}
 						some = some || want
 						verdicts[want]++
 					}
 				}
-				require.Equal(t, some, rights.AllowsSome(operation, kmsg.ACLResourceTypeTopic), "seed %d: %v", seed, operation)
+				require.Equal(t, some, rights.AllowsSome(operation, kmsg.ACLResourceTypeTopic), "seed %d: %v", seed,
+					operation)
 			}
 		}
 	}
@@ -110,7 +115,8 @@ func changeAtRandom(t *testing.T, random *rand.Rand, set *Set, m model) *Set {
 		}
 	}
 	for range random.IntN(8) {
-		change.Create = append(change.Create, pick(random, append(before, randomBinding(random))...), randomBinding(random))
+		change.Create = append(change.Create, pick(random, append(before, randomBinding(random))...),
+			randomBinding(random))
 	}
 	if crowded := randomBinding(random); random.IntN(6) == 0 { // a pattern with many entries has an index of its own
 		for range 12 {

@@ -27,13 +27,15 @@ func TestRealClientsUnderACLs(t *testing.T) {
 	broker := brokertest.StartWith(t, logs.Options{ACLs: &acl.Policy{SuperUsers: []string{"User:admin"}}})
 	broker.Seed("orders", 0, "first")
 	as := func(user string, options ...kgo.Opt) *kgo.Client {
-		client, err := kgo.NewClient(append(options, kgo.SeedBrokers(broker.Bootstrap()), kgo.DefaultProduceTopic("orders"),
+		client, err := kgo.NewClient(append(options, kgo.SeedBrokers(broker.Bootstrap()),
+			kgo.DefaultProduceTopic("orders"),
 			kgo.SASL(plain.Auth{User: user, Pass: "any"}.AsMechanism()), kgo.FetchMaxWait(50*time.Millisecond))...)
 		require.NoError(t, err)
 		t.Cleanup(client.Close)
 		return client
 	}
-	require.ErrorIs(t, as("alice").ProduceSync(t.Context(), kgo.StringRecord("no")).FirstErr(), kerr.TopicAuthorizationFailed)
+	require.ErrorIs(t, as("alice").ProduceSync(t.Context(), kgo.StringRecord("no")).FirstErr(),
+		kerr.TopicAuthorizationFailed)
 
 	admin := kadm.NewClient(as("admin"))
 	for _, acls := range []*kadm.ACLBuilder{
@@ -49,7 +51,8 @@ func TestRealClientsUnderACLs(t *testing.T) {
 	require.NoError(t, transactional.ProduceSync(t.Context(), kgo.StringRecord("committed")).FirstErr())
 	require.NoError(t, transactional.EndTransaction(t.Context(), kgo.TryCommit))
 
-	bob := as("bob", kgo.ConsumerGroup("bob-1"), kgo.ConsumeTopics("orders"), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	bob := as("bob", kgo.ConsumerGroup("bob-1"), kgo.ConsumeTopics("orders"),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	var values []string
 	for len(values) < 3 {
 		fetches := bob.PollFetches(t.Context())

@@ -119,7 +119,8 @@ func useACLs(a acls) {
 func (a acls) binding(name string, pattern kmsg.ACLResourcePatternType) aclBinding {
 	return aclBinding{
 		ResourceType: kmsg.ACLResourceTypeTopic, ResourceName: name, ResourcePatternType: pattern,
-		Principal: "User:" + a.name, Host: "*", Operation: kmsg.ACLOperationRead, PermissionType: kmsg.ACLPermissionTypeAllow,
+		Principal: "User:" + a.name, Host: "*", Operation: kmsg.ACLOperationRead,
+		PermissionType: kmsg.ACLPermissionTypeAllow,
 	}
 }
 
@@ -168,8 +169,10 @@ func (a acls) await(f aclFilter, bindings ...aclBinding) {
 		for _, r := range resp.Resources {
 			for _, entry := range r.ACLs {
 				got = append(got, fmt.Sprint(aclBinding{
-					ResourceType: r.ResourceType, ResourceName: r.ResourceName, ResourcePatternType: r.ResourcePatternType,
-					Principal: entry.Principal, Host: entry.Host, Operation: entry.Operation, PermissionType: entry.PermissionType,
+					ResourceType: r.ResourceType, ResourceName: r.ResourceName,
+					ResourcePatternType: r.ResourcePatternType,
+					Principal:           entry.Principal, Host: entry.Host, Operation: entry.Operation,
+					PermissionType: entry.PermissionType,
 				}))
 			}
 		}

@@ -50,7 +50,8 @@ func authorizes(s *settings.Settings) bool { return s.Get(authorizerName) != "" 
 func checkAuthorizer(s *settings.Settings) error {
 	for _, name := range []string{superUsersName, allowIfNoACLName} {
 		if s.Get(name) != "" && !authorizes(s) {
-			return fmt.Errorf("%s cannot be honoured without an authorizer; set %s=%s", name, authorizerName, standardAuthorizer)
+			return fmt.Errorf("%s cannot be honoured without an authorizer; set %s=%s", name, authorizerName,
+				standardAuthorizer)
 		}
 	}
 	return nil
