@@ -83,7 +83,7 @@ var quorumRules = []Case{
 	}),
 	rule("UpdateFeatures/levels", "a feature may be set to the level it has, and not beyond its range", func(t *trial) {
 		t.need(kmsg.UpdateFeatures, 1)
-		t.need(kmsg.ApiVersions, 4)
+		t.use(kmsg.ApiVersions, 4) // the next version must name the node too
 		versions := call(t.controller(), &kmsg.ApiVersionsRequest{ClientSoftwareName: "conform", ClientSoftwareVersion: "1"})
 		t.check(len(versions.FinalizedFeatures) > 0, "ApiVersions lists no finalized feature")
 		for _, f := range versions.FinalizedFeatures {
