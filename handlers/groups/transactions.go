@@ -77,8 +77,9 @@ func (c *Coordinator) verifyAndCommit(ctx context.Context, req *kmsg.TxnOffsetCo
 	plain *kmsg.OffsetCommitRequest, answers []kmsg.OffsetCommitResponseTopic,
 ) (again bool, _ *kerr.Error) {
 	var marks int
+	var ended int64
 	before, err := c.withGroup(req.Group, func(groups *group.Shard, _ time.Time) *kerr.Error {
-		marks = groups.Marks(req.ProducerID)
+		marks, ended = groups.Marks(req.ProducerID), groups.Ended(req.ProducerID, req.ProducerEpoch)
 		return nil
 	})
 	if err != nil {
@@ -87,13 +88,16 @@ func (c *Coordinator) verifyAndCommit(ctx context.Context, req *kmsg.TxnOffsetCo
 	if refusals := c.opts.Verify(ctx, recordapi.Verification{
 		TransactionalID: req.TransactionalID, ProducerID: req.ProducerID, ProducerEpoch: req.ProducerEpoch,
 		Partitions: []recordapi.TopicPartition{{Topic: OffsetsTopic, Partition: before.Shard.Index}},
-		Add:        req.Version >= firstThatAddsOffsets,
+		Add:        req.Version >= firstThatAddsOffsets, Ended: ended,
 	}); refusals != nil && refusals[0] != nil {
 		return false, unverified(refusals[0])
 	}
 	stored, err := before.Shard.Run(func(groups *group.Shard, now time.Time) *kerr.Error {
 		return groups.CommitInTransaction(now, req.ProducerID, req.ProducerEpoch, marks, plain, answers)
 	})
+	if err == kerr.ConcurrentTransactions && req.Version < firstThatAddsOffsets {
+		return false, kerr.InvalidTxnState // AddOffsetsToTxn waited for the last one's marker, so this was its own
+	}
 	if err != nil {
 		return err == kerr.ConcurrentTransactions, err
 	}

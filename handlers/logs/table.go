@@ -49,6 +49,7 @@ func loadTable(ctx context.Context, name string, s *sweeper) (*table, error) {
 		}
 	}
 	gapAt := int64(-1) // only a rewrite that follows can make up for a gap
+	var rewrittenAt int64
 	for chunk, err := range t.writer.scan(ctx, name, 0) {
 		if err != nil {
 			return nil, err
@@ -66,6 +67,8 @@ func loadTable(ctx context.Context, name string, s *sweeper) (*table, error) {
 				case gapAt >= 0:
 					clear(t.live)
 					gapAt, t.liveBytes = -1, 0
+				default:
+					rewrittenAt = r.Offset
 				}
 			}
 			t.end = b.LastOffset() + 1
@@ -79,7 +82,9 @@ func loadTable(ctx context.Context, name string, s *sweeper) (*table, error) {
 		return nil, errMissing(name, gapAt)
 	}
 	t.durable.Store(t.end)
-	return t, nil
+	// A rewrite that was cut short has put older records after newer ones, and a journal's order matters.
+	left := slices.DeleteFunc(t.inOrder(), func(e entry) bool { return e.offset >= rewrittenAt })
+	return t, t.writeAgain(nil, left)
 }
 
 func (t *table) apply(e entry) {
@@ -140,8 +145,18 @@ func (t *table) put(all []journal.Record) (journal.Receipt, error) {
 
 func (t *table) rewrite() error {
 	start, before := t.end, t.logBytes
-	pending, size := []journal.Record{{}}, 0
-	for _, e := range t.inOrder() {
+	if err := t.writeAgain([]journal.Record{{}}, t.inOrder()); err != nil {
+		return err
+	}
+	t.logBytes -= before
+	t.sweeper.free(t.name, start)
+	return nil
+}
+
+// writeAgain writes the pending records and then the entries, in batches that fit in a chunk.
+func (t *table) writeAgain(pending []journal.Record, entries []entry) error {
+	var size int
+	for _, e := range entries {
 		if size+e.size() > maxChunkBytes/2 {
 			if _, err := t.write(pending); err != nil {
 				return err
@@ -151,12 +166,8 @@ func (t *table) rewrite() error {
 		pending = append(pending, e.Record)
 		size += e.size()
 	}
-	if _, err := t.write(pending); err != nil {
-		return err
-	}
-	t.logBytes -= before
-	t.sweeper.free(t.name, start)
-	return nil
+	_, err := t.write(pending)
+	return err
 }
 
 // write adds the records as one batch, so that all land or none.

@@ -8,7 +8,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -94,16 +93,11 @@ func TestACommitIsWholeOrAbsentWhereverItsProcessDies(t *testing.T) {
 		req := fetchRequest(0)
 		req.IsolationLevel = 1
 		read := ask[*kmsg.FetchResponse](s, req).Topics[0].Partitions[0]
-		offset := ask[*kmsg.OffsetFetchResponse](s, &kmsg.OffsetFetchRequest{
-			Version: 7, Group: "g", RequireStable: true,
-			Topics: []kmsg.OffsetFetchRequestTopic{{Topic: orders, Partitions: []int32{0}}},
-		}).Topics[0].Partitions[0]
-		require.NoError(t, kerr.ErrorForCode(offset.ErrorCode))
 		assert.Equal(t, read.HighWatermark, read.LastStableOffset)
 
 		decided := survived > 0
 		assert.True(t, decided || ended.ErrorCode != 0, "a commit that was not stored was acknowledged")
 		assert.Equal(t, decided, len(read.AbortedTransactions) == 0, "the record, after %d writes", survived)
-		assert.Equal(t, decided, offset.Offset == 7, "the offset, after %d writes", survived)
+		assert.Equal(t, decided, s.stableOffset() == 7, "the offset, after %d writes", survived)
 	}
 }

@@ -31,6 +31,9 @@ func (c *Coordinator) Verify(ctx context.Context, v recordapi.Verification) []er
 	asker := txn.Producer{ID: v.ProducerID, Epoch: v.ProducerEpoch}
 	var missing []int
 	err := c.do(ctx, v.TransactionalID, func(m *machine, now time.Time) (err *kerr.Error) {
+		if m.IsBehind(v.TransactionalID, asker, v.Ended) {
+			return kerr.NotCoordinator
+		}
 		if v.Add {
 			return m.Add(now, v.TransactionalID, asker, v.Partitions)
 		}
@@ -111,6 +114,7 @@ func (c *Coordinator) addTo(
 ) kmsg.AddPartitionsToTxnResponseTransaction {
 	v := recordapi.Verification{
 		TransactionalID: t.TransactionalID, ProducerID: t.ProducerID, ProducerEpoch: t.ProducerEpoch, Add: !t.VerifyOnly,
+		Ended: recordapi.SerialIn(t.UnknownTags),
 	}
 	for _, topic := range t.Topics {
 		for _, index := range topic.Partitions {

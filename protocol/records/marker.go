@@ -19,6 +19,10 @@ type Marker struct {
 	ProducerEpoch    int16
 	Commit           bool // or abort
 	CoordinatorEpoch int32
+
+	// Serial counts the transactions of one epoch from 1, so that a late copy of a marker can be told from the
+	// next. It is not Kafka's, and follows Kafka's fields in the record. It is 0, and not stored, if there is none.
+	Serial int64
 }
 
 // Batch returns the control batch that holds the marker. Use [Batch.Assign] to place it in a log.
@@ -28,6 +32,9 @@ func (m Marker) Batch(timestamp int64) Batch {
 		key[3] = commitType
 	}
 	value := binary.BigEndian.AppendUint32([]byte{0, 0}, uint32(m.CoordinatorEpoch))
+	if m.Serial != 0 {
+		value = binary.BigEndian.AppendUint64(value, uint64(m.Serial))
+	}
 	b, _ := Build(None, Record{Timestamp: timestamp, Key: key, Value: value}) // one small record always fits
 	b[attributesAt+1] |= controlBit
 	b.SetTransaction(m.ProducerID, m.ProducerEpoch, NoSequence)
@@ -40,10 +47,14 @@ func (b Batch) Marker() (Marker, error) {
 	if err != nil {
 		return Marker{}, err
 	}
-	return Marker{
+	m := Marker{
 		ProducerID: b.ProducerID(), ProducerEpoch: b.ProducerEpoch(),
 		Commit: r.Key[3] == commitType, CoordinatorEpoch: int32(binary.BigEndian.Uint32(r.Value[2:])),
-	}, nil
+	}
+	if rest := r.Value[6:]; len(rest) == 8 {
+		m.Serial = int64(binary.BigEndian.Uint64(rest))
+	}
+	return m, nil
 }
 
 func (b Batch) controlRecord() (Record, error) {

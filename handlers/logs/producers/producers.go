@@ -40,6 +40,7 @@ type Producer struct {
 	Timestamp     int64   `json:"timestamp,omitempty"` // of its last batch or marker
 	InTransaction bool    `json:"in_transaction,omitempty"`
 	Marker        *Ending `json:"marker,omitempty"` // its last, if it has had one
+	Serial        int64   `json:"serial,omitempty"` // the highest of that epoch's markers
 
 	// SilentSince is when [Table.Expire] first ran after the last batch, in Unix milliseconds, or 0.
 	SilentSince int64 `json:"silent_since,omitempty"`
@@ -72,7 +73,7 @@ func (p *Producer) lastOffset() (offset int64) {
 // enter notes that the producer has written in an epoch.
 func (p *Producer) enter(epoch int16) {
 	if p.Epoch != epoch {
-		p.Epoch, p.Batches = epoch, p.Batches[:0]
+		p.Epoch, p.Batches, p.Serial = epoch, p.Batches[:0], 0
 	}
 	p.SilentSince = 0
 }

@@ -23,7 +23,7 @@ type State struct {
 	Aborted    Aborted       `json:"aborted,omitzero"`
 	MarkersEnd int64         `json:"markers_end,omitempty"` // the offset after the last marker
 
-	forgottenBelow int64 // producers that last wrote below this offset may have had to make room
+	forgottenBelow int64 // producers that last wrote below this offset may have been forgotten
 }
 
 // Verified says that a coordinator has accepted a partition as part of a transaction. That may have
@@ -31,6 +31,7 @@ type State struct {
 type Verified struct {
 	LeaderEpoch int32
 	End         int64
+	Serial      int64 // the coordinator knew of a later transaction than this; see [UnverifiedError]
 
 	// Implicit says that the producer has a new epoch, and so starts at sequence 0, in each transaction.
 	Implicit bool
@@ -46,6 +47,13 @@ func (v *Verified) In(leaderEpoch int32) *Verified {
 
 // ErrUnverified refuses a batch that would open a transaction, until its coordinator has been asked.
 var ErrUnverified = reject.With(kerr.NotEnoughReplicas, "the transaction has not been verified with its coordinator")
+
+// An UnverifiedError is [ErrUnverified] with the [records.Marker.Serial] of the last transaction that ended in
+// the batch's epoch. A coordinator that knows of no later one has been deposed, and may not know that yet.
+type UnverifiedError struct{ Serial int64 }
+
+func (UnverifiedError) Error() string { return ErrUnverified.Error() }
+func (UnverifiedError) Unwrap() error { return ErrUnverified }
 
 // Check is [Table.Check] with the rules of transactions. Whole says that the state has seen the log
 // from its start, and verified may be nil.
@@ -109,7 +117,9 @@ func (s *State) Add(b records.Batch, committed int64) {
 // Expire is [Table.Expire]. It also forgets the transactions that were aborted below an offset.
 func (s *State) Expire(now time.Time, silence time.Duration, start int64) (changed bool) {
 	below, changed := s.Producers.Expire(now, silence)
-	s.ExpiredBelow = max(s.ExpiredBelow, below)
+	if below > 0 {
+		s.ExpiredBelow, s.forgottenBelow = max(s.ExpiredBelow, below), max(s.forgottenBelow, s.MarkersEnd)
+	}
 	s.Aborted = s.Aborted.Between(start, s.MarkersEnd)
 	return changed
 }

@@ -54,15 +54,22 @@ type Ending struct {
 // checkVerified keeps a batch from opening a transaction whose marker has already come, and which
 // nothing would then end (KIP-890).
 func (s *State) checkVerified(p *Producer, epoch int16, v *Verified) error {
-	switch {
-	case v == nil, p.Marker == nil && v.End < s.forgottenBelow:
-		return ErrUnverified
-	case p.Marker == nil || p.Marker.Offset < v.End || p.Epoch < epoch || p.Marker.Earlier:
-		return nil
-	case v.Implicit: // the marker was most likely the last transaction's, and the coordinator can tell
-		return ErrUnverified
+	var unverified error = ErrUnverified
+	var ended int64
+	if p.Epoch == epoch && p.Serial > 0 {
+		unverified, ended = UnverifiedError{p.Serial}, p.Serial
 	}
-	return errEnded
+	if v == nil || p.Marker == nil && v.End < s.forgottenBelow {
+		return unverified
+	}
+	overtaken := p.Marker != nil && p.Marker.Offset >= v.End && p.Epoch == epoch && !p.Marker.Earlier
+	switch {
+	case overtaken && !v.Implicit:
+		return errEnded
+	case overtaken, v.Serial < ended: // the marker was most likely the last transaction's, and the coordinator can tell
+		return unverified
+	}
+	return nil
 }
 
 func (s *State) checkRoom(p *Producer, epoch int16) error {
@@ -78,7 +85,7 @@ func (s *State) checkRoom(p *Producer, epoch int16) error {
 // CheckMarker refuses a marker from a producer's earlier epoch, or from an earlier coordinator.
 //
 // From transaction version 2 a marker has a higher epoch than its transaction, so one with the epoch
-// of an open transaction is a late copy of the last one's (KIP-1228).
+// of an open transaction is a late copy of the last one's (KIP-1228). Before that, its serial tells.
 func (s *State) CheckMarker(m records.Marker, transactionVersion int8) error {
 	p, known := s.Producers[m.ProducerID]
 	switch {
@@ -90,6 +97,8 @@ func (s *State) CheckMarker(m records.Marker, transactionVersion int8) error {
 		return errOldEpoch(m.ProducerEpoch, p.Epoch)
 	case transactionVersion >= 2 && m.ProducerEpoch == p.Epoch && p.InTransaction && p.Epoch < math.MaxInt16:
 		return reject.With(kerr.InvalidProducerEpoch, "the marker is for the transaction before epoch %d's", p.Epoch)
+	case p.hasHad(m) && (m.Serial < p.Serial || p.InTransaction):
+		return reject.With(kerr.InvalidProducerEpoch, "the marker is for an earlier transaction of epoch %d", p.Epoch)
 	case p.Marker != nil && m.CoordinatorEpoch < p.Marker.CoordinatorEpoch:
 		return reject.With(kerr.TransactionCoordinatorFenced,
 			"the coordinator has moved on from epoch %d to %d", m.CoordinatorEpoch, p.Marker.CoordinatorEpoch)
@@ -97,12 +106,20 @@ func (s *State) CheckMarker(m records.Marker, transactionVersion int8) error {
 	return nil
 }
 
+// hasHad reports whether a marker's serial shows it to be a copy.
+func (p *Producer) hasHad(m records.Marker) bool {
+	return p.Marker != nil && m.ProducerEpoch == p.Epoch && 0 < m.Serial && m.Serial <= p.Serial
+}
+
 func (s *State) end(p *Producer, m records.Marker, offset, committed int64) {
 	s.MarkersEnd = offset + 1
-	p.Marker = &Ending{
-		Offset: offset, CoordinatorEpoch: m.CoordinatorEpoch, Earlier: p.InTransaction && p.Epoch < m.ProducerEpoch,
+	ending := Ending{Offset: offset, Earlier: p.InTransaction && p.Epoch < m.ProducerEpoch}
+	if p.hasHad(m) { // it must not pass for the end of a transaction that is being verified
+		ending = *p.Marker
 	}
+	ending.CoordinatorEpoch = m.CoordinatorEpoch
 	p.enter(m.ProducerEpoch)
+	p.Marker, p.Serial = &ending, max(p.Serial, m.Serial)
 	p.InTransaction = false
 	i := slices.IndexFunc(s.Open, func(t Transaction) bool { return t.ProducerID == m.ProducerID })
 	if i < 0 {

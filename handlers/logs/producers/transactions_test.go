@@ -171,3 +171,32 @@ func TestAbortedTransactionsAreFoundThoughFewAreListed(t *testing.T) {
 		}
 	}
 }
+
+func TestACopyOfAMarkerEndsNoOtherTransaction(t *testing.T) {
+	l := &ledger{t: t}
+	first := records.Marker{ProducerID: 1, Commit: true, Serial: 1}
+	require.NoError(t, l.write(1, 0, 0, l.now()))
+	require.NoError(t, l.mark(first, 0))
+	require.Equal(t, UnverifiedError{Serial: 1}, l.write(1, 0, 1, l.now()), "the coordinator may have missed that")
+	verified := &Verified{End: l.end(), Serial: 1}
+	require.NoError(t, l.mark(first, 0), "a retry")
+	require.NoError(t, l.write(1, 0, 1, verified))
+	require.ErrorIs(t, l.mark(first, 0), kerr.InvalidProducerEpoch)
+	require.NoError(t, l.mark(records.Marker{ProducerID: 1, Serial: 2}, 0))
+	require.ErrorIs(t, l.mark(first, 0), kerr.InvalidProducerEpoch)
+
+	require.NoError(t, l.write(1, 1, 0, l.now()))
+	first.ProducerEpoch++
+	require.NoError(t, l.mark(first, 0), "each epoch counts from 1")
+}
+
+func TestAMarkerThatExpiresDuringAVerificationIsNotMissed(t *testing.T) {
+	l := &ledger{t: t}
+	early := l.now()
+	require.NoError(t, l.mark(records.Marker{ProducerID: 1}, 0))
+	for seconds := range time.Duration(2) {
+		l.Expire(time.Now().Add(seconds*time.Second), time.Second, 0)
+	}
+	require.Empty(t, l.Producers)
+	require.Equal(t, ErrUnverified, l.write(1, 0, 0, early))
+}

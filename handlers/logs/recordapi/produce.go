@@ -35,6 +35,7 @@ type production struct {
 	*server
 	req     *kmsg.ProduceRequest
 	changes []change
+	ended   int64 // for [Verification.Ended]
 }
 
 // A write is a valid batch, and where it is to go.
@@ -95,6 +96,8 @@ func (pr *production) append(w write) bool {
 	s, answer, version := pr.server, w.answer, pr.req.Version
 	offset, written, err := w.partition.Append(w.batch, pr.req.Acks == acksAll, w.verified)
 	if errors.Is(err, producers.ErrUnverified) {
+		unverified, _ := errors.AsType[producers.UnverifiedError](err)
+		pr.ended = max(pr.ended, unverified.Serial)
 		return false
 	}
 	done := err != nil || pr.req.Acks == 0 && !s.Remote

@@ -2,6 +2,9 @@ package recordapi
 
 import (
 	"context"
+	"encoding/binary"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/protocol/records"
 )
@@ -30,6 +33,10 @@ type Verification struct {
 	// Add asks for the partitions to be added to the transaction, as from Produce v12. Otherwise the
 	// producer must have added them.
 	Add bool
+
+	// Ended is the highest [records.Marker.Serial] that the partitions have had in this epoch. A coordinator
+	// that takes that transaction to be open has been deposed.
+	Ended int64
 }
 
 // A TopicPartition names a partition.
@@ -44,4 +51,26 @@ type Marker struct {
 
 	// TransactionVersion is 2 or more if the producer's epoch was raised for this marker (KIP-1228).
 	TransactionVersion int8
+}
+
+// serialTag is a tagged field of our own, numbered far from Kafka's.
+const serialTag = 10_000
+
+// SerialTags carries [records.Marker.Serial] in a marker of WriteTxnMarkers, or [Verification.Ended] in a
+// transaction of AddPartitionsToTxn.
+func SerialTags(serial int64) (tags kmsg.Tags) {
+	if serial != 0 {
+		tags.Set(serialTag, binary.BigEndian.AppendUint64(nil, uint64(serial)))
+	}
+	return tags
+}
+
+// SerialIn reads what [SerialTags] wrote. It returns 0 if there is none.
+func SerialIn(tags kmsg.Tags) (serial int64) {
+	tags.Each(func(tag uint32, field []byte) {
+		if tag == serialTag && len(field) == 8 {
+			serial = int64(binary.BigEndian.Uint64(field))
+		}
+	})
+	return serial
 }

@@ -95,7 +95,7 @@ func (pr *production) noteStanding(w *write) error {
 	}
 	_, end := w.partition.Bounds()
 	w.verified = &producers.Verified{
-		LeaderEpoch: standing.LeaderEpoch, End: end, Implicit: pr.req.Version >= firstProduceThatAdds,
+		LeaderEpoch: standing.LeaderEpoch, End: end, Serial: pr.ended, Implicit: pr.req.Version >= firstProduceThatAdds,
 	}
 	return nil
 }
@@ -107,7 +107,7 @@ func (pr *production) verify(ctx context.Context, held []write) []write {
 	}
 	v := Verification{
 		TransactionalID: strings.Clone(*pr.req.TransactionID), Add: pr.req.Version >= firstProduceThatAdds,
-		ProducerID: held[0].batch.ProducerID(), ProducerEpoch: held[0].batch.ProducerEpoch(),
+		ProducerID: held[0].batch.ProducerID(), ProducerEpoch: held[0].batch.ProducerEpoch(), Ended: pr.ended,
 	}
 	for _, w := range held {
 		v.Partitions = append(v.Partitions, TopicPartition{w.topic.Name(), w.answer.Partition})

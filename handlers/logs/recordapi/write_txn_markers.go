@@ -39,7 +39,7 @@ func (s *server) writeTxnMarkers(ctx context.Context, c *handlers.Call,
 	for _, sent := range req.Markers {
 		m := Marker{TransactionVersion: sent.TransactionVersion, Marker: records.Marker{
 			ProducerID: sent.ProducerID, ProducerEpoch: sent.ProducerEpoch,
-			Commit: sent.Committed, CoordinatorEpoch: sent.CoordinatorEpoch,
+			Commit: sent.Committed, CoordinatorEpoch: sent.CoordinatorEpoch, Serial: SerialIn(sent.UnknownTags),
 		}}
 		result := kmsg.WriteTxnMarkersResponseMarker{ProducerID: sent.ProducerID}
 		for _, t := range sent.Topics {

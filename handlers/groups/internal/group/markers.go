@@ -28,6 +28,7 @@ type producer struct {
 	epoch            int16
 	coordinatorEpoch int32
 	marked           int64 // Unix milliseconds
+	serial           int64 // the highest in its epoch
 
 	marks   int // see [Shard.Marks]
 	pending map[pendingKey]*pendingOffset
@@ -57,6 +58,14 @@ func (s *Shard) Marks(producerID int64) int {
 	return 0
 }
 
+// Ended is for [recordapi.Verification.Ended].
+func (s *Shard) Ended(producerID int64, epoch int16) int64 {
+	if p := s.producers[producerID]; p != nil && p.epoch == epoch {
+		return p.serial
+	}
+	return 0
+}
+
 // Mark commits or drops a transaction's offsets. After a failure it may have done part, and does the rest when repeated.
 func (s *Shard) Mark(now time.Time, m recordapi.Marker) *kerr.Error {
 	if s.Level() < levelWithTransactions {
@@ -69,19 +78,26 @@ func (s *Shard) Mark(now time.Time, m recordapi.Marker) *kerr.Error {
 	case m.CoordinatorEpoch < owner.coordinatorEpoch:
 		return kerr.TransactionCoordinatorFenced
 	}
-	inNewEpoch := m.TransactionVersion >= firstWithNewEpoch
-	if !inNewEpoch {
+	ended := s.Ended(m.ProducerID, m.ProducerEpoch)
+	if 0 < m.Serial && m.Serial <= ended { // a copy
+		return nil
+	}
+	epoch := m.ProducerEpoch // of the transaction
+	if m.TransactionVersion >= firstWithNewEpoch {
+		epoch--
+	} else {
 		owner.marks++
 	}
-	epochs := kbin.AppendInt32(kbin.AppendInt16(nil, m.ProducerEpoch), m.CoordinatorEpoch)
-	value := kbin.AppendInt64(epochs, now.UnixMilli())
-	runs := [][]journal.Record{{{Key: producerKey(m.ProducerID), Value: value}}}
+	var runs [][]journal.Record
 	for _, p := range owner.pending {
-		if p.epoch < m.ProducerEpoch || p.epoch == m.ProducerEpoch && !inNewEpoch {
-			runs = append(runs, s.endPending(p, m.Commit))
+		if p.epoch <= epoch { // an earlier one has missed its own marker, and is no part of this transaction
+			runs = append(runs, s.endPending(p, m.Commit && p.epoch == epoch))
 		}
 	}
-	return s.storeInBatches(runs)
+	value := kbin.AppendInt32(kbin.AppendInt16(nil, m.ProducerEpoch), m.CoordinatorEpoch)
+	value = kbin.AppendInt64(kbin.AppendInt64(value, now.UnixMilli()), max(m.Serial, ended))
+	// This comes last, so that a marker counts as a copy only once all of its work is stored.
+	return s.storeInBatches(append(runs, []journal.Record{{Key: producerKey(m.ProducerID), Value: value}}))
 }
 
 // endPending returns the records that commit or drop one offset.
@@ -107,12 +123,12 @@ func producerKey(id int64) []byte {
 func (s *Shard) replayProducer(record journal.Record) error {
 	key, value := kbin.Reader{Src: record.Key[2:]}, kbin.Reader{Src: record.Value}
 	id := key.Int64()
-	epoch, coordinatorEpoch, marked := value.Int16(), value.Int32(), value.Int64()
+	epoch, coordinatorEpoch, marked, serial := value.Int16(), value.Int32(), value.Int64(), value.Int64()
 	if !key.Ok() || record.Value != nil && !value.Ok() {
 		return errors.New("a producer's record is cut short")
 	}
 	p := s.producerOrNew(id)
-	p.epoch, p.coordinatorEpoch, p.marked = epoch, coordinatorEpoch, marked
+	p.epoch, p.coordinatorEpoch, p.marked, p.serial = epoch, coordinatorEpoch, marked, serial
 	if record.Value == nil && len(p.pending) == 0 {
 		s.forgetProducer(id)
 	}

@@ -153,3 +153,21 @@ func TestAConsumerGroupFencesTransactionalCommits(t *testing.T) {
 	assert.Nil(t, as("a", epoch))
 	assert.Nil(t, as("", -1))
 }
+
+func TestAnOffsetThatMissedItsMarkerIsNotCommittedWithALaterTransaction(t *testing.T) {
+	for _, marker := range []recordapi.Marker{commitMarker(7, 1, 0), commitMarker(7, 2, firstWithNewEpoch)} {
+		w := newWorld(t)
+		require.Nil(t, w.pend(7, 0, 9))
+		require.Nil(t, w.Mark(w.now, marker))
+		assert.EqualValues(t, -1, w.committed("orders"))
+		assert.True(t, w.isStable())
+	}
+}
+
+func TestAPendingOffsetKeepsItsGroupWhenTheClassicRecordGoes(t *testing.T) {
+	w := newWorld(t)
+	require.Nil(t, w.pend(7, 0, 9))
+	w.log = append(w.log, journal.Record{Key: groupKey("g")})
+	w.failOver()
+	assert.Len(t, w.List(), 1)
+}

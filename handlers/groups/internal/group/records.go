@@ -143,8 +143,8 @@ func (s *Shard) replayGroup(record journal.Record) error {
 		return fmt.Errorf("a group's key: %w", err)
 	}
 	if record.Value == nil {
-		if g := s.groups[key.Group]; g != nil && len(g.offsets) > 0 { // it has moved to the consumer protocol
-			g.reset(nil)
+		if g := s.groups[key.Group]; g != nil && len(g.offsets)+len(s.pending[g.id]) > 0 {
+			g.reset(nil) // it has moved to the consumer protocol
 		} else if g != nil {
 			s.forget(g)
 		}

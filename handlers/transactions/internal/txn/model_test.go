@@ -20,7 +20,7 @@ const modelPartitions = 3
 type model struct {
 	*world
 	rng      *rand.Rand
-	older    bool // its protocol cannot tell a late request from a new one, so none is delayed
+	older    bool // its protocol cannot tell a late request from a new one, so only markers are delayed
 	safe     int  // how much of the journal would survive a failover
 	inFlight []func()
 	logs     [modelPartitions]map[int64]*producerInLog
@@ -28,8 +28,9 @@ type model struct {
 }
 
 type producerInLog struct {
-	epoch int16
-	open  []*attempt
+	epoch  int16
+	serial int64
+	open   []*attempt
 }
 
 // An attempt is one transaction, as its producer sees it.
@@ -98,7 +99,7 @@ func (m *model) inLog(partition int, producerID int64) *producerInLog {
 
 func (m *model) mark(partition int, marker recordapi.Marker) {
 	p := m.inLog(partition, marker.ProducerID)
-	late := marker.TransactionVersion == withNewEpoch && marker.ProducerEpoch == p.epoch
+	late := marker.ProducerEpoch == p.epoch && (marker.TransactionVersion == withNewEpoch || marker.Serial <= p.serial)
 	if marker.ProducerEpoch < p.epoch || late {
 		return
 	}
@@ -107,7 +108,7 @@ func (m *model) mark(partition int, marker recordapi.Marker) {
 			a.visible[partition]++
 		}
 	}
-	p.epoch, p.open = marker.ProducerEpoch, nil
+	p.epoch, p.serial, p.open = marker.ProducerEpoch, marker.Serial, nil
 }
 
 // finishOne takes an ending one step on.
@@ -121,7 +122,7 @@ func (m *model) finishOne() {
 		partition, marker := int(e.Partitions[0].Partition), e.Marker
 		m.safe, e.Partitions = len(m.log), e.Partitions[1:]
 		m.mark(partition, marker)
-		m.send(func() { m.mark(partition, marker) })
+		m.inFlight = append(m.inFlight, func() { m.mark(partition, marker) })
 	} else if m.Complete(m.now, e.ID) == nil {
 		m.endings = slices.Delete(m.endings, i, i+1)
 	}
@@ -178,6 +179,9 @@ func (p *process) write(as Producer, a *attempt, heard func(*kerr.Error) bool) {
 			if as.Epoch < log.epoch {
 				heard(kerr.InvalidProducerEpoch)
 				return
+			}
+			if as.Epoch > log.epoch {
+				log.serial = 0
 			}
 			if log.epoch = as.Epoch; !slices.Contains(log.open, a) { // sequences see to repeats
 				log.open = append(log.open, a)

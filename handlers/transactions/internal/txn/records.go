@@ -14,9 +14,9 @@ import (
 // The records are Kafka's, so its formatter reads them.
 const keyVersion, valueVersion = 0, 1
 
-// formerTag is a field of our own, numbered far from Kafka's. Without it a producer that missed an answer
+// These are fields of our own, numbered far from Kafka's. Without the first a producer that missed an answer
 // would be fenced by a failover.
-const formerTag = 10_000
+const formerTag, serialTag = 10_000, 10_001
 
 func key(id string) []byte {
 	return (&kmsg.TxnMetadataKey{Version: keyVersion, TransactionalID: id}).AppendTo(nil)
@@ -31,6 +31,9 @@ func (t *transaction) record() journal.Record {
 	}
 	if t.former != Nobody {
 		value.UnknownTags.Set(formerTag, kbin.AppendInt16(kbin.AppendInt64(nil, t.former.ID), t.former.Epoch))
+	}
+	if t.serial != 0 {
+		value.UnknownTags.Set(serialTag, kbin.AppendInt64(nil, t.serial))
 	}
 	return journal.Record{Key: key(t.id), Value: value.AppendTo(nil)}
 }
@@ -68,8 +71,11 @@ func readValue(value []byte) (*transaction, error) {
 		started: v.StartTimestamp, updated: v.LastUpdateTimestamp,
 	}
 	v.UnknownTags.Each(func(tag uint32, field []byte) {
-		if r := (kbin.Reader{Src: field}); tag == formerTag {
+		switch r := (kbin.Reader{Src: field}); tag {
+		case formerTag:
 			t.former = Producer{r.Int64(), r.Int16()}
+		case serialTag:
+			t.serial = r.Int64()
 		}
 	})
 	for _, topic := range v.Topics {

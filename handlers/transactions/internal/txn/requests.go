@@ -77,6 +77,7 @@ func (s *Shard) Add(now time.Time, id string, asker Producer, partitions []Parti
 	next := *t
 	if t.state != ongoing {
 		next.state, next.started, next.former, next.version = ongoing, now.UnixMilli(), Nobody, 0
+		next.serial++
 	} else if len(added) == 0 {
 		return nil
 	}
@@ -92,6 +93,13 @@ func (s *Shard) Add(now time.Time, id string, asker Producer, partitions []Parti
 func (t *transaction) has(p Partition) bool {
 	_, found := slices.BinarySearchFunc(t.partitions, p, comparePartitions)
 	return found
+}
+
+// IsBehind reports whether the asker's open transaction is one whose marker a partition has had. Then another
+// coordinator has ended it, and nothing would end a write that this one allowed.
+func (s *Shard) IsBehind(id string, asker Producer, ended int64) bool {
+	t := s.byID[id]
+	return t != nil && t.producer == asker && t.state == ongoing && 0 < ended && t.serial <= ended
 }
 
 // Missing returns the indexes of the partitions that are not in the asker's open transaction.
@@ -166,7 +174,7 @@ func (s *Shard) decideInNewEpoch(now time.Time, next transaction, commit bool, h
 		}
 	}
 	next.producer.Epoch++
-	next.former, next.version = heir, withNewEpoch
+	next.former, next.version, next.serial = heir, withNewEpoch, 0
 	return s.decide(now, next, commit)
 }
 

@@ -66,6 +66,8 @@ type transaction struct {
 	former Producer
 	// nextID is the producer id that follows an ending which uses up the epochs, or else -1.
 	nextID int64
+	// serial is how many transactions have begun in the producer's epoch.
+	serial int64
 
 	state            kmsg.TransactionState
 	version          int16       // of the protocol by which it ended
@@ -105,6 +107,7 @@ func (t *transaction) ending() Ending {
 	return Ending{ID: t.id, Partitions: t.partitions, Marker: recordapi.Marker{
 		Marker: records.Marker{
 			ProducerID: t.producer.ID, ProducerEpoch: t.producer.Epoch, Commit: t.state == prepareCommit,
+			Serial: t.serial,
 		},
 		TransactionVersion: int8(t.version),
 	}}

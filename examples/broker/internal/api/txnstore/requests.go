@@ -25,6 +25,7 @@ func sendVerifications(ctx context.Context, conn *client.Conn, batch []rules.Ver
 		req.Transactions = append(req.Transactions, kmsg.AddPartitionsToTxnRequestTransaction{
 			TransactionalID: v.TransactionalID, ProducerID: v.ProducerID, ProducerEpoch: v.ProducerEpoch,
 			VerifyOnly: !v.Add, Topics: byTopic[kmsg.AddPartitionsToTxnRequestTransactionTopic](v.Partitions),
+			UnknownTags: rules.SerialTags(v.Ended),
 		})
 	}
 	resp, err := req.RequestWith(ctx, conn)
@@ -47,7 +48,8 @@ func sendMarkers(ctx context.Context, conn *client.Conn, batch []marking) (codes
 		req.Markers = append(req.Markers, kmsg.WriteTxnMarkersRequestMarker{
 			ProducerID: m.ProducerID, ProducerEpoch: m.ProducerEpoch, Committed: m.Commit,
 			CoordinatorEpoch: m.CoordinatorEpoch, TransactionVersion: m.TransactionVersion,
-			Topics: byTopic[kmsg.WriteTxnMarkersRequestMarkerTopic](m.partitions),
+			Topics:      byTopic[kmsg.WriteTxnMarkersRequestMarkerTopic](m.partitions),
+			UnknownTags: rules.SerialTags(m.Serial),
 		})
 	}
 	resp, err := req.RequestWith(ctx, conn)
