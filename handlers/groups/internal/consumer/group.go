@@ -75,6 +75,7 @@ type Group struct {
 
 	targetEpoch int32
 	targeted    time.Time
+	targetSize  int // the partitions in it when it was made, or 0 if that was before the group was loaded
 
 	members  map[string]*member
 	patterns map[string]*pattern

@@ -67,7 +67,7 @@ func (g *Group) subscribedTopics() topicSet {
 }
 
 func (g *Group) setTarget(now time.Time, topics topicSet) *Refusal {
-	if refusal := g.checkBudget(partitionCost * (topics.partitions - g.targetPartitions)); refusal != nil {
+	if refusal := g.checkBudget(partitionCost * g.growth(topics)); refusal != nil {
 		return refusal
 	}
 	members := g.sortedMembers()
@@ -98,8 +98,18 @@ func (g *Group) setTarget(now time.Time, topics topicSet) *Refusal {
 		delete(g.patterns, expression)
 	}
 	g.epoch, g.changed, g.topicsHash = epoch, now, topics.hash
-	g.targetEpoch, g.targeted, g.targetPartitions = epoch, now, topics.partitions
+	g.targetEpoch, g.targeted = epoch, now
+	g.targetPartitions, g.targetSize = topics.partitions, topics.partitions
 	return nil
+}
+
+// growth counts the partitions that a new target would add. Those of members that have left are not
+// among them: clients give up when they are refused, so one departure would bring down the whole group.
+func (g *Group) growth(topics topicSet) int {
+	if topics.hash == g.topicsHash {
+		return 0
+	}
+	return topics.partitions - max(g.targetPartitions, g.targetSize)
 }
 
 // sortedMembers goes by instance id where there is one, so that a restart does not move a range.

@@ -158,6 +158,33 @@ func TestAMemberOverALimitIsRefusedAndTheGroupCarriesOn(t *testing.T) {
 	}
 }
 
+func TestAGroupOverTheBudgetStillSharesOutWhatALeaverHad(t *testing.T) {
+	for name, c := range map[string]struct {
+		leaversTopics []string
+		failOver      bool
+	}{
+		"and is loaded before it does":  {[]string{"orders"}, true},
+		"though a topic goes with that": {[]string{"orders", "audit"}, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.grown["orders"] = 16
+			stayer, leaver := w.beater("a", "orders"), w.beater("b", c.leaversTopics...)
+			w.converge(stayer, leaver)
+			w.Budget.MaxBytes = 1 // as when a coordinator has taken over another's groups
+			require.Nil(t, leaver.quit(-1))
+			if c.failOver {
+				w.failOver()
+			}
+			assert.Len(t, stayer.send().owns, 20)
+
+			w.grown["orders"]++
+			w.revision++
+			assert.Equal(t, kerr.GroupMaxSizeReached, stayer.try(), "growth is still refused")
+		})
+	}
+}
+
 func TestPatternsAndWhatTheyMatchAreLimited(t *testing.T) {
 	for name, c := range map[string]struct {
 		topics, admitted int
