@@ -22,17 +22,20 @@ import (
 	"github.com/sluice/sluice/planes/planestest"
 )
 
+func clientOf(t *testing.T, addr, user string, options ...kgo.Opt) *kgo.Client {
+	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(addr), kgo.DefaultProduceTopic("orders"),
+		kgo.SASL(plain.Auth{User: user, Pass: "any"}.AsMechanism()), kgo.FetchMaxWait(50*time.Millisecond))...)
+	require.NoError(t, err)
+	t.Cleanup(client.Close)
+	return client
+}
+
 func TestRealClientsUnderACLs(t *testing.T) {
 	t.Parallel()
 	broker := brokertest.StartWith(t, logs.Options{ACLs: &acl.Policy{SuperUsers: []string{"User:admin"}}})
 	broker.Seed("orders", 0, "first")
 	as := func(user string, options ...kgo.Opt) *kgo.Client {
-		client, err := kgo.NewClient(append(options, kgo.SeedBrokers(broker.Bootstrap()),
-			kgo.DefaultProduceTopic("orders"),
-			kgo.SASL(plain.Auth{User: user, Pass: "any"}.AsMechanism()), kgo.FetchMaxWait(50*time.Millisecond))...)
-		require.NoError(t, err)
-		t.Cleanup(client.Close)
-		return client
+		return clientOf(t, broker.Bootstrap(), user, options...)
 	}
 	require.ErrorIs(t, as("alice").ProduceSync(t.Context(), kgo.StringRecord("no")).FirstErr(),
 		kerr.TopicAuthorizationFailed)
@@ -61,6 +64,41 @@ func TestRealClientsUnderACLs(t *testing.T) {
 	}
 	assert.Equal(t, []string{"first", "idempotent", "committed"}, values)
 	assert.NoError(t, bob.CommitUncommittedOffsets(t.Context()))
+}
+
+func TestAPatternStandsOnlyForTopicsThatItsSubscriberMayDescribe(t *testing.T) {
+	t.Parallel()
+	broker := brokertest.StartWith(t, logs.Options{ACLs: &acl.Policy{SuperUsers: []string{"User:admin"}}})
+	broker.Seed("orders", 0, "first")
+	broker.Seed("ordnance", 0, "secret")
+	admin, bob := clientOf(t, broker.Bootstrap(), "admin"), clientOf(t, broker.Bootstrap(), "bob")
+	_, err := kadm.NewClient(admin).CreateACLs(t.Context(), kadm.NewACLs().Allow("User:bob").AllowHosts().
+		Topics("orders").Groups("*").Operations(kadm.OpRead).ResourcePatternType(kadm.ACLPatternLiteral))
+	require.NoError(t, err)
+
+	join := func(client *kgo.Client, group string, topics ...string) *kmsg.ConsumerGroupHeartbeatResponse {
+		resp, err := (&kmsg.ConsumerGroupHeartbeatRequest{
+			Group: group, MemberID: "m", RebalanceTimeoutMillis: 1000, SubscribedTopicNames: topics,
+			SubscribedTopicRegex: new("ord.*"), Topics: []kmsg.ConsumerGroupHeartbeatRequestTopic{},
+		}).RequestWith(t.Context(), client)
+		require.NoError(t, err)
+		return resp
+	}
+	describe := func(group string) kmsg.ConsumerGroupDescribeResponseGroup {
+		resp, err := (&kmsg.ConsumerGroupDescribeRequest{Groups: []string{group}}).RequestWith(t.Context(), bob)
+		require.NoError(t, err)
+		return resp.Groups[0]
+	}
+	require.Len(t, join(bob, "own").Assignment.Topics, 1)
+	assert.Equal(t, "orders", describe("own").Members[0].Assignment.TopicPartitions[0].Topic)
+
+	require.Len(t, join(admin, "other").Assignment.Topics, 2)
+	assert.Equal(t, kerr.TopicAuthorizationFailed.Code, describe("other").ErrorCode)
+	assert.Empty(t, describe("other").Members)
+
+	hidden := join(bob, "named", "ordnance")
+	assert.Equal(t, kerr.TopicAuthorizationFailed.Code, hidden.ErrorCode)
+	assert.Equal(t, hidden, join(bob, "named", "absent"))
 }
 
 // manyACLs are for other users and topics, in each kind of pattern, but for the last, which lets anyone write to orders.
