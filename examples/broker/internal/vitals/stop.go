@@ -22,11 +22,15 @@ func (v *Vitals) ObjectionsToStopping(ctx context.Context) []string {
 	return slices.Concat(quorumObjection(v.node.ID, present, image), partitionObjections(v.node.ID, present, image))
 }
 
+// quorumObjection takes a node that is about to be given a vote to have one, as it may by the time it stops.
 func quorumObjection(id int32, present controller.Attendance, image *metadata.Image) []string {
-	if !slices.Contains(present.Voters, id) {
+	voters := len(present.Voters)
+	if slices.Contains(present.Learners, id) {
+		voters++
+	} else if !slices.Contains(present.Voters, id) {
 		return nil
 	}
-	left, majority := 0, len(present.Voters)/2+1
+	left, majority := 0, voters/2+1
 	for _, voter := range present.PresentVoters {
 		if b, _ := image.Broker(voter); voter != id && (!b.ShuttingDown || b.Fenced) {
 			left++
@@ -35,9 +39,7 @@ func quorumObjection(id int32, present controller.Attendance, image *metadata.Im
 	if left >= majority {
 		return nil
 	}
-	return []string{
-		fmt.Sprintf("the quorum would have %d of its %d voters and needs %d", left, len(present.Voters), majority),
-	}
+	return []string{fmt.Sprintf("the quorum would have %d of its %d voters and needs %d", left, voters, majority)}
 }
 
 func partitionObjections(id int32, present controller.Attendance, image *metadata.Image) (objections []string) {

@@ -60,7 +60,7 @@ func New(ctx context.Context, n Node) *Vitals {
 	v.disk = startSampler(ctx, v.measureDisk)
 	if n.Replicas != nil {
 		v.peers = startSampler(ctx, v.findPeers)
-		v.lags = startSampler(ctx, (&lagMeter{node: n}).measure)
+		v.lags = startRestingSampler(ctx, unwatchedAfter, (&lagMeter{node: n}).measure)
 		v.transactions = startSampler(ctx, v.countTransactions)
 	}
 	return v

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -37,6 +38,25 @@ func TestASamplerThatHangsHoldsUpNoScrapeAndItsSampleExpires(t *testing.T) {
 		results <- 2
 		synctest.Wait()
 		assert.Equal(t, 2, s.latest())
+	})
+}
+
+func TestCostlySamplingRestsWhileNobodyScrapes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var taken atomic.Int64
+		s := startRestingSampler(t.Context(), unwatchedAfter, func(context.Context) int64 { return taken.Add(1) })
+		for range 5 {
+			time.Sleep(unwatchedAfter / 2)
+			require.NotZero(t, s.latest())
+		}
+		time.Sleep(unwatchedAfter + time.Minute)
+		before := taken.Load()
+		time.Sleep(time.Hour)
+		require.Equal(t, before, taken.Load())
+
+		s.latest()
+		synctest.Wait()
+		assert.Equal(t, before+1, s.latest())
 	})
 }
 
@@ -135,4 +155,14 @@ func TestStoppingCountsOnlyOnNodesThatArePresentAndStaying(t *testing.T) {
 	c.do(t, metadata.Command{ShutDown: new(third.Ref())})
 	assert.Equal(t, []string{"the quorum would have 1 of its 3 voters and needs 2"}, quorumObjection(1, present, c.Image))
 	assert.Empty(t, quorumObjection(4, present, c.Image))
+}
+
+func TestANodeThatIsAboutToVoteMayStopOnlyIfAVoterCould(t *testing.T) {
+	c := newTestCluster(t)
+	present := controller.Attendance{Voters: []int32{1}, PresentVoters: []int32{1}, Learners: []int32{3}}
+	assert.Equal(t, []string{"the quorum would have 1 of its 2 voters and needs 2"}, quorumObjection(3, present, c.Image))
+
+	present.Voters, present.PresentVoters = []int32{1, 2}, []int32{1, 2}
+	assert.Empty(t, quorumObjection(3, present, c.Image))
+	assert.NotEmpty(t, quorumObjection(2, present, c.Image), "nobody else may count on it yet")
 }

@@ -18,6 +18,8 @@ type Attendance struct {
 	Version int64
 	// Voters is all of them. PresentVoters also hold the log as it was when the count began.
 	Voters, PresentVoters []int32
+	// Learners have no vote yet, and may be given one at any moment.
+	Learners []int32
 	// PresentBrokers are neither fenced nor shutting down.
 	PresentBrokers []int32
 }
@@ -47,6 +49,7 @@ func (c *Controller) attendanceSince(began time.Time, end uint64, live *sessions
 	awaited := 0
 	for _, voter := range c.Progress() {
 		if voter.Learner {
+			found.Learners = append(found.Learners, voter.ID)
 			continue
 		}
 		found.Voters = append(found.Voters, voter.ID)
