@@ -125,6 +125,7 @@ func TestNodesCannotBeStoredUsers(t *testing.T) {
 func TestAStoredQuotaHoldsOnEveryNodeAndSparesTheNodes(t *testing.T) {
 	t.Parallel()
 	cluster := twoBrokers(t)
+	cluster.CreateTopic("copied", [][]int32{{1, 2}})
 	limit := func(entity ...kmsg.AlterClientQuotasRequestEntryEntity) error {
 		req := &kmsg.AlterClientQuotasRequest{Version: 1, Entries: []kmsg.AlterClientQuotasRequestEntry{{
 			Entity: entity, Ops: []kmsg.AlterClientQuotasRequestEntryOp{{Key: "producer_byte_rate", Value: 1}},
@@ -133,14 +134,18 @@ func TestAStoredQuotaHoldsOnEveryNodeAndSparesTheNodes(t *testing.T) {
 		require.NoError(t, err)
 		return kerr.ErrorForCode(resp.Entries[0].ErrorCode)
 	}
-	throttle := func(n *clustertest.Node, plane clustertest.Plane, clientID string) int32 {
+	ask := func(n *clustertest.Node, plane clustertest.Plane, clientID string) (*kmsg.MetadataResponse, error) {
 		conn, err := client.Dialer{ClientID: clientID}.Dial(patience(t), n.Addr(plane))
 		require.NoError(t, err)
 		defer conn.Close()
-		resp, err := (&kmsg.MetadataRequest{Version: 9}).RequestWith(patience(t), conn)
+		return (&kmsg.MetadataRequest{Version: 9}).RequestWith(patience(t), conn)
+	}
+	throttle := func(n *clustertest.Node, plane clustertest.Plane, clientID string) int32 {
+		resp, err := ask(n, plane, clientID)
 		require.NoError(t, err)
 		return resp.ThrottleMillis
 	}
+	assert.Zero(t, throttle(cluster.Node(1), clustertest.Data, "sluice-node-2"), "with no quota, the name gains nothing")
 	awaitLevel(t, func() error { return limit(kmsg.AlterClientQuotasRequestEntryEntity{Type: "user"}) })
 	require.NoError(t, limit(kmsg.AlterClientQuotasRequestEntryEntity{Type: "user", Name: new("ANONYMOUS")},
 		kmsg.AlterClientQuotasRequestEntryEntity{Type: "client-id", Name: new("sluice-node-2")}))
@@ -159,7 +164,13 @@ func TestAStoredQuotaHoldsOnEveryNodeAndSparesTheNodes(t *testing.T) {
 		})
 		assert.Positive(t, throttle(n, clustertest.Data, "any"))
 		assert.Zero(t, throttle(n, clustertest.Control, "any"))
-		assert.Zero(t, throttle(n, clustertest.Data, "sluice-node-1"))
-		assert.Zero(t, throttle(n, clustertest.Data, "sluice-node-2"))
+		_, err = ask(n, clustertest.Data, "sluice-node-1")
+		require.Error(t, err, "a node's client id with no proof")
 	}
+
+	// The follower's new connection is anonymous too, and that user is now minutes in debt.
+	cluster.Node(2).Stop()
+	cluster.AwaitState("copied", 1, 1)
+	cluster.Node(2).Start()
+	cluster.AwaitState("copied", 1, 1, 2)
 }

@@ -57,10 +57,12 @@ func checkAuthorizer(s *settings.Settings) error {
 	return nil
 }
 
-// authorize adds the check of rights to both planes, if the settings ask for it. It comes after the member's
-// Hold, and denies all the same while the node has no metadata.
+// authorize adds the check of nodes' proofs and, if the settings ask for it, that of rights on both planes. It
+// comes after the member's Hold, and denies all the same while the node has no metadata.
 func (n *node) authorize(s *settings.Settings) error {
-	if !authorizes(s) {
+	nodes := &proofs{node: n, authorizes: authorizes(s)}
+	n.data.Use(nodes.check)
+	if !nodes.authorizes {
 		return nil
 	}
 	policy := acl.Policy{SuperUsers: listed(s.Get(superUsersName), ";"), AllowIfNoACL: enabled(s, allowIfNoACLName)}
@@ -68,9 +70,9 @@ func (n *node) authorize(s *settings.Settings) error {
 	if err != nil {
 		return err
 	}
-	authorizer := &nodesFirst{node: n, others: byACLs}
+	authorizer := nodesFirst{nodes, byACLs}
 	opts := acl.Options{Names: n.topicName, MetadataAsks: true, Logger: n.logger}
-	n.data.Use(authorizer.takeProof, acl.Middleware(authorizer, opts))
+	n.data.Use(acl.Middleware(authorizer, opts))
 
 	opts.OtherAPIs = func(c *handlers.Call, _ acl.Rights) bool { return c.Key() > kmsg.MaxKey } // package rpc guards them
 	n.control.Use(acl.Middleware(authorizer, opts))

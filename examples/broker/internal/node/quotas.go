@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
 	"github.com/sluice/sluice/handlers"
@@ -17,7 +18,8 @@ const nodeClientPrefix = "sluice-node-"
 
 // storedQuotas puts the metadata's quotas in force on the data plane.
 type storedQuotas struct {
-	live handlers.LiveQuotas
+	live    handlers.LiveQuotas
+	sparing atomic.Bool // the brokers' client ids are exempt, so their use needs a proof
 
 	mu         sync.Mutex
 	accounts   *userapi.Accounts // those that stored came from
@@ -42,6 +44,7 @@ func (q *storedQuotas) follow(image *metadata.Image) {
 	}
 	if changed || !slices.Equal(brokers, q.brokers) {
 		q.brokers = brokers
+		q.sparing.Store(brokers != nil)
 		q.enforce()
 	}
 }
