@@ -314,13 +314,51 @@ func TestTheControllerBalancesAndDrainsByItself(t *testing.T) {
 	t.Parallel()
 	config := oneController(t, "auto.balance.enable=true", "auto.balance.interval.seconds=1", "auto.balance.concurrent.copies=2", "auto.balance.drain=0")
 	config.Brokers = append(config.Brokers, 3)
+	config.Settings = append(config.Settings, withAuthorizer, "allow.everyone.if.no.acl.found=true")
 	cluster := clustertest.Start(t, config)
+	cluster.Await(func() error { // so that only a node may ask brokers for their sizes
+		return createACLs(cluster.Node(0), allowed("admin", right{onCluster, kmsg.ACLOperationAll}, ""))
+	})
 	o := newOperator(t, cluster.Bootstrap()...)
 	cluster.CreateTopic("lopsided", slices.Repeat([][]int32{{1, 0}}, 6))
 	o.fill("lopsided", 1, 1, 1, 1, 1, 1)
 	for partition, replicas := range o.awaitEven("lopsided", 1, 2, 3) {
 		assert.NotEmpty(t, cluster.Node(replicas[0]).Stored("lopsided", int32(partition)))
 	}
+}
+
+func TestBalanceDrainsUnderACLsOnlyIfItSeesEveryTopic(t *testing.T) {
+	t.Parallel()
+	cluster := twoBrokers(t, withAuthorizer, "allow.everyone.if.no.acl.found=true")
+	grant := func(bindings ...kmsg.CreateACLsRequestCreation) {
+		for _, n := range cluster.Nodes { // each has them in force when it answers
+			cluster.Await(func() error { return createACLs(n, bindings...) })
+		}
+	}
+	onTheTopic := func(topic string) []kmsg.CreateACLsRequestCreation {
+		return []kmsg.CreateACLsRequestCreation{
+			allowed(anonymousUser, right{onTopic, toDescribe}, topic),
+			allowed(anonymousUser, right{onTopic, toAlterConfigs}, topic),
+		}
+	}
+	grant(allowed(anonymousUser, right{onCluster, toAlter}, ""),
+		allowed(anonymousUser, right{onCluster, toAlterConfigs}, ""))
+	for _, topic := range []string{"shown", "hidden"} {
+		cluster.CreateTopic(topic, [][]int32{{1}})
+		cluster.Await(func() error { return cluster.Node(1).Write(topic, clustertest.AcksAll, "a record") })
+	}
+	grant(append(onTheTopic("shown"), allowed("admin", right{onTopic, toDescribe}, "hidden"))...)
+
+	addr := cluster.Node(1).Advertised
+	run := startBalance(t, addr, "--execute", "--drain", "1")
+	require.Error(t, run.Wait())
+	assert.Contains(t, run.report.String(), `may not describe the topic "hidden"`)
+
+	grant(onTheTopic("hidden")...)
+	_, report := balance(t, addr, "--execute", "--drain", "1")
+	assert.NotContains(t, report, "without sizes")
+	cluster.AwaitState("shown", 2, 2)
+	cluster.AwaitState("hidden", 2, 2)
 }
 
 func TestBalanceLogsInOverTLS(t *testing.T) {

@@ -132,8 +132,14 @@ func (c *command) run(ctx context.Context, stdout, stderr io.Writer) error {
 		}
 		cluster.Brokers[i].Drain = true
 	}
+	brokers := func(id int32) kmsg.Requestor { return client.Broker(int(id)) }
+	if client != nil && len(c.Drain) > 0 {
+		if err := survey.CheckNoneHidden(ctx, client, cluster, brokers); err != nil {
+			return fmt.Errorf("--drain: %w", err)
+		}
+	}
 	if client != nil {
-		if err := survey.Measure(ctx, cluster, func(id int32) kmsg.Requestor { return client.Broker(int(id)) }, c.Sample); ctx.Err() != nil {
+		if err := survey.Measure(ctx, cluster, brokers, c.Sample); ctx.Err() != nil {
 			return mover.ErrInterrupted
 		} else if err != nil {
 			fmt.Fprintf(stderr, "Planning without sizes and rates: %v\n\n", err)
