@@ -25,7 +25,8 @@ type Options struct {
 
 	// MetadataAsks says that Metadata's handler creates no topic without asking [MayCreate], as that of
 	// package topicapi does. Otherwise a request that names a topic which its client may not create has
-	// its AllowAutoTopicCreation cleared.
+	// its AllowAutoTopicCreation cleared. Versions below 4 cannot carry that to another server, so a
+	// proxy whose upstream creates topics should not route them.
 	MetadataAsks bool
 
 	// Logger is told of denials, up to 10 a second after the first 100. By default nothing is logged.
