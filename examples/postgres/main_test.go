@@ -42,7 +42,7 @@ func patience(t *testing.T) context.Context {
 
 func command(t *testing.T, flags ...string) *exec.Cmd {
 	cmd := exec.CommandContext(patience(t), os.Args[0], flags...)
-	cmd.Env = append(os.Environ(), asServer+"=1")
+	cmd.Env = append(os.Environ(), asServer+"=1", "ADMIN_PASSWORD="+password)
 	return cmd
 }
 
@@ -53,8 +53,8 @@ type process struct {
 	log    []byte // what followed its first line, once it has exited
 }
 
-func start(t *testing.T, db *pgtest.Server, listen string) *process {
-	p := &process{Cmd: command(t, "--listen", listen, "--database", db.URL), exited: make(chan struct{})}
+func start(t *testing.T, db *pgtest.Server, listen string, flags ...string) *process {
+	p := &process{Cmd: command(t, append(flags, "--listen", listen, "--database", db.URL)...), exited: make(chan struct{})}
 	stderr, err := p.StderrPipe()
 	require.NoError(t, err)
 	require.NoError(t, p.Start())
