@@ -46,12 +46,24 @@ func (o *Options) load() (*Settings, error) {
 	return s, nil
 }
 
+// valueOf drops even escaped spaces, as Kafka does, unless they may be what a program's own setting is for: a
+// password, say, or a separator that is written \t.
+func (o *Options) valueOf(entry property) string {
+	trimmed := strings.TrimSpace(entry.value)
+	i := slices.IndexFunc(o.Own, func(own Setting) bool { return own.isNamed(entry.name) })
+	if trimmed == entry.value || i < 0 {
+		return trimmed
+	}
+	if own := o.Own[i]; own.Secret || !entry.endsInEscapedSpace && (own.Check == nil || own.Check(entry.value) == nil) {
+		return entry.value
+	}
+	return trimmed
+}
+
 func (o *Options) given(file []property) (map[string]string, error) {
 	given := make(map[string]string)
 	for _, entry := range file {
-		if given[entry.name] = entry.value; !o.isSecret(entry.name) {
-			given[entry.name] = strings.TrimSpace(entry.value) // as Kafka does, even if the spaces were escaped
-		}
+		given[entry.name] = o.valueOf(entry)
 	}
 	o.resolveAliases(given)
 	overrides := make(map[string]string)

@@ -96,6 +96,8 @@ func (s *Settings) checkJAAS(k key) error {
 	switch {
 	case err != nil:
 		return fmt.Errorf("%s %w", name, err)
+	case k.mechanism != strings.ToLower(k.mechanism):
+		return fmt.Errorf("%s cannot be honoured: the mechanism must be in lower case", name)
 	case mechanism != "" && !m.serves(mechanism):
 		return fmt.Errorf("%s cannot be honoured: %s is not the login module of %.100s", name, m.class, mechanism)
 	case s.given["config.providers"] != "" && strings.Contains(s.given[name], "${"):
@@ -117,7 +119,8 @@ func (s *Settings) moduleFor(listener, mechanism string) (_ loginModule, setting
 	for _, k := range []key{
 		{row: r, listener: lower, mechanism: strings.ToLower(mechanism)}, {row: r, listener: lower}, {row: r},
 	} {
-		if m, err := parseJAAS(s.given[k.String()]); err == nil && m.serves(mechanism) {
+		_, isPrograms := s.options.own(k.String())
+		if m, err := parseJAAS(s.given[k.String()]); err == nil && m.serves(mechanism) && !isPrograms {
 			return m, k.String()
 		}
 	}

@@ -60,6 +60,7 @@ func TestABadJAASConfigIsNamedAndNotQuoted(t *testing.T) {
 		plainListener + plainJAAS + `user_a="${env:A}";` + "\nconfig.providers=env":               "no config.providers",
 		plainListener + "sasl.jaas.config=com.example.Ldap required " + user + ";":                "the only login modules",
 		plainListener + strings.Replace(plainJAAS, ".plain.sasl", ".gssapi.sasl", 1) + user + ";": "not the login module of GSSAPI",
+		plainListener + strings.Replace(plainJAAS, ".plain.sasl", ".PLAIN.sasl", 1) + user + ";":  "mechanism must be in lower case",
 		plainJAAS + user + ";": "no listener's name is sasl_plaintext",
 		"sasl.jaas.config=" + plainModule + " required " + user + ";": "applies to no SASL",
 	} {
@@ -68,6 +69,16 @@ func TestABadJAASConfigIsNamedAndNotQuoted(t *testing.T) {
 			assert.NotContains(t, err.Error(), secret)
 		}
 	}
+}
+
+func TestAProgramMayKeepTheJAASNameForItself(t *testing.T) {
+	const module = plainModule + ` required user_eve="upstream";`
+	options := withLines(t, plainListener, "sasl.users.file="+write(t, "dan=filed"), jaasName+"="+module,
+		"producer."+jaasName+"=")
+	options.Own = []Setting{{Name: jaasName, Secret: true}}
+	s := load(t, options)
+	assert.Equal(t, module, s.Get(jaasName))
+	assert.False(t, admits(t, configOf(s).Data.Listeners[0].SASL.Mechanisms[0], "eve", "upstream"))
 }
 
 func FuzzJAAS(f *testing.F) {

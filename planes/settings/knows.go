@@ -6,7 +6,9 @@ import "slices"
 // that gathers Overrides from a source that others share, such as the environment.
 func (o *Options) Knows(name string) bool {
 	_, inTable := parseKey(name)
-	return inTable || isQuota(name) || slices.ContainsFunc(o.Own, func(own Setting) bool {
-		return own.Name == name || (own.Alias != "" && own.Alias == name)
-	})
+	return inTable || isQuota(name) || slices.ContainsFunc(o.Own, func(own Setting) bool { return own.isNamed(name) })
+}
+
+func (d *Setting) isNamed(name string) bool {
+	return d.Name == name || d.Alias != "" && d.Alias == name
 }

@@ -15,9 +15,21 @@ const blanks = " \t\f"
 
 var lineEndings = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
-// meantToContinue matches a line that breaks off between items, with stray spaces after its backslash. If the
-// next line is indented, nobody can have meant what Java reads: an escaped space, and then a new entry.
-var meantToContinue = regexp.MustCompile(`(,|[^=:\s]\s)\s*\\[\s\p{Zs}]+$`)
+var (
+	// These match a line that has stray spaces after its last backslash.
+	breaksBetweenItems = regexp.MustCompile(`(,|[^=:\s]\s)\s*\\[\s\p{Zs}]+$`)
+	breaksBetweenWords = regexp.MustCompile(`[,;=:\s]\\[\s\p{Zs}]+$`)
+
+	// standsAlone matches a line that is blank, a comment or likely to be an entry.
+	standsAlone = regexp.MustCompile(`^[\s\p{Zs}]*($|[#!])|=|:\s`)
+)
+
+// meantToContinue reports whether nobody can have meant what Java reads: an escaped space, and then a new entry.
+func meantToContinue(line, next string) bool {
+	indented := strings.IndexAny(next, blanks) == 0
+	return indented && breaksBetweenItems.MatchString(line) ||
+		breaksBetweenWords.MatchString(line) && !standsAlone.MatchString(next)
+}
 
 // A property is one entry of a properties file.
 type property struct {
@@ -40,7 +52,7 @@ func parseProperties(text string) (properties []property, _ error) {
 				continue
 			}
 		}
-		if i+1 < len(lines) && meantToContinue.MatchString(line) && strings.IndexAny(lines[i+1], blanks) == 0 {
+		if i+1 < len(lines) && meantToContinue(line, lines[i+1]) {
 			line = strings.TrimRightFunc(line, isSpace)
 		}
 		continues := endsInEscape(line)

@@ -48,8 +48,33 @@ func TestAnEscapedSpaceSwallowsNoLine(t *testing.T) {
 	assert.Equal(t, 2, configOf(s).Data.Limits.Workers)
 	assert.Contains(t, s.Warnings()[0], "entry 1 of "+options.File+" ends in a backslash and a space")
 
-	_, err := Load(withLines(t, `listener.security.protocol.map=A:PLAINTEXT,\ `, "SSL:SSL"))
+	_, err := Load(withLines(t, `listener.security.protocol.map=A:PLAINTEXT\ `, ",SSL:SSL"))
 	assert.ErrorContains(t, err, "ends in a backslash and a space")
+}
+
+func TestStraySpacesAfterABackslashChangeNoContinuedLine(t *testing.T) {
+	for _, clean := range []string{
+		"listeners=\\\n  A://:1,\\\n  B://:2\nb=2",
+		"listeners=A://:1,\\\nB://:2\nb=2",
+		"ssl.client.auth = \\\n  required",
+		"node.principals=alice;\\\n  bob",
+	} {
+		want, err := parseProperties(clean)
+		require.NoError(t, err)
+		got, err := parseProperties(strings.ReplaceAll(clean, "\n", " \t\r\n"))
+		require.NoError(t, err)
+		assert.Equal(t, want, got, clean)
+	}
+}
+
+func TestAProgramsOwnSettingKeepsTheSpacesThatAreSpeltOut(t *testing.T) {
+	options := withLines(t, `separator=\t`, `old.prefix=\ a\u0020`, `count=2\t`, `num.io.threads=2\t`)
+	options.Own = []Setting{
+		{Name: "separator"}, {Name: "prefix", Alias: "old.prefix"},
+		{Name: "count", Check: func(value string) error { _, err := number(1, 2)(value); return err }},
+	}
+	s := load(t, options)
+	assert.Equal(t, []string{"\t", " a ", "2"}, []string{s.Get("separator"), s.Get("prefix"), s.Get("count")})
 }
 
 func FuzzProperties(f *testing.F) {

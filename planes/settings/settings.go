@@ -117,7 +117,8 @@ func Load(options Options) (*Settings, error) {
 		return nil, errors.New("settings: Options.Listen needs a Default, such as 127.0.0.1:9092")
 	}
 	for _, own := range options.Own {
-		if _, taken := parseKey(own.Name); taken {
+		// The first release had no JAAS, so a program may have that name for its own use.
+		if k, taken := parseKey(own.Name); taken && k.name != jaasName {
 			return nil, fmt.Errorf("settings: Options.Own declares %s, which is one of Sluice's", own.Name)
 		}
 	}

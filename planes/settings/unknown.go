@@ -11,6 +11,7 @@ var securityWords = regexp.MustCompile(`(?i)ssl|tls|sasl|secur|auth|principal|ja
 
 // unsupported has advice for the security settings that Kafka's users most often bring.
 var unsupported = []struct{ suffix, harmless, advice string }{
+	{jaasName, "", "its only prefix is " + listenerPrefix + "<name>., and then optionally <mechanism>."},
 	{"authorizer.class.name", "", "there is no authorizer, so every client that logs in could do anything"},
 	{"principal.builder.class", "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder", principalAdvice},
 	{"ssl.principal.mapping.rules", "DEFAULT", principalAdvice},
