@@ -62,7 +62,7 @@ func consumerGroupSettings() []settings.Setting {
 				Doc: "The most members of one group under the consumer protocol.",
 			},
 			{
-				Name: assignorsName, Default: "uniform,range", Check: checkAssignors, Type: kmsg.ConfigTypeList,
+				Name: assignorsName, Default: "uniform,range", Type: kmsg.ConfigTypeList,
 				Doc: "The assignors that members may ask for, of which the first is the default.",
 			},
 			{
@@ -88,13 +88,13 @@ func assignorsIn(list string) (names []string) {
 }
 
 func checkAssignors(list string) error {
-	for _, name := range assignorsIn(list) {
-		if name != "uniform" && name != "range" {
-			return errors.New("must be a list of uniform and range")
-		}
+	if slices.ContainsFunc(assignorsIn(list), isUnknownAssignor) {
+		return errors.New("must be a list of uniform and range")
 	}
 	return nil
 }
+
+func isUnknownAssignor(name string) bool { return name != "uniform" && name != "range" }
 
 func checkConsumerGroups(s *settings.Settings) error {
 	for _, span := range []spanName{consumerSession, consumerHeartbeat, consumerAssignment} {
@@ -116,7 +116,8 @@ func consumerLimits(s *settings.Settings) groups.ConsumerLimits {
 	policy := strings.ToLower(s.Get(migrationPolicyName))
 	return groups.ConsumerLimits{
 		Session: consumerSession.read(s), Heartbeat: consumerHeartbeat.read(s), Assignment: consumerAssignment.read(s),
-		MaxMembers: int(number(s, consumerSizeName)), Assignors: assignorsIn(s.Get(assignorsName)),
+		MaxMembers:     int(number(s, consumerSizeName)),
+		Assignors:      slices.DeleteFunc(assignorsIn(s.Get(assignorsName)), isUnknownAssignor),
 		NoUpgrade:      policy == "downgrade" || policy == "disabled",
 		NoDowngrade:    policy == "upgrade" || policy == "disabled",
 		PatternRefresh: millis(s, patternRefreshName),

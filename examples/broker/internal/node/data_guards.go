@@ -17,11 +17,31 @@ var absentGuards = []struct{ name, harmless, reason string }{
 	{"zookeeper.metadata.migration.enable", "false", "nothing would be copied from ZooKeeper"},
 }
 
+func isAbsentGuard(name string) bool {
+	for _, guard := range absentGuards {
+		if guard.name == name {
+			return true
+		}
+	}
+	return false
+}
+
+// plugIns may name classes of Kafka's users' own. The first release ignored them, so they are not checked on loading.
+var plugIns = []struct {
+	name  string
+	check func(string) error
+}{{assignorsName, checkAssignors}, {selectorName, checkSelector}}
+
 func checkDataGuards(s *settings.Settings, logger *slog.Logger) error {
 	var advice []string
 	for _, guard := range absentGuards {
 		if value := s.Get(guard.name); value != "" && !strings.EqualFold(value, guard.harmless) {
 			advice = append(advice, guard.name+" cannot be honoured, so remove it: "+guard.reason)
+		}
+	}
+	for _, plugIn := range plugIns {
+		if err := plugIn.check(s.Get(plugIn.name)); err != nil {
+			advice = append(advice, plugIn.name+" "+err.Error())
 		}
 	}
 	if advice == nil {

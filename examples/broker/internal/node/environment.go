@@ -70,7 +70,7 @@ func readEnvironment(pairs []string, options settings.Options) environment {
 	for _, variable := range slices.Sorted(maps.Keys(values)) {
 		switch name := settingNamed(variable); {
 		case !strings.HasPrefix(variable, variablePrefix), forLauncher.MatchString(variable):
-		case isForBroker(name, security, &options):
+		case isForBroker(name, values[variable], security, &options):
 			env.settings[name] = values[variable]
 		default:
 			env.ignored = append(env.ignored, variable)
@@ -109,17 +109,17 @@ func protocolsIn(values map[string]string) string {
 	return strings.Join(protocols, ",")
 }
 
-func isForBroker(name, protocols string, options *settings.Options) bool {
+func isForBroker(name, value, protocols string, options *settings.Options) bool {
 	switch {
-	case name == "security.protocol": // in Kafka, only clients have it
-		return false
-	case protectsBroker.MatchString(name), name == bootstrapName:
+	case name == "security.protocol", name == "compression.type" && strings.EqualFold(value, "none"):
+		return false // in Kafka, only clients have these
+	case protectsBroker.MatchString(name), isAbsentGuard(name), name == bootstrapName:
 		return true
 	case name == zooKeeperName: // which old clients have too
 		return protocols != ""
 	case strings.HasPrefix(name, "ssl."): // these names, and the next, are clients' too
 		return strings.Contains(protocols, "SSL")
-	case name == "sasl.jaas.config":
+	case name == "sasl.jaas.config", name == "config.providers": // without which ${...} would pass for a password
 		return strings.Contains(protocols, "SASL")
 	}
 	return options.Knows(name)

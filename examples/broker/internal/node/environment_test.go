@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -21,7 +22,7 @@ func loadFrom(flags *Flags, variables ...string) (_ *settings.Settings, log stri
 	s, err := flags.load(logger)
 	if err == nil {
 		logWarnings(s, logger)
-		err = checkTogether(s)
+		err = cmp.Or(checkTogether(s), checkDataGuards(s, logger))
 	}
 	return s, logged.String(), err
 }
@@ -76,7 +77,7 @@ func TestOthersVariablesChangeNothingAndAreNotShown(t *testing.T) {
 		"KAFKA_SASL_MECHANISM=PLAIN", "KAFKA_SASL_PASSWORD="+secret, "KAFKA_SASL_JAAS_CONFIG="+secret,
 		"KAFKA_SSL_TRUSTSTORE_LOCATION=/absent", "KAFKA_SSL_KEYSTORE_PASSWORD="+secret, "KAFKA_AUTH_TOKEN="+secret,
 		"KAFKA_CLIENT_CERT=-----BEGIN "+secret, "KAFKA_=1", "KAFKA_ZOOKEEPER_CONNECT=a:1,b:1",
-		"KAFKA_LISTENER_AUTH_RETRY=1", "CLUSTER_ID=my other cluster")
+		"KAFKA_LISTENER_AUTH_RETRY=1", "KAFKA_COMPRESSION_TYPE=none", "CLUSTER_ID=my other cluster")
 	require.NoError(t, err)
 	assert.Equal(t, printed(t, mustLoad(t, new(Flags))), printed(t, s))
 	assert.Contains(t, log, "KAFKA_SASL_PASSWORD")
@@ -91,6 +92,13 @@ func TestAVariableThatCannotBeHonouredStopsTheStart(t *testing.T) {
 		"ssl.keystore.filename":   {"KAFKA_ADVERTISED_LISTENERS=SSL://localhost:1", "KAFKA_SSL_KEYSTORE_FILENAME=secret"},
 		"cluster.id":              {"KAFKA_NODE_ID=1", "CLUSTER_ID=a b"},
 		"sasl.enabled.mechanisms": {"KAFKA_LISTENERS=SASL_PLAINTEXT://localhost:1"},
+		"log.cleaner.enable":      {"KAFKA_LOG_CLEANER_ENABLE=false"},
+		"create.topic.policy":     {"KAFKA_CREATE_TOPIC_POLICY_CLASS_NAME=secret"},
+		"replica.selector.class":  {"KAFKA_REPLICA_SELECTOR_CLASS=secret"},
+		"no config.providers": {
+			"KAFKA_LISTENERS=SASL_PLAINTEXT://localhost:1", "KAFKA_SASL_ENABLED_MECHANISMS=PLAIN", "KAFKA_CONFIG_PROVIDERS=env",
+			`KAFKA_SASL_JAAS_CONFIG=org.apache.kafka.common.security.plain.PlainLoginModule required user_a="${env:A}";`,
+		},
 	} {
 		_, _, err := loadFrom(new(Flags), variables...)
 		require.ErrorContains(t, err, cause)

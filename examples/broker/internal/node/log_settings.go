@@ -45,7 +45,7 @@ func logSettings() []settings.Setting {
 			Doc: "How many consumers may have a fetch session."},
 		{Name: producerExpiryName, Default: "86400000", Check: between(1, math.MaxInt32), Live: true, Dynamic: true,
 			Doc: "The silence after which a partition forgets an idempotent producer."},
-		{Name: selectorName, Check: checkSelector,
+		{Name: selectorName,
 			Doc: "With Kafka's RackAwareReplicaSelector, a consumer that sets client.rack reads from a replica in that rack."},
 		{Name: scrubRateName, Default: "16777216", Check: between(0, math.MaxInt32),
 			Doc: "How fast the broker checks its logs after a start; 0 for not at all."},
