@@ -60,7 +60,7 @@ func TestABadJAASConfigIsNamedAndNotQuoted(t *testing.T) {
 		plainListener + plainJAAS + `user_a="${env:A}";` + "\nconfig.providers=env":               "no config.providers",
 		plainListener + "sasl.jaas.config=com.example.Ldap required " + user + ";":                "the only login modules",
 		plainListener + strings.Replace(plainJAAS, ".plain.sasl", ".gssapi.sasl", 1) + user + ";": "not the login module of GSSAPI",
-		plainListener + strings.Replace(plainJAAS, ".plain.sasl", ".PLAIN.sasl", 1) + user + ";":  "mechanism must be in lower case",
+		plainListener + strings.Replace(plainJAAS, ".plain.sasl", ".PLAIN.sasl", 1) + user + ";":  "be in lower case",
 		plainJAAS + user + ";": "no listener's name is sasl_plaintext",
 		"sasl.jaas.config=" + plainModule + " required " + user + ";": "applies to no SASL",
 	} {

@@ -96,7 +96,8 @@ func TestAVariableThatCannotBeHonouredStopsTheStart(t *testing.T) {
 		"create.topic.policy":     {"KAFKA_CREATE_TOPIC_POLICY_CLASS_NAME=secret"},
 		"replica.selector.class":  {"KAFKA_REPLICA_SELECTOR_CLASS=secret"},
 		"no config.providers": {
-			"KAFKA_LISTENERS=SASL_PLAINTEXT://localhost:1", "KAFKA_SASL_ENABLED_MECHANISMS=PLAIN", "KAFKA_CONFIG_PROVIDERS=env",
+			"KAFKA_LISTENERS=SASL_PLAINTEXT://localhost:1", "KAFKA_SASL_ENABLED_MECHANISMS=PLAIN",
+			"KAFKA_CONFIG_PROVIDERS=env",
 			`KAFKA_SASL_JAAS_CONFIG=org.apache.kafka.common.security.plain.PlainLoginModule required user_a="${env:A}";`,
 		},
 	} {
