@@ -123,11 +123,8 @@ func (l *Launcher) sluiceCommands(c *Cluster, settings []string) (commands [][]s
 	for i := range c.nodes {
 		id := strconv.Itoa(i + 1)
 		command := []string{
-			l.binary(), "--node-id", id, "--data-dir", filepath.Join(c.dir, id),
+			l.binary(), "--node-id", id, "--data-dir", filepath.Join(c.dir, id), "--voters", strings.Join(voters, ","),
 			"--listen", c.addr(2 * i), "--control-listen", c.addr(2*i + 1), "--metrics-listen", "127.0.0.1:0",
-		}
-		if c.nodes > 1 {
-			command = append(command, "--voters", strings.Join(voters, ","))
 		}
 		for _, setting := range settings {
 			command = append(command, "--override", setting)
