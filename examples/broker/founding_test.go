@@ -55,6 +55,18 @@ func TestANodeWithBootstrapServersWaitsForItsCluster(t *testing.T) {
 	c.AwaitVoters(joiner, c.Node(1))
 }
 
+// The first release ignored the setting, so each node of such a file became a cluster of one.
+func TestALoneDirectoryOutlastsBootstrapServersOfAnotherCluster(t *testing.T) {
+	t.Parallel()
+	other, dir := start(t, t.TempDir()), t.TempDir()
+	metadataFor(t, other.data)
+	lone := start(t, dir, "--override", "feature.level.max=1")
+	id := metadataFor(t, lone.data).ClusterID
+	lone.kill(t)
+	lone = start(t, dir, "--override", bootstrapName+"="+other.control)
+	assert.Equal(t, id, metadataFor(t, lone.data).ClusterID)
+}
+
 func TestClusterIDIsHonouredForANewDirectory(t *testing.T) {
 	t.Parallel()
 	const id = "q1Sh-9_ISia_zwGINzRvyQ"

@@ -134,8 +134,15 @@ func growAndShrink(t *testing.T, chance *rand.Rand) {
 	r.Node(2).Stop()
 	r.Node(2).Start()
 	r.Await(func() error { return r.Node(2).SetConfig("events", "segment.ms", "1000000") })
+	first.Start()
+	r.AwaitVoters(r.Node(2), r.Nodes...)
+	awaitLogged(r.Cluster, first, "with an empty directory this node could found another cluster")
 
-	t.Log("and with a new disk the founder rejoins them, though its settings say that it is alone")
+	t.Log("with the settings that the manual gives it, the founder rejoins them on a new disk")
+	first.Stop()
+	at := slices.Index(first.Flags, "--voters")
+	first.Flags = slices.Replace(first.Flags, at, at+2, "--override",
+		fmt.Sprint(bootstrapName, "=", first.ControlAddr, ",", r.Node(2).ControlAddr, ",", r.Node(3).ControlAddr))
 	first.EmptyDir()
 	first.Start()
 	r.AwaitVoters(r.Node(2), r.Nodes...)
@@ -143,9 +150,6 @@ func growAndShrink(t *testing.T, chance *rand.Rand) {
 
 	r.shrink(first)
 	clustertest.Kill(r.Nodes...)
-	at := slices.Index(first.Flags, "--voters")
-	first.Flags = slices.Replace(first.Flags, at, at+2, "--override",
-		fmt.Sprint(bootstrapName, "=", first.ControlAddr, ",", r.Node(2).ControlAddr, ",", r.Node(3).ControlAddr))
 	first.Start()
 	r.workload.AwaitProgress()
 	for _, n := range r.Nodes[1:] {
@@ -166,7 +170,7 @@ func TestAVoterMovesToAnotherAddressOrDisk(t *testing.T) {
 
 	moved.MoveControl()
 	c.Network.Sever(func(l clustertest.Link) bool { return l.To == moved.ID })
-	c.Await(func() error { return first.AddVoter(moved) })
+	c.Await(func() error { return moved.AddVoter(moved) }) // it may be the controller, which the others cannot reach
 
 	emptied.Stop()
 	assert.ErrorContains(t, first.RemoveVoter(moved), "would leave no majority, since the voters [3] are down")

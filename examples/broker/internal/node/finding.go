@@ -89,14 +89,6 @@ func includes(voters []quorum.Voter, id int32) bool {
 	return slices.ContainsFunc(voters, func(v quorum.Voter) bool { return v.ID == id })
 }
 
-// listeningIfKnown returns nil unless the settings give an address by which other voters would know the node.
-func (n *node) listeningIfKnown(s *settings.Settings) <-chan struct{} {
-	if s.Get(bootstrapName) == "" && n.controlAddr() == "" {
-		return nil
-	}
-	return n.listening
-}
-
 // controlAddr is where the others reach this node while it is the only voter, or "" until it listens.
 func (n *node) controlAddr() string {
 	var at metadata.Endpoint

@@ -50,12 +50,11 @@ type node struct {
 	data, control *handlers.Mux
 	server        *planes.Server
 	controlBound  atomic.Pointer[net.TCPAddr]
-	listening     chan struct{}
 }
 
 // openNode opens the data directory and binds the listeners.
 func openNode(s *settings.Settings, found leads, logger *slog.Logger) (_ *node, err error) {
-	n := &node{id: number(s, nodeIDName), logger: logger, leads: found, listening: make(chan struct{})}
+	n := &node{id: number(s, nodeIDName), logger: logger, leads: found}
 	n.adopt(tuning.Resolve(s, tuning.Stored{}))
 	if n.dir, err = datadir.Open(s.Get(logDirsName), n.id); err != nil {
 		return nil, err
@@ -105,7 +104,6 @@ func (n *node) observe(image *metadata.Image) {
 
 // join starts to look for the controller. Clients' requests are held until that has succeeded.
 func (n *node) join() {
-	close(n.listening)
 	if n.replicas == nil {
 		n.member.Start(nil)
 		return

@@ -27,7 +27,7 @@ func (n *node) network() *rpc.Network {
 func (n *node) quorumOptions(s *settings.Settings, network *rpc.Network) quorum.Options {
 	return quorum.Options{
 		NodeID: n.id, Dir: n.dir.MetadataPath(), Network: network, Logger: n.logger,
-		Voters: n.leads.given, Known: n.leads.known, Seeds: n.leads.seeds, Addr: n.controlAddr, Listening: n.listeningIfKnown(s),
+		Voters: n.leads.given, Known: n.leads.known, Seeds: n.leads.seeds, Addr: n.controlAddr,
 		ElectionTimeout: millis(s, electionName), SnapshotEntries: uint64(number(s, snapshotName)),
 		FoundingWait: millis(s, foundingWaitName), NeverFound: !enabled(s, foundingName),
 		Joined: n.dir.ClusterID() != "", Fail: func(err error) { n.member.Fail(err) },

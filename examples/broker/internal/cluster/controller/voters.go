@@ -18,6 +18,9 @@ const tendInterval, learnerInterval = time.Second, 50 * time.Millisecond
 // Learn tells the voter what its node has heard from the controller.
 func (c *Controller) Learn(r quorum.Roster) { c.quorum.Learn(r) }
 
+// IsAlone reports whether this is its cluster's only voter.
+func (c *Controller) IsAlone() bool { return c.quorum.IsAlone() }
+
 // A QuorumState is the controller's view of who follows it.
 type QuorumState struct {
 	Leader          int32

@@ -141,7 +141,9 @@ func (m *Member) missed(v quorum.Voter, err error, strangers map[quorum.Voter]bo
 		m.finder.refer(referral.Try)
 	}
 	voters := m.Voters()
-	if errors.Is(err, kerr.InconsistentClusterID) && (voters == nil || slices.Contains(voters, v)) {
+	// The first release ignored the seeds, so those of a voter that is alone may be of any cluster.
+	goesBySeeds := voters == nil && (m.options.Local == nil || !m.options.Local.IsAlone())
+	if errors.Is(err, kerr.InconsistentClusterID) && (goesBySeeds || slices.Contains(voters, v)) {
 		if strangers[v] = true; len(strangers) > cmp.Or(len(voters), len(m.options.Seeds))/2 {
 			err = fmt.Errorf("the data directory is from another cluster than the voter at %s: %w", v.Addr, err)
 			m.fail(err)
@@ -150,7 +152,7 @@ func (m *Member) missed(v quorum.Voter, err error, strangers map[quorum.Voter]bo
 	}
 	logger := m.options.Logger
 	switch {
-	case isLate && voters == nil:
+	case isLate && goesBySeeds:
 		m.complaints.Do(func() {
 			logger.Warn("waiting for a controller; a new cluster is founded only by nodes that are in their own --voters",
 				"tried", strings.Join(m.options.Seeds, ","), "error", err)

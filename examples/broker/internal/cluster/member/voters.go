@@ -56,7 +56,7 @@ func (k *rosterKeeper) checksum() uint32 {
 	return controller.ChecksumOf(*k.latest)
 }
 
-// keepRoster stores the voters before the node's own voter acts on them, so that a restart knows as much.
+// keepRoster passes the voters on, and stores them once the directory has joined the cluster.
 func (m *Member) keepRoster(k *rosterKeeper, update controller.Update) {
 	o := &m.options
 	m.finder.told(update.Controller)

@@ -35,19 +35,25 @@ func (q *Quorum) add(v Voter, directoryOf DirectoryOf) error {
 	case !seated && len(all) == maxVoters:
 		return reject.With(kerr.InvalidRequest, "there are already %d voters, which is the limit", maxVoters)
 	}
-	findings := q.canvass(append(all.voters(), v))
+	t, findings := q.transport, q.canvass(append(all.voters(), v))
+	isSelf := v.ID == t.options.NodeID && v.Directory == t.options.Network.Directory
+	if isSelf { // it can be elected from a new address, at which nobody looks for it
+		was := t.locate(old.Voter)
+		found := t.options.probe(t.ctx, []Voter{was, v})
+		findings[old.Voter], findings[v] = found[was], found[v]
+	}
 	switch found := findings[v]; {
 	case seated && !old.Learner && findings[old.Voter].err == nil:
 		return reject.With(kerr.DuplicateVoter, "node %d is already a voter, and still answers at its address", v.ID)
 	case found.err != nil:
 		return reject.With(kerr.RequestTimedOut, "node %d cannot be reached at %s: %v", v.ID, v.Addr, found.err)
-	case !found.isBlank() && found.Generation < q.transport.standing().Generation:
+	case !found.isBlank() && found.Generation < t.standing().Generation:
 		return reject.With(kerr.InvalidRequest, "node %d has a log from before the quorum's recovery; restart it", v.ID)
 	}
 	if err := q.storeAddresses(directoryOf); err != nil {
 		return err
 	}
-	if seated && !old.Learner && old.Directory != v.Directory { // so that nothing it has forgotten is counted on
+	if seated && !old.Learner && !isSelf && old.Directory != v.Directory { // so that no forgotten vote is counted on
 		if err := checkMajority(without(all.voters(), v.ID), findings); err != nil {
 			return err
 		}

@@ -2,6 +2,7 @@ package quorum
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -203,6 +204,53 @@ func TestALogFromBeforeTheQuorumGrewElectsNobody(t *testing.T) {
 	})
 	s.start(others...)
 	s.settle(s.members...)
+}
+
+// A node stores the voters that it has heard of only some time after it begins to copy their log.
+func TestTheStartOfALogElectsNobodyOnANodeThatKnowsNoVoters(t *testing.T) {
+	t.Parallel()
+	g := newGroupOf(t, 1)
+	m := g.members[0]
+	start(m)
+	g.commit("a")
+	stop(m)
+	require.NoError(t, (&memory{Unsure: true}).save(m.options.Dir))
+	m.options.Voters = nil
+	start(m)
+	assert.True(t, m.isUnsure())
+	assert.Equal(t, raft.Follower, m.running.Load().State())
+}
+
+func TestALeaderCanMoveItsOwnSeat(t *testing.T) {
+	t.Parallel()
+	s := startShifting(t, 3)
+	s.change(s.members[1], true)
+	s.settle(s.members[:2]...)
+	var moved *member
+	eventually(t, "the leader is not where its seat says", func() bool {
+		moved = cmp.Or(moved, s.leader())
+		q, was := moved.running.Load(), s.voter(moved)
+		was.Addr = s.addrs[2].Addr
+		if !slices.Contains(q.Roster().Voters, was) && q.place(was) != nil && !slices.Contains(q.Roster().Voters, was) {
+			moved = nil // it had lost the lead
+		}
+		return slices.Contains(s.roster.Load().Voters, was)
+	})
+	s.change(moved, true)
+}
+
+func TestARemovedVoterIsNotRecoveredWhileLaterOnesRun(t *testing.T) {
+	t.Parallel()
+	s := startShifting(t, 3)
+	founder, removed, later := s.members[0], s.members[1], s.members[2]
+	s.change(removed, true)
+	s.change(removed, false)
+	s.change(later, true)
+	s.settle(founder, later)
+	stop(founder, removed)
+	removed.options.Known = *s.roster.Load()
+	_, err := Reclaim(t.Context(), removed.options, []int32{0})
+	require.ErrorContains(t, err, "voter 2")
 }
 
 func TestAChangeThatWouldLoseTheMajorityIsRefused(t *testing.T) {

@@ -92,7 +92,8 @@ func (g *guard) forget(why string) error {
 func (g *guard) begin(term uint64, own standing) {
 	g.redraw(own)
 	if g.others == nil && own.Seats.areOnly(g.options.NodeID) {
-		g.Unsure = g.options.listensFirst(own) // otherwise there is nobody to learn from
+		// There is nobody to learn from, unless this is only the start of a log that it was being sent.
+		g.Unsure = g.saved.Unsure && !g.options.isAlone()
 	}
 	for _, id := range g.others {
 		if !g.options.InMemory {

@@ -124,9 +124,16 @@ func (s vetoedStore) SetUint64(key []byte, value uint64) error {
 	return s.StableStore.SetUint64(key, value)
 }
 
+// IsAlone reports whether this is its cluster's only voter.
+func (q *Quorum) IsAlone() bool { return q.transport.votesAlone() }
+
+func (t *transport) votesAlone() bool {
+	return t.seats().areOnly(t.options.NodeID) && !t.guard.isUnsure()
+}
+
 // electIfAlone spares a lone voter the election timeout.
 func (t *transport) electIfAlone() {
-	if t.seats().areOnly(t.options.NodeID) && !t.guard.isUnsure() {
+	if t.votesAlone() {
 		call := raft.RPC{Command: &raft.TimeoutNowRequest{RPCHeader: t.options.header()}}
 		_, _ = deliver[raft.TimeoutNowResponse](t.ctx, t, call) // or the timeout does it
 	}

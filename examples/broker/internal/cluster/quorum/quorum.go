@@ -42,9 +42,6 @@ type Options struct {
 	Seeds  []string
 	// Addr, if set, returns where this node's control listener is reached.
 	Addr func() string
-	// Listening is closed once it is served. If it is nil, nobody can know the address, and a lone
-	// founder does not wait to be called.
-	Listening <-chan struct{}
 	// Fail is told if the voter has had to stop.
 	Fail func(error)
 
@@ -92,13 +89,8 @@ func Open(o Options, fsm StateMachine) (*Quorum, error) {
 	if err := q.start(fsm); err != nil {
 		return nil, fmt.Errorf("the controller's log in %s: %w", o.Dir, errors.Join(err, q.Close()))
 	}
-	t := q.transport
-	t.startSurvey()
-	if o.listensFirst(t.standing()) && t.guard.isUnsure() {
-		t.running.Go(t.listenThenFound)
-	} else {
-		t.electIfAlone()
-	}
+	q.transport.startSurvey()
+	q.transport.electIfAlone()
 	return q, nil
 }
 

@@ -10,12 +10,10 @@ import (
 )
 
 func (t *transport) endpoints() []rpc.Endpoint {
-	preVotes := requestPreVote
-	preVotes.Overhear = t.overhear
 	return []rpc.Endpoint{
 		endpoint(t, appendEntries, t.receiveEntries),
 		endpoint(t, requestVote, t.receiveVote),
-		endpoint(t, preVotes, t.receivePreVote),
+		endpoint(t, requestPreVote, t.receivePreVote),
 		endpoint(t, timeoutNow, t.receiveTimeoutNow),
 		installChunk.Endpoint(t.options.Network, t.receiveChunk),
 	}

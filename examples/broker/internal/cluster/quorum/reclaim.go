@@ -58,11 +58,14 @@ func (q *Quorum) checkLost(ctx context.Context, own standing, gone []int32) erro
 		return errors.New("this node has no copy of the metadata")
 	}
 	var others []Voter
-	for _, v := range without(own.Seats.voters(), t.options.NodeID) {
-		others = append(others, t.locate(v))
+	// The node may have heard of later voters than its log has, as one that was removed goes on doing.
+	for _, v := range without(slices.Concat(own.Seats.voters(), t.options.Known.Voters), t.options.NodeID) {
+		if !includes(others, v.ID) {
+			others = append(others, t.locate(v))
+		}
 	}
 	for _, id := range gone {
-		if !slices.ContainsFunc(others, func(v Voter) bool { return v.ID == id }) {
+		if !includes(others, id) {
 			return fmt.Errorf("node %d is not one of the other voters; this log has the voters %v", id, own.Seats)
 		}
 	}
@@ -79,7 +82,7 @@ func (q *Quorum) checkLost(ctx context.Context, own standing, gone []int32) erro
 			return fmt.Errorf("voter %d is listed as gone, and answers at %s", v.ID, v.Addr)
 		case own.Last.before(found.Last):
 			return fmt.Errorf("voter %d has a fuller log, so recover that one instead", v.ID)
-		case found.canVote():
+		case found.canVote() && includes(own.Seats.voters(), v.ID):
 			able++
 		}
 	}
@@ -87,4 +90,8 @@ func (q *Quorum) checkLost(ctx context.Context, own standing, gone []int32) erro
 		return errors.New("a majority is left; start this node, and remove the others with the metadata-quorum tool")
 	}
 	return nil
+}
+
+func includes(voters []Voter, id int32) bool {
+	return slices.ContainsFunc(voters, func(v Voter) bool { return v.ID == id })
 }

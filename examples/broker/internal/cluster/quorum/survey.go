@@ -80,8 +80,6 @@ func (t *transport) survey(p *remote) {
 		interval := t.options.ElectionTimeout
 		if eager {
 			interval /= 10
-		} else if a == nil && p.Directory != "" { // it may come back with a new one, and must overhear this
-			interval /= 5
 		}
 		if a != nil && a.rough { // it logs each question
 			interval *= 4

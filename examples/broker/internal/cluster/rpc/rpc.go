@@ -39,8 +39,6 @@ type Method[Req, Resp any] struct {
 	MaxBytes int
 	// MaxObjects, if set, caps its JSON objects, each of which may decode to fifty times its size.
 	MaxObjects int
-	// Overhear, if set, is shown a request that is refused because it is for another directory.
-	Overhear func(*Req)
 }
 
 type request[T any] struct {
@@ -80,9 +78,6 @@ func (m Method[Req, Resp]) Endpoint(n *Network, serve func(context.Context, *Req
 			return refuse(reject.With(kerr.InconsistentClusterID, "the sender belongs to cluster %.64s and the receiver to cluster %s", req.ClusterID, own))
 		}
 		if err := n.checkAddressee(req.Directory); err != nil {
-			if m.Overhear != nil {
-				m.Overhear(&req.Body)
-			}
 			return refuse(err)
 		}
 		if err := n.admit(req.Levels); err != nil {
