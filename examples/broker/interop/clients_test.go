@@ -19,6 +19,8 @@ type client struct {
 	command func(s *session, command, argument string) []string
 
 	fetchSessions bool // it uses them by default
+	transactions  bool
+	newProtocol   bool // it has KIP-848's groups
 	quickStart    bool // a process costs next to nothing
 
 	// thorough clients also run through the proxy, and write through a failover.
@@ -27,22 +29,42 @@ type client struct {
 
 var allCodecs = []string{"none", "gzip", "snappy", "lz4", "zstd"}
 
+// jvm is the command for a class, with the jars that a directory's pom.xml lists and those that run.sh adds.
+func jvm(pomDir, class string) []string {
+	return []string{
+		"java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx256m",
+		"-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+		"-cp", tools + ":" + tools + "/jars/*:" + pomDir + "/target/lib/*", class,
+	}
+}
+
 var (
-	java = program("java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx256m", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
-		"-cp", tools+":"+kafkaDir+"/target/lib/*", "Client")
+	java   = program(jvm(kafkaDir, "Client")...)
 	python = program(filepath.Join(tools, "python/bin/python"), "clients/python/client.py")
 	golang = program(filepath.Join(tools, "golang"))
 )
 
 var clients = []client{
-	{name: "java", codecs: allCodecs, command: java, fetchSessions: true, thorough: true},
-	{name: "kcat", codecs: allCodecs, command: kcat, quickStart: true},
-	{name: "confluent-kafka", codecs: allCodecs, command: python, thorough: true},
-	{name: "kafka-python", codecs: allCodecs, command: python, fetchSessions: true},
-	{name: "aiokafka", codecs: allCodecs, command: python},
-	{name: "kafkajs", codecs: []string{"none", "gzip"}, command: program("node", "clients/node/client.js")},
-	{name: "franz-go", codecs: allCodecs, command: golang, quickStart: true, fetchSessions: true, thorough: true},
-	{name: "sarama", codecs: allCodecs, command: golang, quickStart: true},
+	{
+		name: "java", codecs: allCodecs, command: java,
+		fetchSessions: true, thorough: true, transactions: true, newProtocol: true,
+	},
+	{name: "kcat", codecs: allCodecs, command: kcat, quickStart: true, transactions: true},
+	{
+		name: "confluent-kafka", codecs: allCodecs, command: python,
+		thorough: true, transactions: true, newProtocol: true,
+	},
+	{name: "kafka-python", codecs: allCodecs, command: python, fetchSessions: true, transactions: true},
+	{name: "aiokafka", codecs: allCodecs, command: python, transactions: true},
+	{
+		name: "kafkajs", codecs: []string{"none", "gzip"}, command: program("node", "clients/node/client.js"),
+		transactions: true,
+	},
+	{
+		name: "franz-go", codecs: allCodecs, command: golang,
+		quickStart: true, fetchSessions: true, thorough: true, transactions: true, newProtocol: true,
+	},
+	{name: "sarama", codecs: allCodecs, command: golang, quickStart: true, transactions: true},
 	{name: "kafka-go", codecs: allCodecs, command: golang, quickStart: true},
 }
 
@@ -64,21 +86,24 @@ func TestTheManualListsTheseClients(t *testing.T) {
 	for _, c := range clients {
 		version := regexp.MustCompile(c.name + `[ v=":]+(\d+\.\d+\.\d+)`).FindStringSubmatch(pins)
 		require.NotNil(t, version, c.name)
-		row := fmt.Sprintf("| %s | %s | %s | %s | %s |\n",
-			c.name, version[1], strings.Join(c.codecs[1:], ", "), says[c.fetchSessions], says[c.thorough])
+		row := fmt.Sprintf("| %s | %s | %s | %s | %s | %s | %s |\n",
+			c.name, version[1], strings.Join(c.codecs[1:], ", "),
+			says[c.fetchSessions], says[c.transactions], says[c.newProtocol], says[c.thorough])
 		if !strings.Contains(page, row) {
 			t.Errorf("the page lacks the row %s", row)
 		}
 	}
 }
 
-func named(names ...string) []client {
-	return slices.DeleteFunc(slices.Clone(clients), func(c client) bool { return !slices.Contains(names, c.name) })
+func those(wanted func(client) bool) []client {
+	return slices.DeleteFunc(slices.Clone(clients), func(c client) bool { return !wanted(c) })
 }
 
-func thorough() []client {
-	return slices.DeleteFunc(slices.Clone(clients), func(c client) bool { return !c.thorough })
+func named(names ...string) []client {
+	return those(func(c client) bool { return slices.Contains(names, c.name) })
 }
+
+func thorough() []client { return those(func(c client) bool { return c.thorough }) }
 
 // someCodecs is for servers other than the broker. Each codec costs a process, so in a short run a slow client
 // tries only its newest, which it would be the first to withhold from a server that seems old.
@@ -122,6 +147,9 @@ func kcat(s *session, command, argument string) []string {
 	switch command {
 	case "produce":
 		return append(args, "-P", "-t", s.topic, "-K:", "-H", "codec="+argument, "-X", "compression.codec="+argument)
+	case "transact": // all its input is records, which it commits at the end unless it has had a signal
+		args = append(args, "-X", "transactional.id="+argument, "-m", "120")
+		return append(args, "-P", "-t", s.topic, "-K:", "-H", "codec=none")
 	case "consume":
 		return append(args, "-u", "-f", "%p %k:%s %h\n", "-X", "auto.offset.reset=earliest", "-G", argument, s.topic)
 	case "read":

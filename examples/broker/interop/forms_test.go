@@ -112,7 +112,7 @@ func TestKafkaOrAClientCannotReadEachFormThatIsRefused(t *testing.T) {
 }
 
 func startKafka(t *testing.T) string {
-	port := freePortPair(t)
+	port := freePortPair(t, 23_400)
 	cmd := exec.CommandContext(t.Context(), kafkaDir+"/kafka.sh", "start", t.TempDir(),
 		"group.initial.rebalance.delay.ms=0", "offsets.topic.num.partitions=1", "log.index.size.max.bytes=4096")
 	cmd.Env = append(os.Environ(), fmt.Sprint("PORT=", port), "HEAP=512m", "KAFKA_LOG_LEVEL=off",
@@ -130,12 +130,12 @@ func startKafka(t *testing.T) string {
 }
 
 // freePortPair looks below the ports that the system hands out, which other tests could take while Kafka starts.
-func freePortPair(t *testing.T) int {
+func freePortPair(t *testing.T, from int) int {
 	free := func(port int) bool {
 		listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
 		return err == nil && listener.Close() == nil
 	}
-	for port := 23_400; port < 23_600; port += 2 {
+	for port := from; port < from+100; port += 2 {
 		if free(port) && free(port+1) {
 			return port
 		}

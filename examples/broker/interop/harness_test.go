@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -58,28 +59,41 @@ func clusterConfig(nodes []int32, settings ...string) clustertest.Config {
 
 // serve starts one of the project's servers, and returns the address in its "listening" line.
 func serve(t *testing.T, name string, flags ...string) string {
+	addr, _ := serveUntilKilled(t, name, flags...)
+	return addr
+}
+
+func serveUntilKilled(t *testing.T, name string, flags ...string) (addr string, kill func()) {
 	cmd := exec.CommandContext(t.Context(), filepath.Join(tools, name), flags...)
 	stderr, err := cmd.StderrPipe()
 	require.NoError(t, err)
 	require.NoError(t, cmd.Start())
-	t.Cleanup(func() { _ = cmd.Wait() }) // it is killed when the test ends
+	kill = func() {
+		_ = cmd.Process.Kill() // it may have been killed already
+		_ = cmd.Wait()
+	}
+	t.Cleanup(kill)
 	listening := regexp.MustCompile(`msg=listening (?:addr|data)=(\S+)`)
 	for lines := bufio.NewScanner(stderr); lines.Scan(); t.Log(lines.Text()) {
 		if match := listening.FindStringSubmatch(lines.Text()); match != nil {
 			go func() { _, _ = io.Copy(io.Discard, stderr) }()
-			return match[1]
+			return match[1], kill
 		}
 	}
 	require.FailNow(t, "the server did not start", name)
-	return ""
+	return "", nil
 }
 
-func admin(t *testing.T, addrs ...string) *kadm.Client {
-	client, err := kadm.NewOptClient(kgo.SeedBrokers(addrs...))
+// connect returns a client for the test's own use, which is quick to follow a change of leader.
+func connect(t *testing.T, addrs []string, options ...kgo.Opt) *kgo.Client {
+	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(addrs...), kgo.MetadataMinAge(100*time.Millisecond),
+		kgo.RetryBackoffFn(func(int) time.Duration { return 100 * time.Millisecond }))...)
 	require.NoError(t, err)
 	t.Cleanup(client.Close)
 	return client
 }
+
+func admin(t *testing.T, addrs ...string) *kadm.Client { return kadm.NewClient(connect(t, addrs)) }
 
 // A session is a client pointed at one topic.
 type session struct {
@@ -103,17 +117,20 @@ type process struct {
 }
 
 func (s *session) start(command, argument string) *process {
-	args := s.command(s, command, argument)
-	p := &process{t: s.t, cmd: exec.CommandContext(patience(s.t), args[0], args[1:]...), lines: make(chan string, 1<<16)}
-	p.cmd.Env = append(append(os.Environ(), "NODE_PATH="+filepath.Join(tools, "node_modules")), s.env...)
+	return launch(patience(s.t), s.t, s.command(s, command, argument), s.env...)
+}
+
+func launch(ctx context.Context, t *testing.T, args []string, env ...string) *process {
+	p := &process{t: t, cmd: exec.CommandContext(ctx, args[0], args[1:]...), lines: make(chan string, 1<<16)}
+	p.cmd.Env = append(append(os.Environ(), "NODE_PATH="+filepath.Join(tools, "node_modules")), env...)
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // a command may be a script
 	p.cmd.Cancel = func() error { return syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL) }
 	p.cmd.Stderr = &p.errors
 	output, err := p.cmd.StdoutPipe()
-	require.NoError(s.t, err)
+	require.NoError(t, err)
 	p.input, err = p.cmd.StdinPipe()
-	require.NoError(s.t, err)
-	require.NoError(s.t, p.cmd.Start())
+	require.NoError(t, err)
+	require.NoError(t, p.cmd.Start())
 	go func() {
 		defer close(p.lines)
 		lines := bufio.NewScanner(output)
@@ -152,6 +169,19 @@ func (p *process) next() string {
 		require.FailNow(p.t, "the consumer ended early", "%v: %s", p.cmd.Args, &p.errors)
 	}
 	return line
+}
+
+// startApplication runs one of the Java programs until it is killed or the test ends.
+func startApplication(t *testing.T, command []string, args ...string) *process {
+	// RocksDB would unpack its library into the temporary directory, and a kill would leave it there.
+	p := launch(t.Context(), t, slices.Concat(command, args), "ROCKSDB_SHAREDLIB_DIR="+t.TempDir())
+	t.Cleanup(func() {
+		p.kill()
+		if log := p.errors.String(); t.Failed() {
+			t.Logf("the end of the application's log:\n%s", log[max(0, len(log)-32<<10):])
+		}
+	})
+	return p
 }
 
 // feed gives a producer new records, and returns them as a consumer will print them.

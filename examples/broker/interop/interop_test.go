@@ -1,8 +1,10 @@
 package interop
 
 import (
+	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -10,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/sluice/sluice/examples/broker/internal/testkit/clustertest"
 	"github.com/sluice/sluice/internal/batchtest"
@@ -72,17 +75,15 @@ func TestTwoMembersRebalance(t *testing.T) {
 // rebalance has a second member join and the first leave. They must see no record that the group has read before.
 func (s *session) rebalance() {
 	t, observer := s.t, admin(s.t, s.addr)
-	awaitShares := func(shares ...int) {
+	sharesOf := classicShares
+	if slices.Contains(s.env, newProtocol) {
+		sharesOf = newProtocolShares
+	}
+	awaitShares := func(want ...int) {
 		require.EventuallyWithT(t, func(c *assert.CollectT) {
-			groups, err := observer.DescribeGroups(t.Context(), s.name)
-			var got []int
-			for _, m := range groups[s.name].Members {
-				if assigned, ok := m.Assigned.AsConsumer(); ok && len(assigned.Topics) == 1 {
-					got = append(got, len(assigned.Topics[0].Partitions))
-				}
-			}
+			shares, err := sharesOf(t.Context(), observer, s.name)
 			require.NoError(c, err)
-			assert.Equal(c, shares, got, "the members' partitions, in a group that is %s", groups[s.name].State)
+			assert.Equal(c, want, shares, "the members' partitions")
 		}, 2*time.Minute, 20*time.Millisecond)
 	}
 	first := s.start("consume", s.name)
@@ -113,6 +114,17 @@ func (s *session) rebalance() {
 	awaitShares(partitions)
 	second.expect(s.produce("none"))
 	require.Empty(t, second.stop())
+}
+
+// classicShares returns how many partitions each member has.
+func classicShares(ctx context.Context, observer *kadm.Client, group string) (shares []int, _ error) {
+	groups, err := observer.DescribeGroups(ctx, group)
+	for _, m := range groups[group].Members {
+		if assigned, ok := m.Assigned.AsConsumer(); ok && len(assigned.Topics) == 1 {
+			shares = append(shares, len(assigned.Topics[0].Partitions))
+		}
+	}
+	return shares, err
 }
 
 func TestLogInOverTLS(t *testing.T) {

@@ -79,8 +79,10 @@ func (p *process) compare(lines []string, silence time.Duration) (fault string) 
 }
 
 func (p *process) kill() {
-	_ = p.cmd.Cancel() // it may have exited
-	_, _ = p.wait()
+	if p.cmd.ProcessState == nil {
+		_ = p.cmd.Cancel() // it may have exited
+		_, _ = p.wait()
+	}
 }
 
 // A rawProducer sends batches exactly as they are.

@@ -13,7 +13,14 @@ mkdir -p "$INTEROP_TOOLS"
 cp clients/node/package.json "$INTEROP_TOOLS"
 npm install --silent --prefix "$INTEROP_TOOLS" --no-package-lock --no-audit
 ../../../bench/kafka/kafka.sh fetch
-javac -XDignore.symbol.file -nowarn -cp '../../../bench/kafka/target/lib/*' -proc:none -d "$INTEROP_TOOLS" clients/java/Client.java
+jars=$INTEROP_TOOLS/jars
+if ! cmp -s clients/java/pom.xml "$jars/fetched.xml"; then
+	rm -rf "$jars"
+	mvn -B -q -f clients/java/pom.xml dependency:copy-dependencies -DoutputDirectory="$jars"
+	cp clients/java/pom.xml "$jars/fetched.xml"
+fi
+javac -XDignore.symbol.file -nowarn -cp "../../../bench/kafka/target/lib/*:$jars/*" -proc:none \
+	-d "$INTEROP_TOOLS" clients/java/*.java
 go build -o "$INTEROP_TOOLS/" ./clients/golang
 (cd ../.. && go build -o "$INTEROP_TOOLS/" ./broker ./proxy)
 go -C ../../postgres build -o "$INTEROP_TOOLS/" .

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -11,10 +12,20 @@ import (
 type franz server
 
 func (f franz) client(options ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(f.options(options...)...)
+}
+
+func (f franz) options(options ...kgo.Opt) []kgo.Opt {
+	if readCommitted {
+		options = append(options, kgo.FetchIsolationLevel(kgo.ReadCommitted()))
+	}
+	if newProtocol {
+		options = append(options, kgo.ServerSideBalancer())
+	}
 	if f.tls != nil {
 		options = append(options, kgo.DialTLSConfig(f.tls), kgo.SASL(scram.Auth{User: f.user, Pass: f.password}.AsSha512Mechanism()))
 	}
-	return kgo.NewClient(append(options, kgo.SeedBrokers(f.addrs...))...)
+	return append(options, kgo.SeedBrokers(f.addrs...))
 }
 
 func (f franz) create(ctx context.Context, topic string, partitions int) error {
@@ -73,4 +84,27 @@ func (f franz) read(ctx context.Context, topic string, partition int) error {
 			}
 		}
 	}
+}
+
+func (f franz) steps(ctx context.Context, topic, name string) (steps, error) {
+	session, err := kgo.NewGroupTransactSession(
+		f.options(kgo.TransactionalID(name), kgo.ConsumerGroup(name), kgo.ConsumeTopics(name))...)
+	end := func(commit kgo.TransactionEndTry) error {
+		committed, err := session.End(ctx, commit)
+		if err == nil && committed != bool(commit) {
+			return errors.New("it aborted instead")
+		}
+		return err
+	}
+	return steps{
+		begin:  session.Begin,
+		commit: func() error { return end(kgo.TryCommit) },
+		abort:  func() error { return end(kgo.TryAbort) },
+		offset: func() error { return session.PollRecords(ctx, 1).Err() }, // End sends what was polled
+		send: func(key, value string) error {
+			record := kgo.KeyStringRecord(key, value)
+			record.Topic, record.Headers = topic, []kgo.RecordHeader{{Key: "codec", Value: []byte("none")}}
+			return session.ProduceSync(ctx, record).FirstErr()
+		},
+	}, err
 }

@@ -29,6 +29,8 @@ const (
 	shortWait = 100 * time.Millisecond
 )
 
+var readCommitted, newProtocol = os.Getenv("READ_COMMITTED") != "", os.Getenv("NEW_PROTOCOL") != ""
+
 // A server has a nil tls unless the client is to log in.
 type server struct {
 	addrs          []string
@@ -69,6 +71,10 @@ func run(name, addr, command, topic, argument string) error {
 		return client.produce(ctx, topic, argument)
 	case "consume":
 		return client.consume(ctx, topic, argument)
+	case "transact":
+		if client, ok := client.(transactional); ok {
+			return transact(ctx, client, topic, argument)
+		}
 	case "read":
 		for word := range strings.SplitSeq(argument, ",") {
 			partition, err := strconv.Atoi(word)

@@ -14,6 +14,9 @@ type saramaClient server
 func (s saramaClient) config() *sarama.Config {
 	config := sarama.NewConfig()
 	config.Consumer.Offsets.Initial = sarama.OffsetOldest
+	if readCommitted {
+		config.Consumer.IsolationLevel = sarama.ReadCommitted
+	}
 	if s.tls != nil {
 		config.Net.TLS.Enable, config.Net.TLS.Config = true, s.tls
 		sasl := &config.Net.SASL
@@ -53,12 +56,16 @@ func (s saramaClient) produce(_ context.Context, topic, codec string) error {
 	}
 	var messages []*sarama.ProducerMessage
 	for key, value := range input {
-		messages = append(messages, &sarama.ProducerMessage{
-			Topic: topic, Key: sarama.ByteEncoder(key), Value: sarama.ByteEncoder(value),
-			Headers: []sarama.RecordHeader{{Key: []byte("codec"), Value: []byte(codec)}},
-		})
+		messages = append(messages, saramaMessage(topic, key, value, codec))
 	}
 	return errors.Join(producer.SendMessages(messages), producer.Close())
+}
+
+func saramaMessage(topic string, key, value []byte, codec string) *sarama.ProducerMessage {
+	return &sarama.ProducerMessage{
+		Topic: topic, Key: sarama.ByteEncoder(key), Value: sarama.ByteEncoder(value),
+		Headers: []sarama.RecordHeader{{Key: []byte("codec"), Value: []byte(codec)}},
+	}
 }
 
 func (s saramaClient) consume(ctx context.Context, topic, group string) error {
@@ -98,6 +105,44 @@ func (s saramaClient) read(_ context.Context, topic string, partition int) error
 			}
 		}
 	}
+}
+
+func (s saramaClient) steps(ctx context.Context, topic, name string) (steps, error) {
+	config := s.config()
+	config.Producer.Transaction.ID, config.Consumer.Offsets.AutoCommit.Enable = name, false
+	// Transactions require all of these.
+	config.Producer.Idempotent, config.Producer.Return.Successes = true, true
+	config.Producer.RequiredAcks, config.Net.MaxOpenRequests = sarama.WaitForAll, 1
+	producer, err := sarama.NewSyncProducer(s.addrs, config)
+	if err != nil {
+		return steps{}, err
+	}
+	consumer, err := sarama.NewConsumerGroup(s.addrs, name, config)
+	if err != nil {
+		return steps{}, err
+	}
+	consumed := relay{messages: make(chan *sarama.ConsumerMessage)}
+	go func() { log.Fatal("the session ended: ", consumer.Consume(ctx, []string{name}, consumed)) }()
+	return steps{
+		begin: producer.BeginTxn, commit: producer.CommitTxn, abort: producer.AbortTxn,
+		offset: func() error { return producer.AddMessageToTxn(<-consumed.messages, name, nil) },
+		send: func(key, value string) error {
+			_, _, err := producer.SendMessage(saramaMessage(topic, []byte(key), []byte(value), "none"))
+			return err
+		},
+	}, nil
+}
+
+type relay struct {
+	printer
+	messages chan *sarama.ConsumerMessage
+}
+
+func (r relay) ConsumeClaim(_ sarama.ConsumerGroupSession, claim sarama.ConsumerGroupClaim) error {
+	for m := range claim.Messages() {
+		r.messages <- m
+	}
+	return nil
 }
 
 type printer struct{}

@@ -39,6 +39,7 @@ public class Client {
             case "produce" -> produce(args[3], args[4]);
             case "consume" -> consume(args[3], args[4]);
             case "read" -> read(args[3], args[4].split(","));
+            case "transact" -> transact(args[3], args[4]);
             case "attempt" -> attempt(args[3], args[4]);
             default -> throw new IllegalArgumentException(args[2]);
         }
@@ -52,6 +53,30 @@ public class Client {
         return new KafkaConsumer<>(config, new StringDeserializer(), new StringDeserializer());
     }
 
+    static KafkaConsumer<String, String> member(String topic, String group) {
+        config.putAll(Map.of("group.id", group, "auto.offset.reset", "earliest"));
+        if (System.getenv("READ_COMMITTED") != null) {
+            config.put("isolation.level", "read_committed");
+        }
+        if (System.getenv("NEW_PROTOCOL") != null) {
+            config.put("group.protocol", "consumer");
+        }
+        var consumer = consumer();
+        consumer.subscribe(List.of(topic));
+        return consumer;
+    }
+
+    static Iterable<String> input() {
+        return new BufferedReader(new InputStreamReader(System.in)).lines()::iterator;
+    }
+
+    static ProducerRecord<String, String> record(String topic, String line, String codec) {
+        var parts = line.split(":");
+        var record = new ProducerRecord<>(topic, parts[0], parts.length > 1 ? parts[1] : null);
+        record.headers().add("codec", codec.getBytes());
+        return record;
+    }
+
     static void create(String topic, int partitions) throws Exception {
         try (var admin = Admin.create(config)) {
             admin.createTopics(List.of(new NewTopic(topic, Optional.of(partitions), Optional.empty()))).all().get();
@@ -63,12 +88,9 @@ public class Client {
         config.put("compression.zstd.level", System.getenv().getOrDefault("ZSTD_LEVEL", "3"));
         var sent = new ArrayList<Future<RecordMetadata>>();
         try (var producer = producer()) {
-            new BufferedReader(new InputStreamReader(System.in)).lines().forEach(line -> {
-                var parts = line.split(":");
-                var record = new ProducerRecord<>(topic, parts[0], parts.length > 1 ? parts[1] : null);
-                record.headers().add("codec", codec.getBytes());
-                sent.add(producer.send(record));
-            });
+            for (var line : input()) {
+                sent.add(producer.send(record(topic, line, codec)));
+            }
         }
         for (var outcome : sent) {
             outcome.get();
@@ -76,10 +98,8 @@ public class Client {
     }
 
     static void consume(String topic, String group) {
-        config.putAll(Map.of("group.id", group, "auto.offset.reset", "earliest"));
         sun.misc.Signal.handle(new sun.misc.Signal("TERM"), signal -> stopping = true);
-        try (var consumer = consumer()) {
-            consumer.subscribe(List.of(topic));
+        try (var consumer = member(topic, group)) {
             while (!stopping) {
                 consumer.poll(Duration.ofMillis(100)).forEach(Client::show);
             }
@@ -97,6 +117,24 @@ public class Client {
                         ended = record.key().equals("end");
                     }
                 }
+            }
+        }
+    }
+
+    static void transact(String topic, String name) throws Exception {
+        config.putAll(Map.of("transactional.id", name, "enable.auto.commit", false, "max.poll.records", 1));
+        try (var producer = producer(); var consumer = member(name, name)) {
+            producer.initTransactions();
+            for (var line : input()) {
+                switch (line) {
+                    case "begin" -> producer.beginTransaction();
+                    case "commit" -> producer.commitTransaction();
+                    case "abort" -> producer.abortTransaction();
+                    case "offset" -> producer.sendOffsetsToTransaction(
+                        consumer.poll(Duration.ofMinutes(4)).nextOffsets(), consumer.groupMetadata());
+                    default -> producer.send(record(topic, line, "none")).get();
+                }
+                System.out.println(line);
             }
         }
     }

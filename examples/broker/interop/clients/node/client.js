@@ -1,6 +1,7 @@
 // kafkajs, behind the commands that doc.go describes.
 const fs = require('node:fs')
 const readline = require('node:readline')
+const { PassThrough } = require('node:stream')
 const { AssignerProtocol, Kafka, CompressionTypes, logLevel } = require('kafkajs')
 
 const [, address, command, topic, argument] = process.argv.slice(2)
@@ -15,6 +16,11 @@ const kafka = new Kafka({
   }),
 })
 
+function message(line, codec) {
+  const [key, value] = line.split(':')
+  return { key, value: value || null, headers: { codec } }
+}
+
 async function create() {
   const admin = kafka.admin()
   await admin.connect()
@@ -27,8 +33,7 @@ async function produce() {
   await producer.connect()
   const messages = []
   for await (const line of readline.createInterface({ input: process.stdin })) {
-    const [key, value] = line.split(':')
-    messages.push({ key, value: value || null, headers: { codec: argument } })
+    messages.push(message(line, argument))
   }
   await producer.send({ topic, messages, compression: { none: CompressionTypes.None, gzip: CompressionTypes.GZIP }[argument] })
   await producer.disconnect()
@@ -69,4 +74,32 @@ async function read() {
   }
 }
 
-;({ create, produce, consume, read })[command]()
+async function transact() {
+  const consumer = kafka.consumer({ groupId: argument })
+  const consumed = new PassThrough({ objectMode: true })
+  const records = consumed[Symbol.asyncIterator]()
+  await consumer.connect()
+  await consumer.subscribe({ topic: argument, fromBeginning: true })
+  await consumer.run({ autoCommit: false, eachMessage: async (record) => consumed.write(record) })
+
+  const producer = kafka.producer({ transactionalId: argument, idempotent: true })
+  await producer.connect()
+  let transaction
+  const steps = {
+    begin: async () => (transaction = await producer.transaction()),
+    commit: () => transaction.commit(),
+    abort: () => transaction.abort(),
+    offset: async () => {
+      const { partition, message } = (await records.next()).value
+      const partitions = [{ partition, offset: String(Number(message.offset) + 1) }]
+      await transaction.sendOffsets({ consumerGroupId: argument, topics: [{ topic: argument, partitions }] })
+    },
+  }
+  for await (const line of readline.createInterface({ input: process.stdin })) {
+    await (steps[line]?.() ?? transaction.send({ topic, messages: [message(line, 'none')] }))
+    console.log(line)
+  }
+  await Promise.all([producer.disconnect(), consumer.disconnect()])
+}
+
+;({ create, produce, consume, read, transact })[command]()

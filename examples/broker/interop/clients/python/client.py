@@ -10,13 +10,21 @@ import threading
 
 library, address, command, topic, argument = sys.argv[1:]
 ca_file = os.environ.get("CA_FILE")
+isolation = "read_committed" if "READ_COMMITTED" in os.environ else "read_uncommitted"
 stopping = threading.Event()
+PLAIN = [("codec", b"none")]
 
 
 def lines():
     for line in sys.stdin.buffer:
         key, value = line.strip().split(b":")
         yield key, value or None
+
+
+def steps():
+    for line in sys.stdin.buffer:
+        yield line.strip().split(b":")
+        print(line.decode(), end="", flush=True)
 
 
 def partitions():
@@ -55,11 +63,17 @@ class Confluent:
         producer.flush()
         assert not any(outcomes), set(outcomes)
 
-    def consume(self):
+    def member(self, subscribed, config):
         from confluent_kafka import Consumer
 
-        consumer = Consumer(self.config | {"group.id": argument, "auto.offset.reset": "earliest"})
-        consumer.subscribe([topic])
+        if "NEW_PROTOCOL" in os.environ:
+            config["group.protocol"] = "consumer"
+        consumer = Consumer(self.config | config | {"group.id": argument, "auto.offset.reset": "earliest"})
+        consumer.subscribe([subscribed])
+        return consumer
+
+    def consume(self):
+        consumer = self.member(topic, {})  # by default it reads only what is committed
         while not stopping.is_set():
             if (message := consumer.poll(0.1)) is not None:
                 assert not message.error(), message.error()
@@ -80,6 +94,29 @@ class Confluent:
                 show(partition, key, message.value(), message.headers())
         consumer.close()
 
+    def transact(self):
+        from confluent_kafka import Producer, TopicPartition
+
+        producer = Producer(self.config | {"transactional.id": argument})
+        consumer = self.member(argument, {"enable.auto.commit": False})
+        producer.init_transactions()
+        for step in steps():
+            match step:
+                case [b"begin"]:
+                    producer.begin_transaction()
+                case [b"commit"]:
+                    producer.commit_transaction()
+                case [b"abort"]:
+                    producer.abort_transaction()
+                case [b"offset"]:
+                    message = consumer.poll()
+                    offsets = [TopicPartition(argument, message.partition(), message.offset() + 1)]
+                    producer.send_offsets_to_transaction(offsets, consumer.consumer_group_metadata())
+                case [key, value]:
+                    producer.produce(topic, value, key, headers=PLAIN)
+                    producer.flush()
+        consumer.close()
+
     def attempt(self):
         from confluent_kafka import Producer
 
@@ -97,6 +134,10 @@ def python_config():
             "sasl_plain_password": os.environ["SASL_PASSWORD"],
         }
     return config
+
+
+def member_config():
+    return python_config() | {"group_id": argument, "auto_offset_reset": "earliest", "isolation_level": isolation}
 
 
 def python_codec():
@@ -123,7 +164,7 @@ class KafkaPython:
         from kafka import KafkaConsumer
         from kafka.errors import KafkaConnectionError
 
-        consumer = KafkaConsumer(topic, group_id=argument, auto_offset_reset="earliest", **python_config())
+        consumer = KafkaConsumer(topic, **member_config())
         while not stopping.is_set():
             try:
                 polled = consumer.poll(100)
@@ -146,6 +187,29 @@ class KafkaPython:
                     break
         consumer.close()
 
+    def transact(self):
+        from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
+
+        producer = KafkaProducer(transactional_id=argument, **python_config())
+        consumer = KafkaConsumer(argument, enable_auto_commit=False, **member_config())
+        producer.init_transactions()
+        for step in steps():
+            match step:
+                case [b"begin"]:
+                    producer.begin_transaction()
+                case [b"commit"]:
+                    producer.commit_transaction()
+                case [b"abort"]:
+                    producer.abort_transaction()
+                case [b"offset"]:
+                    record = next(consumer)
+                    offsets = {TopicPartition(argument, record.partition): OffsetAndMetadata(record.offset + 1)}
+                    producer.send_offsets_to_transaction(offsets, consumer.group_metadata())
+                case [key, value]:
+                    producer.send(topic, value, key, PLAIN).get()
+        consumer.close()
+        producer.close()
+
 
 class Aiokafka:
     async def create(self):
@@ -165,7 +229,7 @@ class Aiokafka:
     async def consume(self):
         from aiokafka import AIOKafkaConsumer
 
-        async with AIOKafkaConsumer(topic, group_id=argument, auto_offset_reset="earliest", **python_config()) as consumer:
+        async with AIOKafkaConsumer(topic, **member_config()) as consumer:
             while not stopping.is_set():
                 for records in (await consumer.getmany(timeout_ms=100)).values():
                     for record in records:
@@ -181,6 +245,29 @@ class Aiokafka:
                     show(record.partition, record.key, record.value, record.headers)
                     if record.key == b"end":
                         break
+
+    async def transact(self):
+        from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+
+        async with (
+            AIOKafkaProducer(transactional_id=argument, **python_config()) as producer,
+            AIOKafkaConsumer(argument, enable_auto_commit=False, **member_config()) as consumer,
+        ):
+            script = steps()
+            while step := await asyncio.to_thread(next, script, None):
+                match step:
+                    case [b"begin"]:
+                        await producer.begin_transaction()
+                    case [b"commit"]:
+                        await producer.commit_transaction()
+                    case [b"abort"]:
+                        await producer.abort_transaction()
+                    case [b"offset"]:
+                        record = await consumer.getone()
+                        offsets = {TopicPartition(argument, record.partition): record.offset + 1}
+                        await producer.send_offsets_to_transaction(offsets, argument)
+                    case [key, value]:
+                        await producer.send_and_wait(topic, value, key, headers=PLAIN)
 
 
 signal.signal(signal.SIGTERM, lambda *_: stopping.set())
