@@ -79,8 +79,9 @@ func (p *pipeline) run(feed func(n int64) error, servers ...victim) (inputs int6
 	p.catchUp()
 	p.await(p.checkNothingIsOpen)
 	stopWatching()
-	require.Equal(p.t, p.count(kgo.ReadCommitted()), len(p.committed()), "results came after the last that was due")
-	p.t.Logf("%d results were committed, of %d written", len(p.committed()), p.count(kgo.ReadUncommitted()))
+	seen := len(p.committed())
+	require.Equal(p.t, seen, p.count(kgo.ReadCommitted()), "results came after the last that was due")
+	p.t.Logf("%d results were committed, of %d written", seen, p.count(kgo.ReadUncommitted()))
 	return p.fed.Load(), p.committed()
 }
 
@@ -123,8 +124,8 @@ func (p *pipeline) watch() (poll func(context.Context)) {
 	consumer := connect(p.t, p.addrs, kgo.ConsumeTopics(p.output), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	return func(ctx context.Context) {
 		fetches := consumer.PollFetches(ctx)
-		if ctx.Err() == nil {
-			assert.NoError(p.t, fetches.Err())
+		if err := fetches.Err(); err != nil && ctx.Err() == nil {
+			p.t.Errorf("reading the results: %v", err)
 		}
 		p.mu.Lock()
 		defer p.mu.Unlock()
