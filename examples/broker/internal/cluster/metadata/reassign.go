@@ -19,9 +19,11 @@ type Reassignment struct {
 	// CopyRate, if positive, is the bytes a second that a broker may send, and fetch, for all the replicas
 	// that moves with a rate are adding. It needs SecondLevel.
 	CopyRate int64 `json:",omitempty"`
+	// OnlyRate gives CopyRate to the move under way, if that has a rate, and changes nothing else. It needs SecondLevel.
+	OnlyRate bool `json:",omitempty"`
 }
 
-func (r Reassignment) isLimited() bool { return r.CopyRate != 0 }
+func (r Reassignment) isLimited() bool { return r.CopyRate != 0 || r.OnlyRate }
 
 var (
 	errNotReassigning = reject.With(kerr.NoReassignmentInProgress, "the partition is not being reassigned")
@@ -43,9 +45,15 @@ func (d *draft) reassign(r Reassignment) error {
 		return err
 	}
 	var next Partition
-	if r.Target == nil {
+	switch {
+	case r.OnlyRate && p.CopyRate == 0: // the move has ended, or an operator has replaced it
+		return nil
+	case r.OnlyRate:
+		next = p
+		next.CopyRate = max(r.CopyRate, 0)
+	case r.Target == nil:
 		next, err = d.cancelled(p, d.rulesFor(t).unclean)
-	} else {
+	default:
 		next, err = d.retargeted(p, r)
 	}
 	if err == nil {

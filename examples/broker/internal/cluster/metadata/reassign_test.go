@@ -108,7 +108,13 @@ func TestACopyRateLastsAsLongAsItsMove(t *testing.T) {
 		c.do(Command{RaiseLevel: raise})
 		c.do(limited)
 		require.EqualValues(t, 7, c.first().CopyRate, name)
+		faster := Command{Reassign: []Reassignment{{TopicID: topicID, CopyRate: 8, OnlyRate: true}}}
+		c.do(faster)
+		require.EqualValues(t, 8, c.first().CopyRate, name)
 		end(c)
-		assert.Zero(t, c.first().CopyRate, name)
+		ended := c.first()
+		assert.Zero(t, ended.CopyRate, name)
+		c.do(faster)
+		assert.Equal(t, ended, c.first(), "a rate that comes late must not bring back a move that was %s", name)
 	}
 }
