@@ -7,7 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
-// NoSequence is the sequence of a batch that a server writes for a producer: a marker, or a group's offsets.
+// NoSequence is the sequence of a marker's batch.
 const NoSequence = -1
 
 // The types in a control record's key.

@@ -225,7 +225,7 @@ func (t Table) below(offset int64) (_ Table, ok bool) {
 // WellFormed reports whether a table that was read from storage can be used.
 func (t Table) WellFormed() bool {
 	for _, p := range t {
-		if len(p.Batches) == 0 && p.Marker == nil && !p.InTransaction {
+		if len(p.Batches) == 0 && p.Marker == nil {
 			return false
 		}
 	}

@@ -57,8 +57,6 @@ func (UnverifiedError) Unwrap() error { return ErrUnverified }
 
 // Check is [Table.Check] with the rules of transactions. Whole says that the state has seen the log
 // from its start, and verified may be nil.
-//
-// A transactional batch with [records.NoSequence] is the server's own, and needs no verifying.
 func (s *State) Check(header records.Batch, whole bool, verified *Verified) (original int64, repeated bool, err error) {
 	stamp := StampOf(header)
 	if stamp.ID < 0 {
@@ -72,8 +70,6 @@ func (s *State) Check(header records.Batch, whole bool, verified *Verified) (ori
 	case !header.Transactional() && p.InTransaction:
 		return 0, false, errNotTransactional
 	case !header.Transactional():
-	case stamp.First == records.NoSequence:
-		return 0, false, s.checkRoom(&p, stamp.Epoch)
 	case !p.InTransaction || p.Epoch != stamp.Epoch:
 		if err := cmp.Or(s.checkVerified(&p, stamp.Epoch, verified), s.checkRoom(&p, stamp.Epoch)); err != nil {
 			return 0, false, err
@@ -91,19 +87,14 @@ func (s *State) Add(b records.Batch, committed int64) {
 		return
 	}
 	p := s.Producers[stamp.ID]
-	switch {
-	case b.Control():
+	if b.Control() {
 		marker, err := b[:min(int64(len(b)), b.Size())].Marker()
 		if err != nil { // it has been emptied, or is of a kind that ends nothing
 			return
 		}
 		s.end(&p, marker, b.BaseOffset(), committed)
-	case stamp.First != records.NoSequence:
+	} else {
 		p.add(stamp, b.BaseOffset())
-	case b.Count() > 0 && b.Transactional():
-		p.enter(stamp.Epoch)
-	default:
-		return
 	}
 	// A batch that compaction has emptied opens nothing, since its marker may have gone too.
 	if b.Transactional() && !b.Control() && b.Count() > 0 && !p.InTransaction {

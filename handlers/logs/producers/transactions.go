@@ -86,6 +86,9 @@ func (s *State) checkRoom(p *Producer, epoch int16) error {
 //
 // From transaction version 2 a marker has a higher epoch than its transaction, so one with the epoch
 // of an open transaction is a late copy of the last one's (KIP-1228). Before that, its serial tells.
+//
+// Either names a transaction, whose outcome was durable before any coordinator sent a marker. So only a marker with
+// neither is fenced by a coordinator's epoch, and a wrong one in an abort by hand cannot shut the coordinator out.
 func (s *State) CheckMarker(m records.Marker, transactionVersion int8) error {
 	p, known := s.Producers[m.ProducerID]
 	switch {
@@ -99,7 +102,7 @@ func (s *State) CheckMarker(m records.Marker, transactionVersion int8) error {
 		return reject.With(kerr.InvalidProducerEpoch, "the marker is for the transaction before epoch %d's", p.Epoch)
 	case p.hasHad(m) && (m.Serial < p.Serial || p.InTransaction):
 		return reject.With(kerr.InvalidProducerEpoch, "the marker is for an earlier transaction of epoch %d", p.Epoch)
-	case p.Marker != nil && m.CoordinatorEpoch < p.Marker.CoordinatorEpoch:
+	case transactionVersion < 2 && m.Serial == 0 && p.Marker != nil && m.CoordinatorEpoch < p.Marker.CoordinatorEpoch:
 		return reject.With(kerr.TransactionCoordinatorFenced,
 			"the coordinator has moved on from epoch %d to %d", m.CoordinatorEpoch, p.Marker.CoordinatorEpoch)
 	}

@@ -148,7 +148,7 @@ func TestAbortedTransactionsAreFoundThoughFewAreListed(t *testing.T) {
 			end(id)
 		} else {
 			open[id] = append(open[id], l.end())
-			l.add(batchtest.InTransaction(t, id, 0, records.NoSequence, ""))
+			l.add(batchtest.InTransaction(t, id, 0, 0, ""))
 		}
 	}
 	stored, err := json.Marshal(l.State)
@@ -199,4 +199,15 @@ func TestAMarkerThatExpiresDuringAVerificationIsNotMissed(t *testing.T) {
 	}
 	require.Empty(t, l.Producers)
 	require.Equal(t, ErrUnverified, l.write(1, 0, 0, early))
+}
+
+func TestAnAbortByHandCannotShutTheCoordinatorOut(t *testing.T) {
+	for version, m := range map[int8]records.Marker{0: {Serial: 1}, 2: {ProducerEpoch: 1}} {
+		l := &ledger{t: t}
+		require.NoError(t, l.write(0, 0, 0, l.now()))
+		require.NoError(t, l.mark(records.Marker{CoordinatorEpoch: 1000}, 0))
+		require.NoError(t, l.write(0, 0, 1, l.now()), "the producer has not been told")
+		require.NoError(t, l.mark(m, version))
+		assert.Equal(t, l.end(), l.LastStable(l.end()))
+	}
 }

@@ -18,6 +18,10 @@ const (
 	// producerRetention is how long a producer's last marker is remembered, to refuse what is older.
 	producerRetention = 24 * time.Hour
 
+	// crowdedRetention takes its place once nine tenths of the budget are used. A marker cannot be refused, and so
+	// producers that come and go would leave no room for groups. It still outlasts any request.
+	crowdedRetention = 10 * time.Minute
+
 	// firstWithNewEpoch is the version of transactions from which a marker's epoch is the next transaction's.
 	firstWithNewEpoch = 2
 )
@@ -75,6 +79,7 @@ func (s *Shard) Mark(now time.Time, m recordapi.Marker) *kerr.Error {
 	switch {
 	case m.ProducerEpoch < owner.epoch:
 		return kerr.InvalidProducerEpoch
+	case m.TransactionVersion >= firstWithNewEpoch, m.Serial != 0: // it names its transaction, so its sender is no matter
 	case m.CoordinatorEpoch < owner.coordinatorEpoch:
 		return kerr.TransactionCoordinatorFenced
 	}
@@ -137,9 +142,13 @@ func (s *Shard) replayProducer(record journal.Record) error {
 
 // sweepProducers leaves what it cannot write to the next sweep.
 func (s *Shard) sweepProducers(now time.Time) {
+	retention := producerRetention
+	if !s.Budget.allows(int(s.Budget.MaxBytes / 10)) {
+		retention = crowdedRetention
+	}
 	var tombstones [][]journal.Record
 	for id, p := range s.producers {
-		if len(p.pending) == 0 && now.Sub(time.UnixMilli(p.marked)) >= producerRetention {
+		if len(p.pending) == 0 && now.Sub(time.UnixMilli(p.marked)) >= retention {
 			tombstones = append(tombstones, []journal.Record{{Key: producerKey(id)}})
 		}
 	}

@@ -66,6 +66,9 @@ func (s *Shard) CommitInTransaction(now time.Time, producerID int64, epoch int16
 	}
 	var records []journal.Record
 	growth := int64(s.costOfNew(req.Group))
+	if s.producers[producerID] == nil {
+		growth += producerCost
+	}
 	for at, o := range accepted {
 		p := pendingOffset{pendingKey: pendingKey{producerID, epoch, req.Group, at}}
 		p.value = s.offsetRecord(req.Group, at, o).Value

@@ -171,3 +171,27 @@ func TestAPendingOffsetKeepsItsGroupWhenTheClassicRecordGoes(t *testing.T) {
 	w.failOver()
 	assert.Len(t, w.List(), 1)
 }
+
+func TestAnAbortByHandCannotShutTheCoordinatorOut(t *testing.T) {
+	numbered := commitMarker(7, 0, 0)
+	numbered.Serial = 1
+	for _, marker := range []recordapi.Marker{numbered, commitMarker(7, 1, firstWithNewEpoch)} {
+		w := newWorld(t)
+		require.Nil(t, w.Mark(w.now, recordapi.Marker{Marker: records.Marker{ProducerID: 7, CoordinatorEpoch: 1000}}))
+		require.Nil(t, w.pend(7, 0, 9))
+		require.Nil(t, w.Mark(w.now, marker))
+		assert.EqualValues(t, 9, w.committed("orders"))
+	}
+}
+
+func TestProducersThatHaveGoneMakeRoomForGroups(t *testing.T) {
+	for count, remembered := range map[int64]int{50: 50, 200: 0} {
+		w := newWorld(t, func(c *Config) { c.Budget.MaxBytes = 100 * producerCost })
+		for id := range count {
+			require.Nil(t, w.Mark(w.now, commitMarker(id, 1, firstWithNewEpoch)))
+		}
+		w.pass(2 * time.Hour)
+		assert.Len(t, w.producers, remembered)
+		assert.Nil(t, w.pend(count, 0, 9))
+	}
+}

@@ -46,6 +46,7 @@ type cluster struct {
 	openSegments      int
 	plane             planes.Plane
 	middleware        []handlers.Middleware
+	transactions      Transactions
 
 	mu      sync.Mutex
 	image   *metadata.Image
@@ -99,7 +100,8 @@ func (c *cluster) start(id int32, path string) *fixture {
 	t.Cleanup(f.closeLogs)
 	plane := c.plane
 	plane.Listeners = []planes.Listener{{Name: "data"}, {Name: "public"}}
-	plane.Mux = handlers.NewMux(Routes(f.replicas, nil, func(conn *handlers.Conn) bool { return conn.Listener() == "data" }, 1000, logger)...)
+	isBroker := func(conn *handlers.Conn) bool { return conn.Listener() == "data" }
+	plane.Mux = handlers.NewMux(Routes(f.replicas, c.transactions, isBroker, 1000, logger)...)
 	plane.Mux.Use(c.middleware...)
 	f.server = planestest.StartConfig(t, planes.Config{Data: plane})
 	f.epoch = c.register(id, f.server.Bootstrap())

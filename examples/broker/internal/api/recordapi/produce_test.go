@@ -134,3 +134,23 @@ func TestASilentProducerExpiresAndMayResume(t *testing.T) {
 	newcomer := produceRequest(9, orders, batchtest.Sequenced(t, 8, 0, 5, "c"))
 	requireCode(t, kerr.OutOfOrderSequenceNumber, f.produce(t, newcomer)[0].ErrorCode)
 }
+
+// A follower of the first release could not tell an aborted record from any other.
+func TestNothingOfATransactionIsWrittenAtTheFirstLevel(t *testing.T) {
+	c := newCluster(t)
+	c.transactions = struct{ Transactions }{} // no coordinator is to be asked
+	f := c.start(0, t.TempDir())
+	orders := f.newTopic(1)
+	req := produceRequest(12, orders, batchtest.InTransaction(t, 1, 0, 0, "a"))
+	req.TransactionID = new("payments")
+	got := f.produce(t, req)[0]
+	requireCode(t, kerr.NotEnoughReplicas, got.ErrorCode)
+	assert.Contains(t, *got.ErrorMessage, "feature level 2")
+
+	resp, err := (&kmsg.WriteTxnMarkersRequest{Version: 1, Markers: []kmsg.WriteTxnMarkersRequestMarker{{
+		ProducerID: 1, Topics: []kmsg.WriteTxnMarkersRequestMarkerTopic{{Topic: orders.Name, Partitions: []int32{0}}},
+	}}}).RequestWith(t.Context(), f.server)
+	require.NoError(t, err)
+	requireCode(t, kerr.NotEnoughReplicas, resp.Markers[0].Topics[0].Partitions[0].ErrorCode)
+	assert.Zero(t, f.log(orders, 0).Bounds().End)
+}
