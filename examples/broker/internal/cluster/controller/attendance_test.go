@@ -33,7 +33,9 @@ func TestABrokerThatHasJustDiedIsAbsentBeforeItIsFenced(t *testing.T) {
 		found, err := TakeAttendance.Serve(t.Context(), c, &struct{}{})
 		require.NoError(t, err)
 		image := c.log.image()
-		assert.Equal(t, Attendance{image.Version, []int32{1}, []int32{1}, []int32{2}}, found)
+		assert.Equal(t, Attendance{
+			Version: image.Version, Voters: []int32{1}, PresentVoters: []int32{1}, PresentBrokers: []int32{2},
+		}, found)
 		dead, _ := image.Broker(3)
 		assert.True(t, dead.Active())
 	})
