@@ -79,7 +79,7 @@ func (s *Shard) Mark(now time.Time, m recordapi.Marker) *kerr.Error {
 	switch {
 	case m.ProducerEpoch < owner.epoch:
 		return kerr.InvalidProducerEpoch
-	case m.TransactionVersion >= firstWithNewEpoch, m.Serial != 0: // it names its transaction, so its sender is no matter
+	case m.TransactionVersion >= firstWithNewEpoch, m.Serial != 0: // any coordinator may end a named transaction
 	case m.CoordinatorEpoch < owner.coordinatorEpoch:
 		return kerr.TransactionCoordinatorFenced
 	}

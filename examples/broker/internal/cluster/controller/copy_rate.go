@@ -21,7 +21,9 @@ func (c *Controller) updateCopyRates(ctx context.Context) error {
 	for t := range c.log.image().UnsettledTopics() {
 		for i, p := range t.Partitions {
 			if p.CopyRate != 0 && p.CopyRate != rate && len(moves) < maxMoves {
-				moves = append(moves, metadata.Reassignment{TopicID: t.ID, Partition: int32(i), CopyRate: rate, OnlyRate: true})
+				moves = append(moves, metadata.Reassignment{
+					TopicID: t.ID, Partition: int32(i), CopyRate: rate, OnlyRate: true,
+				})
 			}
 		}
 	}

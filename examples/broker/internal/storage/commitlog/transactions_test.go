@@ -25,7 +25,8 @@ import (
 func mustWrite(t require.TestingT, l *Log, id int64, epoch int16, sequence int32, pair string) int64 {
 	b := batchtest.Encode(keyed(t, records.None, 0, pair))
 	b.SetTransaction(id, epoch, sequence)
-	offset, err := l.AppendVerified(b, 7, &producers.Verified{LeaderEpoch: 7, End: l.Bounds().End, Serial: math.MaxInt64})
+	verified := &producers.Verified{LeaderEpoch: 7, End: l.Bounds().End, Serial: math.MaxInt64}
+	offset, err := l.AppendVerified(b, 7, verified)
 	require.NoError(t, err)
 	return offset
 }
