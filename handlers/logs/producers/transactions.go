@@ -54,7 +54,7 @@ type Ending struct {
 // checkVerified keeps a batch from opening a transaction whose marker has already come, and which
 // nothing would then end (KIP-890).
 func (s *State) checkVerified(p *Producer, epoch int16, v *Verified) error {
-	var unverified error = ErrUnverified
+	unverified := ErrUnverified
 	var ended int64
 	if p.Epoch == epoch && p.Serial > 0 {
 		unverified, ended = UnverifiedError{p.Serial}, p.Serial
