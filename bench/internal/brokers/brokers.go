@@ -32,6 +32,7 @@ const (
 var kafkaSettings = []string{
 	"socket.send.buffer.bytes=-1", "socket.receive.buffer.bytes=-1", // tuned by the system, as Sluice's are
 	"log.segment.delete.delay.ms=100", "log.initial.task.delay.ms=100", // or deleted topics would reach the disk
+	"add.partitions.to.txn.retry.backoff.ms=1", // or a transaction that closely follows another would idle for 20 ms
 }
 
 // HaveJava reports whether Kafka can be tried.
@@ -111,6 +112,9 @@ func (l *Launcher) kafkaCommand(c *Cluster, settings []string) []string {
 	command := []string{l.script(), "start", c.dir}
 	if c.nodes > 1 {
 		command = []string{l.script(), "start-cluster", c.dir, strconv.Itoa(c.nodes)}
+		replicas := min(c.nodes, 3) // as Sluice has by default
+		command = append(command, fmt.Sprint("transaction.state.log.replication.factor=", replicas),
+			fmt.Sprint("transaction.state.log.min.isr=", replicas-1))
 	}
 	return append(append(command, kafkaSettings...), settings...)
 }

@@ -3,6 +3,7 @@ package suite
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"time"
@@ -57,6 +58,42 @@ func spread(opts drive.Options) measureFunc {
 		opts := opts
 		opts.Partitions = s.size
 		return driven(opts, 0)(ctx, s, d)
+	}
+}
+
+// transacting has producers commit small transactions to a new topic, with a replica on every node.
+func transacting(producers int) measureFunc {
+	const partitions = 8
+	return func(ctx context.Context, s *server, d time.Duration) (_ report.Sample, err error) {
+		admin, err := newAdmin(s.addrs.Data)
+		if err != nil {
+			return nil, err
+		}
+		defer admin.Close()
+		topic, nodes := rand.Text(), s.contender.cluster.nodes
+		settings := map[string]*string{"min.insync.replicas": new(fmt.Sprint(min(nodes, 2)))}
+		if _, err := admin.CreateTopic(ctx, partitions, int16(nodes), settings, topic); err != nil {
+			return nil, err
+		}
+		defer func() {
+			_, failure := admin.DeleteTopic(ctx, topic)
+			err = errors.Join(err, failure)
+		}()
+		led, cancel := context.WithTimeout(ctx, stockTimeout)
+		defer cancel()
+		if err := awaitLeaders(led, admin, []string{topic}); err != nil {
+			return nil, err
+		}
+		transactors, err := load.NewTransactors(ctx, s.addrs.Data, topic, partitions, producers)
+		if err != nil {
+			return nil, err
+		}
+		defer transactors.Close()
+		sample, err := sampleRun(ctx, s, transactors.Run, d)
+		if err != nil {
+			return nil, err
+		}
+		return sample, transactors.Verify(ctx)
 	}
 }
 

@@ -62,12 +62,24 @@ func brokerRows() Table {
 		row("fetch", "fetch 1 MiB at a time from the page cache, 8 connections", fetches, report.Bytes,
 			ratio(report.Bytes, broker, kafka, report.AtLeast, 1), ratio(report.CPUPerMiB, broker, kafka, report.AtMost, 1)),
 		partitions,
+		transactionsRow("transactions-1", "1 producer", 1, 1),
+		transactionsRow("transactions-16", "16 producers", 16, 1),
 		replicated,
+		transactionsRow("transactions-replicated", "three brokers, 16 producers", 16, 3),
 		{
 			name: "start", description: "from starting an empty broker to its first Metadata reply",
 			contenders: []contender{broker, kafka}, measure: restart, cold: true, maxRounds: 3, headline: report.Start,
 			targets: []report.Target{ratio(report.Start, broker, kafka, report.AtMost, 0.1)},
 		},
+	}
+}
+
+func transactionsRow(name, description string, producers, nodes int) workload {
+	ours, theirs := broker.holding(0, nodes, stock{}), kafka.holding(0, nodes, stock{})
+	return workload{
+		name: name, description: "transactions of one 100 B record, each counted as a request: " + description,
+		contenders: []contender{ours, theirs}, measure: transacting(producers), headline: report.Rate, stretch: 2,
+		targets: []report.Target{ratio(report.Rate, ours, theirs, report.AtLeast, 1.5)},
 	}
 }
 
