@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -25,6 +27,12 @@ var hastyTimers = []string{
 	"replica.fetch.wait.max.ms=200", "controller.quorum.election.timeout.ms=250", "leader.imbalance.check.interval.seconds=2",
 }
 
+// smallCoordinators give the internal topics few partitions, and as many replicas as a workload's have.
+var smallCoordinators = []string{
+	"offsets.topic.num.partitions=2", "offsets.topic.replication.factor=3",
+	"transaction.state.log.num.partitions=2", "transaction.state.log.replication.factor=3",
+}
+
 // Even seeds run with flush.messages=1.
 func TestClusterSurvivesFaults(t *testing.T) {
 	t.Parallel()
@@ -41,7 +49,7 @@ func TestClusterSurvivesFaults(t *testing.T) {
 }
 
 func surviveFaults(t *testing.T, plan clustertest.Plan) {
-	config := threeNodes(t, hastyTimers...)
+	config := threeNodes(t, slices.Concat(hastyTimers, smallCoordinators)...)
 	config.Brokers, config.FaultyDisks = append(config.Brokers, 4), true
 	cluster := clustertest.Start(t, config)
 	assignment := [][]int32{{1, 2, 3}, {2, 3, 4}, {3, 4, 1}, {4, 1, 2}}
@@ -52,8 +60,10 @@ func surviveFaults(t *testing.T, plan clustertest.Plan) {
 	cluster.CreateTopic("events", assignment, settings...)
 
 	workload := cluster.StartWorkload("events", assignment)
+	workload.StartCopying(settings...)
 	workload.AwaitProgress()
 	tally := workload.InjectFaults(plan)
+	t.Log("transactions:", workload.AwaitEveryEnding())
 	acknowledged, err := workload.Finish()
 	t.Logf("%+v; %+v; %d records acknowledged", tally, cluster.Upsets(), acknowledged)
 	require.NoError(t, err)
@@ -91,6 +101,38 @@ func TestClusterCheckerCatchesAPlantedBug(t *testing.T) {
 		}
 		t.Run("no "+c.bug, func(t *testing.T) { require.NoError(t, run(t)) })
 		t.Run(c.bug, func(t *testing.T) { require.ErrorIs(t, run(t, plantedBug+"="+c.bug), history.ErrLost) })
+	}
+}
+
+// The run without a bug is TestClusterSurvivesFaults.
+func TestClusterCheckerCatchesABugInTransactions(t *testing.T) {
+	t.Parallel()
+	for bug, breach := range map[string]error{ignoredAbort: history.ErrDirty, lostMarker: history.ErrHanging} {
+		t.Run(bug, func(t *testing.T) {
+			if bug == lostMarker && !isFullRun() {
+				t.Skip("a transaction is given a minute to end")
+			}
+			t.Parallel()
+			config := threeNodes(t, smallCoordinators...)
+			config.Command = nodeCommand(t, plantedBug+"="+bug)
+			cluster := clustertest.Start(t, config)
+			assignment := [][]int32{{1, 2, 3}, {2, 3, 1}, {3, 1, 2}}
+			cluster.CreateTopic("events", assignment)
+			workload := cluster.StartWorkload("events", assignment)
+			workload.StartCopying()
+			cluster.Await(func() error {
+				strikes := 0
+				for _, n := range cluster.Nodes {
+					strikes += strings.Count(n.Log(), bug)
+				}
+				if strikes < 4 { // a marker may be for a partition that was added and never written
+					return fmt.Errorf("the bug has struck %d times", strikes)
+				}
+				return nil
+			})
+			_, err := workload.Finish()
+			require.ErrorIs(t, err, breach)
+		})
 	}
 }
 

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"crypto/sha256"
+	"fmt"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -20,6 +21,7 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/testkit/clustertest"
 	"github.com/sluice/sluice/examples/broker/internal/testkit/faultydisk"
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/groups"
 )
 
 // Only the test binary has these hooks. They misbehave inside a real broker's data workers.
@@ -38,7 +40,27 @@ const (
 	earlyAcknowledgement = "early acknowledgement" // of acks=all, before replicating
 	missingSync          = "missing sync"          // of segments
 	trustedShortLog      = "trusted short log"     // by taking a restarted machine for a killed process
+	ignoredAbort         = "ignored abort"         // by a broker that is sent its marker, and writes a commit
+	lostMarker           = "lost marker"           // of an abort, though its coordinator is told that it was written
 )
+
+// spoilAborts logs each time that the bug strikes a partition of records.
+func spoilAborts(bug string, req *kmsg.WriteTxnMarkersRequest) {
+	for i, m := range req.Markers {
+		if m.Committed || m.Topics[0].Topic == groups.OffsetsTopic {
+			continue
+		}
+		switch {
+		case bug == ignoredAbort:
+			req.Markers[i].Committed = true
+		case bug == lostMarker && m.TransactionVersion >= 2: // in the same epoch, the next marker would stand in
+			req.Markers[i].ProducerID += 1 << 40
+		default:
+			continue
+		}
+		fmt.Fprintln(os.Stderr, bug)
+	}
+}
 
 type withoutSegmentSyncs struct{ durable.Disk }
 
@@ -75,6 +97,9 @@ func init() {
 			}
 			if produce, ok := c.Request().(*kmsg.ProduceRequest); ok && bug == earlyAcknowledgement {
 				produce.Acks = clustertest.AcksLeader
+			}
+			if markers, ok := c.Request().(*kmsg.WriteTxnMarkersRequest); ok {
+				spoilAborts(bug, markers)
 			}
 			return next(ctx, c)
 		}

@@ -65,14 +65,21 @@ func (n *Node) Segments(topic string, partition int32) []string {
 }
 
 // FlipBit changes one bit of a file, counting from its start. The node must be down.
-func (n *Node) FlipBit(path string, bit int64) {
+func (n *Node) FlipBit(path string, bit int64) { n.flipBits(map[string]int64{path: bit}) }
+
+func (n *Node) flipBits(bits map[string]int64) {
 	n.tamper(func() error {
-		data, err := os.ReadFile(path)
-		if err != nil {
-			return err
+		for path, bit := range bits {
+			data, err := os.ReadFile(path)
+			if err != nil {
+				return err
+			}
+			data[bit/8] ^= 1 << (bit % 8)
+			if err := os.WriteFile(path, data, 0o644); err != nil {
+				return err
+			}
 		}
-		data[bit/8] ^= 1 << (bit % 8)
-		return os.WriteFile(path, data, 0o644)
+		return nil
 	})
 }
 

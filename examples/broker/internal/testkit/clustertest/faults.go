@@ -121,9 +121,15 @@ func failSyncs(_ *run, n *Node) func() {
 // flipBit damages the end of each of the node's logs, or a file beside it.
 func flipBit(r *run, n *Node) func() {
 	Kill(n)
-	for partition := range r.assignment {
+	var logs [][]string
+	for _, topic := range r.topics() {
+		for partition := range r.assignment {
+			logs = append(logs, n.Segments(topic, int32(partition)))
+		}
+	}
+	bits := map[string]int64{}
+	for _, segments := range logs {
 		random := rand.New(rand.NewPCG(r.random.Uint64(), 0)) // the files vary between runs, and later faults must not
-		segments := n.Segments(r.topic, int32(partition))
 		if len(segments) == 0 {
 			continue
 		}
@@ -141,9 +147,10 @@ func flipBit(r *run, n *Node) func() {
 		if info.Size() > 0 {
 			bit := random.Int64N(8 * info.Size())
 			r.logf("flipping bit %d of byte %d in %s", bit%8, bit/8, path)
-			n.FlipBit(path, bit)
+			bits[path] = bit
 		}
 	}
+	n.flipBits(bits)
 	return n.revive
 }
 

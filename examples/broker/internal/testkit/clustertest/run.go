@@ -7,6 +7,9 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/sluice/sluice/handlers/groups"
+	"github.com/sluice/sluice/handlers/transactions"
 )
 
 // Plan describes a run of faults.
@@ -111,7 +114,17 @@ func (r *run) play(round int, hand []fault) {
 
 func (r *run) awaitWholeCopies() {
 	r.cluster.AwaitReady()
-	r.cluster.AwaitInSync(r.topic, len(r.assignment[0]))
+	for _, topic := range r.topics() {
+		r.cluster.AwaitInSync(topic, len(r.assignment[0]))
+	}
+}
+
+// topics are those that the workload depends on.
+func (w *Workload) topics() []string {
+	if w.copies == nil {
+		return []string{w.topic}
+	}
+	return []string{w.topic, copiesTopic, groups.OffsetsTopic, transactions.StateTopic}
 }
 
 // chooseVictims aims in turn at the controller, a leader and any node, and then at another node.

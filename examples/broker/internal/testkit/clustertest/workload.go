@@ -31,6 +31,7 @@ type Workload struct {
 	topic      string
 	assignment [][]int32
 	stop       func()
+	copies     *copying // nil before StartCopying
 
 	mu         sync.Mutex
 	partitions []history.Partition
@@ -103,18 +104,23 @@ func (w *Workload) produce(ctx context.Context, id int, client *kgo.Client) {
 func (w *Workload) read(ctx context.Context, id int, client *kgo.Client) {
 	defer client.Close()
 	for ctx.Err() == nil {
-		fetches := client.PollFetches(ctx)
-		fetches.EachError(func(_ string, partition int32, err error) {
-			if _, truncated := errors.AsType[*kgo.ErrDataLoss](err); truncated || errors.Is(err, kerr.OffsetOutOfRange) {
-				w.complain(fmt.Errorf("reader %d, partition %d: %w", id, partition, err))
-			}
-		})
+		fetches := w.poll(ctx, client, fmt.Sprint("reader ", id))
 		w.mu.Lock()
 		for r := range fetches.RecordsAll() {
 			w.partitions[r.Partition].Read[id] = append(w.partitions[r.Partition].Read[id], parse(r))
 		}
 		w.mu.Unlock()
 	}
+}
+
+func (w *Workload) poll(ctx context.Context, client *kgo.Client, reader string) kgo.Fetches {
+	fetches := client.PollFetches(ctx)
+	fetches.EachError(func(_ string, partition int32, err error) {
+		if _, truncated := errors.AsType[*kgo.ErrDataLoss](err); truncated || errors.Is(err, kerr.OffsetOutOfRange) {
+			w.complain(fmt.Errorf("%s, partition %d: %w", reader, partition, err))
+		}
+	})
+	return fetches
 }
 
 func parse(r *kgo.Record) history.Record {
@@ -140,11 +146,14 @@ func (w *Workload) hasComplaints() bool {
 }
 
 // AwaitProgress waits until, on every partition, each producer has had a record acknowledged that it
-// sent after this call began, and each reader has read one.
+// sent after this call began, and each reader has read one. Any copiers must have moved on too.
 func (w *Workload) AwaitProgress() {
 	w.cluster.t.Helper()
 	w.mu.Lock()
-	before := w.sent
+	before, copied := w.sent, func() error { return nil }
+	if w.copies != nil {
+		copied = w.copies.progress()
+	}
 	w.mu.Unlock()
 	hasNew := func(records []history.Record, producer int) bool {
 		for _, r := range slices.Backward(records) {
@@ -167,6 +176,9 @@ func (w *Workload) AwaitProgress() {
 				}
 			}
 		}
+		if err := copied(); err != nil {
+			return errors.Join(err, errors.Join(w.complaints...))
+		}
 		return nil
 	})
 }
@@ -175,14 +187,17 @@ func (w *Workload) AwaitProgress() {
 func (w *Workload) Finish() (acknowledged int, err error) {
 	c := w.cluster
 	c.t.Helper()
+	if w.copies != nil {
+		err = w.copies.finish()
+	}
 	w.stop()
 	c.AwaitInSync(w.topic, len(w.assignment[0]))
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	breaches := w.complaints
+	breaches := append(slices.Clone(w.complaints), err)
 	for i := range w.partitions {
 		p := &w.partitions[i]
-		p.Replicas = w.settledReplicas(int32(i))
+		p.Replicas = w.settledReplicas(w.topic, int32(i))
 		for _, r := range batchtest.Decode(c.t, p.Replicas[0]) {
 			p.Final = append(p.Final, parse(r))
 		}
@@ -195,11 +210,11 @@ func (w *Workload) Finish() (acknowledged int, err error) {
 }
 
 // settledReplicas allows for the last unacknowledged writes, which may still be on their way to the followers.
-func (w *Workload) settledReplicas(partition int32) [][]byte {
+func (w *Workload) settledReplicas(topic string, partition int32) [][]byte {
 	for deadline := time.Now().Add(patience); ; time.Sleep(pollInterval) {
 		var replicas [][]byte
 		for _, id := range w.assignment[partition] {
-			replicas = append(replicas, w.cluster.Node(id).Stored(w.topic, partition))
+			replicas = append(replicas, w.cluster.Node(id).Stored(topic, partition))
 		}
 		differ := slices.ContainsFunc(replicas, func(replica []byte) bool { return !bytes.Equal(replica, replicas[0]) })
 		if !differ || time.Now().After(deadline) {

@@ -1,11 +1,12 @@
-// Package history checks what the clients of one partition were told against what its replicas
-// hold in the end. It supports the fault tests.
+// Package history checks what clients were told against what replicas hold in the end, and what transactions
+// did against what readers saw of them. It supports the fault tests.
 package history
 
 import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // What can go wrong.
@@ -32,17 +33,19 @@ type Partition struct {
 	Replicas     [][]byte   // each replica's segments
 }
 
+// breaches keeps the first of each kind.
+type breaches []error
+
+func (b *breaches) report(kind error, about any) {
+	if !slices.ContainsFunc(*b, func(err error) bool { return errors.Is(err, kind) }) {
+		*b = append(*b, fmt.Errorf("%w: %+v", kind, about))
+	}
+}
+
 // Check returns the first breach of each kind.
 func (p *Partition) Check() error {
-	var breaches []error
-	found := map[error]bool{}
-	report := func(kind error, r Record) {
-		if !found[kind] {
-			found[kind] = true
-			breaches = append(breaches, fmt.Errorf("%w: %+v", kind, r))
-		}
-	}
-
+	var found breaches
+	report := found.report
 	stored, copies, latest := map[Record]bool{}, map[Record]int{}, map[int]int{}
 	for _, r := range p.Final {
 		stored[r] = true
@@ -71,9 +74,8 @@ func (p *Partition) Check() error {
 	}
 	for _, replica := range p.Replicas {
 		if !bytes.Equal(replica, p.Replicas[0]) {
-			breaches = append(breaches, fmt.Errorf("%w: one has %d bytes and another %d", ErrDiverged, len(p.Replicas[0]), len(replica)))
-			break
+			report(ErrDiverged, fmt.Sprintf("one has %d bytes and another %d", len(p.Replicas[0]), len(replica)))
 		}
 	}
-	return errors.Join(breaches...)
+	return errors.Join(found...)
 }
