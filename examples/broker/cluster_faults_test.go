@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -17,14 +18,25 @@ import (
 )
 
 var (
-	faultSeed = flag.Uint64("fault-seed", 1, "the first seed of TestClusterSurvivesFaults")
-	faultRuns = flag.Uint64("fault-runs", 8, "how many seeds its full form runs, each on a cluster of its own")
+	faultSeed     = flag.Uint64("fault-seed", 1, "the first seed of TestClusterSurvivesFaults")
+	faultRuns     = flag.Uint64("fault-runs", 8, "how many seeds its full form runs, each on a cluster of its own")
+	faultSlowdown = flag.Int("fault-slowdown", 1, "what multiplies its timers and faults, for a busy machine")
 )
 
 // hastyTimers make a fault of a second or two long enough to be noticed.
 var hastyTimers = []string{
 	"broker.heartbeat.interval.ms=100", "broker.session.timeout.ms=700", "replica.lag.time.max.ms=800",
 	"replica.fetch.wait.max.ms=200", "controller.quorum.election.timeout.ms=250", "leader.imbalance.check.interval.seconds=2",
+}
+
+func slowed(t *testing.T, timers []string) (slower []string) {
+	for _, timer := range timers {
+		name, value, _ := strings.Cut(timer, "=")
+		length, err := strconv.Atoi(value)
+		require.NoError(t, err)
+		slower = append(slower, fmt.Sprint(name, "=", *faultSlowdown*length))
+	}
+	return slower
 }
 
 // smallCoordinators give the internal topics few partitions, and as many replicas as a workload's have.
@@ -40,6 +52,7 @@ func TestClusterSurvivesFaults(t *testing.T) {
 	if isFullRun() {
 		runs, decks, longest = *faultRuns, 2, 2*time.Second
 	}
+	longest *= time.Duration(*faultSlowdown)
 	for seed := *faultSeed; seed < *faultSeed+runs; seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
@@ -49,8 +62,9 @@ func TestClusterSurvivesFaults(t *testing.T) {
 }
 
 func surviveFaults(t *testing.T, plan clustertest.Plan) {
-	config := threeNodes(t, slices.Concat(hastyTimers, smallCoordinators)...)
+	config := threeNodes(t, slices.Concat(slowed(t, hastyTimers), smallCoordinators)...)
 	config.Brokers, config.FaultyDisks = append(config.Brokers, 4), true
+	config.Lighter = *faultSlowdown * *faultSlowdown * *faultSlowdown // the load batches, so only a steep cut relieves it
 	cluster := clustertest.Start(t, config)
 	assignment := [][]int32{{1, 2, 3}, {2, 3, 4}, {3, 4, 1}, {4, 1, 2}}
 	settings := []string{"min.insync.replicas=2", "segment.ms=3000"}

@@ -40,6 +40,9 @@ type Config struct {
 	// FaultyDisks gives each node a disk that can fill, slow down, fail and lose power.
 	// The processes must call faultydisk.Attach.
 	FaultyDisks bool
+
+	// Lighter, if set, divides the rate at which a workload produces.
+	Lighter int
 }
 
 // Cluster is stopped when its test ends. Its methods fail the test, so call them on its goroutine.

@@ -79,7 +79,8 @@ func (c *Cluster) Client(options ...kgo.Opt) *kgo.Client {
 
 func (w *Workload) produce(ctx context.Context, id int, client *kgo.Client) {
 	defer client.Close()
-	for sequence, tick := 0, time.Tick(sendInterval); ctx.Err() == nil; sequence++ {
+	interval := sendInterval * time.Duration(max(w.cluster.config.Lighter, 1))
+	for sequence, tick := 0, time.Tick(interval); ctx.Err() == nil; sequence++ {
 		w.mu.Lock()
 		w.sent[id] = sequence + 1
 		w.mu.Unlock()
