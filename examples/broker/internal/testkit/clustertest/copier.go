@@ -217,9 +217,10 @@ func (c *copier) findPosition(ctx context.Context) error {
 	store := &kmsg.OffsetCommitRequest{Version: 8, Group: c.group(), Generation: -1, Topics: []kmsg.OffsetCommitRequestTopic{
 		{Topic: copiesTopic, Partitions: []kmsg.OffsetCommitRequestTopicPartition{{LeaderEpoch: -1}}},
 	}}
-	fetch := &kmsg.OffsetFetchRequest{Version: 7, Group: c.group(), RequireStable: true, Topics: []kmsg.OffsetFetchRequestTopic{
-		{Topic: c.topic, Partitions: []int32{0}},
-	}}
+	fetch := &kmsg.OffsetFetchRequest{
+		Version: 7, Group: c.group(), RequireStable: true,
+		Topics: []kmsg.OffsetFetchRequestTopic{{Topic: c.topic, Partitions: []int32{0}}},
+	}
 	return c.ask(ctx, c.group(), func(ctx context.Context, conn *client.Conn) (int16, error) {
 		stored, err := store.RequestWith(ctx, conn)
 		if err != nil {

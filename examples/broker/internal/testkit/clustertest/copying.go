@@ -122,8 +122,8 @@ func (c *copying) note(reader int, r *kgo.Record) {
 	read[reader] = append(read[reader], parsed)
 }
 
-// progress returns a check that the live reader has had, from each copier and in every partition, a transaction
-// that began after this call. So none that was open then still holds back a last stable offset. Both need mu.
+// progress returns a check that the live reader has had, from each copier, and in each partition, a transaction
+// that began after this call. So no older one still holds back a last stable offset. Both need mu.
 func (c *copying) progress() func() error {
 	var begun []int
 	for _, loop := range c.copiers {
@@ -179,7 +179,7 @@ func (c *copying) finish() error {
 		c.locked(func() {
 			ends.Each(func(end kadm.ListedOffset) {
 				if min(c.reached[liveReader][end.Partition], c.reached[freshReader][end.Partition]) < end.Offset {
-					err = fmt.Errorf("the readers are at %v, and partition %d ends at %d", c.reached, end.Partition, end.Offset)
+					err = fmt.Errorf("the readers are at %v, short of %+v", c.reached, end)
 				}
 			})
 		})
