@@ -18,6 +18,7 @@ const (
 	maxParked = 24 * time.Hour
 
 	firstJoinWithNullProtocol = 7
+	firstSyncWithProtocol     = 5 // KIP-559
 	firstBatchedLeave         = 3
 )
 
@@ -47,6 +48,10 @@ func (c *Coordinator) join(
 func (c *Coordinator) sync(
 	_ context.Context, call *handlers.Call, req *kmsg.SyncGroupRequest, resp *kmsg.SyncGroupResponse,
 ) error {
+	if req.Version >= firstSyncWithProtocol && (req.ProtocolType == nil || req.Protocol == nil) {
+		resp.ErrorCode = kerr.InconsistentGroupProtocol.Code
+		return nil
+	}
 	return park(c, call, req.Group,
 		func(groups *group.Shard, now time.Time, answer func(kmsg.SyncGroupResponse)) {
 			groups.Sync(now, req, answer)

@@ -31,7 +31,8 @@ func (c *Coordinator) nameTopic(version int16, id [16]byte, name *string) (error
 	return 0
 }
 
-// blankAnswers names a commit's topics, and returns an answer for each partition.
+// blankAnswers names a commit's topics, and returns an answer for each partition. As in Kafka, one that does not
+// exist is refused for that, whatever the group would say.
 func (c *Coordinator) blankAnswers(req *kmsg.OffsetCommitRequest) (answers []kmsg.OffsetCommitResponseTopic, _ error) {
 	entries := countEntries(req.Topics, func(t *kmsg.OffsetCommitRequestTopic) int { return len(t.Partitions) })
 	if err := checkEntries(entries); err != nil {
@@ -40,10 +41,13 @@ func (c *Coordinator) blankAnswers(req *kmsg.OffsetCommitRequest) (answers []kms
 	for i, t := range req.Topics {
 		answer := kmsg.OffsetCommitResponseTopic{Topic: t.Topic, TopicID: t.TopicID}
 		code := c.nameTopic(req.Version, t.TopicID, &req.Topics[i].Topic)
+		_, partitions := c.opts.Topics.Named(req.Topics[i].Topic)
 		for _, p := range t.Partitions {
-			answer.Partitions = append(answer.Partitions, kmsg.OffsetCommitResponseTopicPartition{
-				Partition: p.Partition, ErrorCode: code,
-			})
+			blank := kmsg.OffsetCommitResponseTopicPartition{Partition: p.Partition, ErrorCode: code}
+			if code == 0 && (p.Partition < 0 || int(p.Partition) >= partitions) {
+				blank.ErrorCode = kerr.UnknownTopicOrPartition.Code
+			}
+			answer.Partitions = append(answer.Partitions, blank)
 		}
 		answers = append(answers, answer)
 	}

@@ -64,8 +64,8 @@ type Limits struct {
 	// MaxBytes bounds the estimated memory of all groups and offsets. The default is 256 MiB.
 	MaxBytes int64
 
-	// MaxMetadataBytes bounds the text committed with one offset. The default is 4,096, and a
-	// negative value allows none.
+	// MaxMetadataBytes bounds the text committed with one offset, in characters as Kafka counts it. The default
+	// is 4,096, and a negative value allows none.
 	MaxMetadataBytes int
 
 	// CommitTimeout is how long an answer waits for the journal. The default is 5 seconds.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -76,6 +77,9 @@ func (c *Coordinator) commitInTransaction(
 func (c *Coordinator) verifyAndCommit(ctx context.Context, req *kmsg.TxnOffsetCommitRequest,
 	plain *kmsg.OffsetCommitRequest, answers []kmsg.OffsetCommitResponseTopic,
 ) (again bool, _ *kerr.Error) {
+	if !slices.ContainsFunc(answers, hasUnrefused) { // there is nothing to open a transaction for
+		return false, nil
+	}
 	var marks int
 	var ended int64
 	before, err := c.withGroup(req.Group, func(groups *group.Shard, _ time.Time) *kerr.Error {
@@ -102,6 +106,10 @@ func (c *Coordinator) verifyAndCommit(ctx context.Context, req *kmsg.TxnOffsetCo
 		return err == kerr.ConcurrentTransactions, err
 	}
 	return false, stored.Wait(ctx)
+}
+
+func hasUnrefused(t kmsg.OffsetCommitResponseTopic) bool {
+	return slices.ContainsFunc(t.Partitions, func(p kmsg.OffsetCommitResponseTopicPartition) bool { return p.ErrorCode == 0 })
 }
 
 // unverified turns the answer of a transaction's coordinator into one that a client expects of its group's.

@@ -47,7 +47,11 @@ func (s *server) deleteRecords(ctx context.Context, c *handlers.Call,
 		}
 		resp.Topics = append(resp.Topics, kmsg.DeleteRecordsResponseTopic{Topic: asked.Topic, Partitions: answers})
 	}
-	return s.awaitChanges(ctx, c, changes, req.TimeoutMillis)
+	timeout := req.TimeoutMillis
+	if timeout <= 0 {
+		timeout = remoteWait
+	}
+	return s.awaitChanges(ctx, c, changes, timeout)
 }
 
 func deleteBefore(p Partition, standing Standing, offset int64, lowWatermark *int64) (Pending, error) {

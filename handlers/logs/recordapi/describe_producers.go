@@ -1,6 +1,7 @@
 package recordapi
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/handlers/logs/internal/reject"
+	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
 
 // maxDescribed is the number of producers after which a reply describes no more partitions.
@@ -27,6 +29,7 @@ func (s *server) describeProducers(_ context.Context, _ *handlers.Call,
 	described := 0
 	for _, asked := range req.Topics {
 		topic := s.topicNamed(asked.Topic)
+		topic.err = cmp.Or(topicconfig.CheckName(asked.Topic), topic.err)
 		answers := make([]kmsg.DescribeProducersResponseTopicPartition, len(asked.Partitions))
 		for i, index := range asked.Partitions {
 			answer := &answers[i]

@@ -121,11 +121,11 @@ func (pr *production) append(w write) bool {
 
 func (pr *production) await(ctx context.Context, c *handlers.Call) error {
 	timeout := pr.req.TimeoutMillis
-	switch acks := pr.req.Acks; {
-	case !pr.Remote:
+	if !pr.Remote {
 		// Otherwise waiting writes would fill the byte budget, and keep out the fetches that they wait for.
 		c.ReleaseFrame()
-	case acks == 0 || acks == 1 && timeout <= 0:
+	}
+	if acks := pr.req.Acks; acks == 0 || acks == 1 && timeout <= 0 {
 		timeout = remoteWait
 	}
 	return pr.awaitChanges(ctx, c, pr.changes, timeout)

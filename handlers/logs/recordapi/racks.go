@@ -22,6 +22,7 @@ var errAskLeader = reject.With(kerr.NotLeaderForPartition, "this follower does n
 
 // standing fails unless this node may serve the fetch.
 func (f *fetchPlan) standing(p Partition, epoch int32) (Standing, error) {
+	epoch = max(epoch, NoEpoch) // only in a fetch does Kafka take every negative epoch for none
 	if f.rack == "" {
 		return p.Leading(epoch)
 	}

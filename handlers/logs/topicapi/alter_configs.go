@@ -99,7 +99,7 @@ func (s *Server) planConfigs(view View, wanted *configEdits, replace bool) (topi
 		case edit.Op == kmsg.IncrementalAlterConfigOpDelete:
 			planned.Values[edit.Name] = nil
 		case edit.Value == nil:
-			return planned, reject.With(kerr.InvalidConfig, "setting %.64q has a null value", edit.Name)
+			return planned, reject.With(kerr.InvalidRequest, "setting %.64q has a null value", edit.Name)
 		case edit.Op != kmsg.IncrementalAlterConfigOpSet && listNamed(wanted.ResourceType, edit.Name) == "":
 			return planned, reject.With(kerr.InvalidConfig,
 				"setting %.64q can only be set or deleted, as it is not a list", edit.Name)
@@ -153,7 +153,7 @@ func brokerNamed(name string) (int32, error) {
 }
 
 func (s *Server) planTopicConfigs(view View, wanted *configEdits, planned *topicconfig.Change) error {
-	t, err := topicNamed(view, wanted.ResourceName)
+	t, err := configuredTopic(view, wanted.ResourceName)
 	if err != nil {
 		return err
 	}

@@ -49,7 +49,7 @@ func planPartitions(view View, placer *placer, wanted *kmsg.CreatePartitionsRequ
 	case total <= added.From:
 		err = reject.With(kerr.InvalidPartitions,
 			"the topic already has %d partitions, and %d would not be more", added.From, total)
-	case len(wanted.Assignment) == 0:
+	case wanted.Assignment == nil:
 		added.Assignment, err = placer.place(view, added.From, total, t.ReplicationFactor)
 	case len(wanted.Assignment) != total-added.From:
 		err = reject.With(kerr.InvalidReplicaAssignment,

@@ -2,6 +2,7 @@ package topicapi
 
 import (
 	"context"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -28,13 +29,11 @@ func (s *Server) createTopics(ctx context.Context, req *kmsg.CreateTopicsRequest
 		}
 		answered[wanted.Topic] = true
 		answer := kmsg.NewCreateTopicsResponseTopic()
-		answer.Topic = wanted.Topic
+		answer.Topic, answer.Configs = wanted.Topic, []kmsg.CreateTopicsResponseTopicConfig{}
 		if answer.ErrorCode, answer.ErrorMessage = reject.Explain(errs[i]); errs[i] == nil {
 			t := created[i]
 			answer.NumPartitions, answer.ReplicationFactor = int32(len(t.Assignment)), int16(len(t.Assignment[0]))
-			if !req.ValidateOnly {
-				answer.TopicID = t.ID
-			}
+			answer.TopicID = t.ID
 			for _, setting := range inherited.with(t.Configs) {
 				answer.Configs = append(answer.Configs, kmsg.CreateTopicsResponseTopicConfig{
 					Name: setting.Name, Value: setting.Value, Source: int8(setting.Source),
@@ -55,11 +54,12 @@ func (s *Server) Create(ctx context.Context, wanted kmsg.CreateTopicsRequestTopi
 func (s *Server) create(ctx context.Context, wanted []kmsg.CreateTopicsRequestTopic, validateOnly bool,
 ) ([]topicconfig.NewTopic, []error) {
 	created, placer := make([]topicconfig.NewTopic, len(wanted)), &placer{modulo: s.ModuloPlacement}
+	var similar collisions
 	errs := change[topicconfig.NewTopic]{
 		names:        namesOf(wanted, func(t *kmsg.CreateTopicsRequestTopic) string { return t.Topic }),
 		validateOnly: validateOnly,
 		plan: func(view View, i int) (_ topicconfig.NewTopic, err error) {
-			created[i], err = s.planTopic(view, placer, &wanted[i])
+			created[i], err = s.planTopic(view, placer, &similar, &wanted[i])
 			return created[i], err
 		},
 		command: func(topics []topicconfig.NewTopic) Changes { return Changes{CreateTopics: topics} },
@@ -72,10 +72,14 @@ func (s *Server) create(ctx context.Context, wanted []kmsg.CreateTopicsRequestTo
 	return created, errs
 }
 
-func (s *Server) planTopic(view View, placer *placer, wanted *kmsg.CreateTopicsRequestTopic,
+func (s *Server) planTopic(view View, placer *placer, similar *collisions, wanted *kmsg.CreateTopicsRequestTopic,
 ) (t topicconfig.NewTopic, err error) {
 	_, taken := view.Topic(wanted.Topic)
 	if err := topicconfig.CheckNewName(wanted.Topic, taken); err != nil {
+		return t, err
+	}
+	// A client's topic must not be able to keep one of the server's own from being made.
+	if err := similar.check(view, wanted.Topic); err != nil && !strings.HasPrefix(wanted.Topic, "__") {
 		return t, err
 	}
 	t = topicconfig.NewTopic{Name: wanted.Topic, ID: topicconfig.NewID(), Configs: map[string]string{}}

@@ -61,7 +61,7 @@ func (s *Server) settingsOf(view View, inherited func() topicSettings, asked *km
 ) ([]Setting, error) {
 	switch {
 	case asked.ResourceType == kmsg.ConfigResourceTypeTopic:
-		t, err := topicNamed(view, asked.ResourceName)
+		t, err := configuredTopic(view, asked.ResourceName)
 		if err != nil {
 			return nil, err
 		}

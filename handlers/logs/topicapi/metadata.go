@@ -40,6 +40,7 @@ func (s *Server) describeMetadata(ctx context.Context, req *kmsg.MetadataRequest
 	}
 	resp.ClusterID, resp.ControllerID = new(view.ClusterID()), controller
 	defer s.addOperations(req, resp)
+	defer markUnreachable(resp)
 	if req.Topics == nil {
 		for _, t := range view.Topics() {
 			resp.Topics = append(resp.Topics, describeTopic(view, t))

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sluice/sluice/handlers/acl"
 	"github.com/sluice/sluice/handlers/logs/internal/reject"
+	"github.com/sluice/sluice/handlers/logs/topicconfig"
 	"github.com/sluice/sluice/protocol"
 )
 
@@ -134,6 +135,14 @@ func topicNamed(view View, name string) (Topic, error) {
 		return t, nil
 	}
 	return Topic{}, reject.ErrUnknownTopic
+}
+
+// configuredTopic is topicNamed for the APIs of settings, which tell a name that no topic can have.
+func configuredTopic(view View, name string) (Topic, error) {
+	if err := topicconfig.CheckName(name); err != nil {
+		return Topic{}, err
+	}
+	return topicNamed(view, name)
 }
 
 func topicWithID(view View, id [16]byte) (Topic, error) {

@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"iter"
+	"maps"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -31,11 +32,14 @@ func (g *Group) Describe(answer *kmsg.ConsumerGroupDescribeResponseGroup) {
 	answer.State, answer.AssignorName = g.State(), g.assignor()
 	answer.Epoch, answer.AssignmentEpoch = g.epoch, g.targetEpoch
 	for _, m := range g.sortedMembers() {
+		holds := held{} // a partition is still its own until it has given it up
+		maps.Copy(holds, m.assigned)
+		maps.Copy(holds, m.revoking)
 		described := kmsg.ConsumerGroupDescribeResponseGroupMember{
 			MemberID: m.id, InstanceID: nullable(m.instanceID), RackID: nullable(m.rack), MemberEpoch: m.epoch,
 			ClientID: m.client.ID, ClientHost: m.client.Host, MemberType: consumerMemberType,
 			SubscribedTopics: append([]string(nil), m.topics...), SubscribedTopicRegex: new(m.pattern),
-			Assignment:       kmsg.Assignment{TopicPartitions: g.withNames(m.assigned.sorted())},
+			Assignment:       kmsg.Assignment{TopicPartitions: g.withNames(holds.sorted())},
 			TargetAssignment: kmsg.Assignment{TopicPartitions: g.withNames(m.target)},
 		}
 		if m.classic != nil {

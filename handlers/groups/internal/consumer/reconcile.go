@@ -35,14 +35,41 @@ func (g *Group) step(now time.Time, m *member, has owned, timing Timing) *Refusa
 		return refusal
 	}
 	isThere := m.state == stable && m.epoch == g.epoch
-	if isThere || has.mayInclude(m.revoking) {
+	if isThere {
 		return nil
+	}
+	if has.mayInclude(m.revoking) {
+		return g.revokeUnsubscribed(now, m)
 	}
 	next := g.advanced(m, has)
 	if next.epoch == m.epoch && next.state == m.state && len(m.revoking) == 0 && maps.Equal(next.assigned, m.assigned) {
 		return nil
 	}
 	return g.setProgress(now, m, next)
+}
+
+// revokeUnsubscribed lets a member drop a topic while it has other partitions to give up.
+func (g *Group) revokeUnsubscribed(now time.Time, m *member) *Refusal {
+	var dropped []assign.Partition
+	for p := range m.assigned {
+		if name, exists := g.host.Topics.NameOf(p.Topic); exists && !g.follows(m, name) {
+			dropped = append(dropped, p)
+		}
+	}
+	if dropped == nil {
+		return nil
+	}
+	next := m.progress
+	next.assigned, next.revoking = maps.Clone(m.assigned), maps.Clone(m.revoking)
+	for _, p := range dropped {
+		next.revoking[p] = m.assigned[p]
+		delete(next.assigned, p)
+	}
+	return g.setProgress(now, m, next)
+}
+
+func (g *Group) follows(m *member, topic string) bool {
+	return contains(m.topics, topic) || contains(g.matches(m.pattern).topics, topic)
 }
 
 // advanced is the next progress of a member that has given up all that it was asked to.
@@ -81,7 +108,7 @@ func (g *Group) targetOf(m *member) []assign.Partition {
 	}
 	return slices.DeleteFunc(slices.Clone(m.target), func(p assign.Partition) bool {
 		name, _ := g.host.Topics.NameOf(p.Topic)
-		return !contains(m.topics, name) && !contains(g.matches(m.pattern).topics, name)
+		return !g.follows(m, name)
 	})
 }
 

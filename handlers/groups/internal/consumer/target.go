@@ -112,10 +112,13 @@ func (g *Group) growth(topics topicSet) int {
 	return topics.partitions - max(g.targetPartitions, g.targetSize)
 }
 
-// sortedMembers goes by instance id where there is one, so that a restart does not move a range.
+// sortedMembers puts static members first, by instance id, so that a restart does not move a range.
 func (g *Group) sortedMembers() []*member {
 	return slices.SortedFunc(maps.Values(g.members), func(a, b *member) int {
-		return cmp.Or(cmp.Compare(cmp.Or(a.instanceID, a.id), cmp.Or(b.instanceID, b.id)), cmp.Compare(a.id, b.id))
+		if a.instanceID == "" || b.instanceID == "" {
+			return cmp.Or(cmp.Compare(b.instanceID, a.instanceID), cmp.Compare(a.id, b.id))
+		}
+		return cmp.Compare(a.instanceID, b.instanceID)
 	})
 }
 

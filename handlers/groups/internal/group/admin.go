@@ -26,7 +26,7 @@ func (s *Shard) List() []kmsg.ListGroupsResponseGroup {
 }
 
 // Describe fills in the classic group that answer names. As in Kafka, only a stable group shows its
-// protocol, subscriptions and assignments.
+// protocol and subscriptions.
 func (s *Shard) Describe(answer *kmsg.DescribeGroupsResponseGroup) (found bool) {
 	g := s.groups[answer.Group]
 	if g == nil || g.consumer != nil {
@@ -40,10 +40,10 @@ func (s *Shard) Describe(answer *kmsg.DescribeGroupsResponseGroup) (found bool) 
 	for _, m := range g.members {
 		described := kmsg.DescribeGroupsResponseGroupMember{
 			MemberID: m.id, InstanceID: m.instanceID, ClientID: m.client.ID, ClientHost: m.client.Host,
+			MemberAssignment: m.assignment,
 		}
 		if g.state == stable {
 			described.ProtocolMetadata, _ = m.metadata(g.protocol)
-			described.MemberAssignment = m.assignment
 		}
 		answer.Members = append(answer.Members, described)
 	}

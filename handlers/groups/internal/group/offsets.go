@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"time"
+	"unicode/utf16"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -105,7 +106,7 @@ func (s *Shard) acceptOffsets(now time.Time, req *kmsg.OffsetCommitRequest, answ
 			case answer.ErrorCode != 0:
 			case p.Partition < 0 || int(p.Partition) >= partitions:
 				answer.ErrorCode = kerr.UnknownTopicOrPartition.Code
-			case len(o.metadata) > s.MaxMetadataBytes:
+			case isTooLong(o.metadata, s.MaxMetadataBytes):
 				answer.ErrorCode = kerr.OffsetMetadataTooLarge.Code
 			default:
 				stored += len(req.Group) + offsetSize(at, o)
@@ -117,6 +118,11 @@ func (s *Shard) acceptOffsets(now time.Time, req *kmsg.OffsetCommitRequest, answ
 		}
 	}
 	return accepted, pairs, nil
+}
+
+// isTooLong counts UTF-16 units, as Kafka does whatever its setting is called.
+func isTooLong(metadata string, limit int) bool {
+	return len(metadata) > limit && (len(metadata) > maxNameBytes || len(utf16.Encode([]rune(metadata))) > limit)
 }
 
 // Fetch returns a group's offsets, or all that it has if asked is nil. A repeated partition is answered once.
