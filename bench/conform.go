@@ -11,12 +11,15 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/sluice/sluice/bench/internal/conform"
+	"github.com/sluice/sluice/bench/internal/differ"
 	"github.com/sluice/sluice/bench/internal/target"
 )
 
 type conformCommand struct {
 	Server  target.Flags    `embed:"" group:"Server"`
 	Options conform.Options `embed:""`
+	Against string          `group:"Comparing with Kafka" placeholder:"HOST:PORT" help:"Instead of the cases, send generated requests to the server and to this Apache Kafka, and compare the replies."`
+	Differ  differ.Options  `embed:"" group:"Comparing with Kafka"`
 	JSON    bool            `help:"Print JSON."`
 	List    listFlag        `help:"List the cases, other than those for each advertised version, and exit."`
 }
@@ -25,6 +28,9 @@ func (c *conformCommand) Run(ctx context.Context) error {
 	server, err := c.Server.Target()
 	if err != nil {
 		return err
+	}
+	if c.Against != "" {
+		return c.compare(ctx, server)
 	}
 	status := newStatusLine()
 	result, err := conform.Run(ctx, server, c.Options, func(done, total int) { status.show(fmt.Sprintf("%d of %d cases", done, total)) })
@@ -39,6 +45,25 @@ func (c *conformCommand) Run(ctx context.Context) error {
 		return errors.Join(json.NewEncoder(os.Stdout).Encode(result), err)
 	}
 	return errors.Join(result.WriteText(os.Stdout), err)
+}
+
+// compare reaches Kafka with the same TLS and SASL as the server.
+func (c *conformCommand) compare(ctx context.Context, server target.Target) error {
+	if len(c.Options.Case) > 0 || c.Options.Harmful || c.Options.Strict {
+		return errors.New("--against runs no cases, so it takes no --case, --harmful or --strict")
+	}
+	kafka, opts := server, c.Differ
+	kafka.Addr, opts.Timeout, opts.Trace = c.Against, c.Options.Timeout, os.Stderr
+	status := newStatusLine()
+	report, err := differ.Run(ctx, kafka, server, opts, func(sent int) { status.show(fmt.Sprintf("%d of %d requests", sent, opts.Requests)) })
+	status.clear()
+	if report == nil {
+		return err
+	}
+	if c.JSON {
+		return errors.Join(json.NewEncoder(os.Stdout).Encode(report), err, report.Err())
+	}
+	return errors.Join(report.WriteText(os.Stdout), err, report.Err())
 }
 
 // listFlag acts before kong asks for a server, as --help does.

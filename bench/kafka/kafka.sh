@@ -9,7 +9,8 @@ usage: kafka.sh fetch                      download the jars, as any other comma
                                            127.0.0.1:$PORT (19092), with its controller on the next port
        kafka.sh start-cluster DIR N [name=value]...
                                            the same for N nodes (up to 9), all voters, in DIR/1, DIR/2...
-                                           Node i listens on $PORT+2(i-1), and $RACKS (a,b,...) names their racks
+                                           Node i listens on $PORT+2(i-1), and $RACKS (a,b,...) names their racks.
+                                           A setting such as 2:name=value is for that node alone
        kafka.sh mirror-maker FILE          run MirrorMaker 2, as connect-mirror-maker.sh does
        kafka.sh TOOL [arguments]...        run what Kafka ships as kafka-TOOL.sh
 
@@ -69,11 +70,17 @@ run_node() {
 	mkdir -p "$1"
 	dir=$(cd "$1" && pwd)
 	shift 5
+	local setting own=()
+	for setting; do
+		if [[ ! $setting =~ ^[0-9]+: || $setting == "$id":* ]]; then
+			own+=("${setting#"$id":}")
+		fi
+	done
 	printf '%s\n' "node.id=$id" process.roles=broker,controller "log.dirs=$dir/logs" \
 		"listeners=PLAINTEXT://127.0.0.1:$port,CONTROLLER://127.0.0.1:$((port + 1))" \
 		controller.listener.names=CONTROLLER "controller.quorum.voters=$voters" \
 		offsets.topic.replication.factor=1 transaction.state.log.replication.factor=1 transaction.state.log.min.isr=1 \
-		"$@" >"$dir/server.properties"
+		${own[@]+"${own[@]}"} >"$dir/server.properties"
 	if [[ ! -e $dir/logs/meta.properties ]]; then
 		storage format --config "$dir/server.properties" --cluster-id="${cluster_id:-$(storage random-uuid)}" >&2
 	fi

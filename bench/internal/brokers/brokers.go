@@ -11,6 +11,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -34,6 +36,8 @@ var kafkaSettings = []string{
 	"log.segment.delete.delay.ms=100", "log.initial.task.delay.ms=100", // or deleted topics would reach the disk
 	"add.partitions.to.txn.retry.backoff.ms=1", // or a transaction that closely follows another would idle for 20 ms
 }
+
+var forOneNode = regexp.MustCompile(`^[0-9]+:`)
 
 // HaveJava reports whether Kafka can be tried.
 func HaveJava() bool {
@@ -66,6 +70,8 @@ func NewLauncher(parent string) (*Launcher, error) {
 func (l *Launcher) Close() error { return os.RemoveAll(l.dir) }
 
 // Start returns once every node lists all the others. The caller must call Stop.
+// A setting such as 2:name=value is for that node alone. In a value, {data} and {control} are the first node's
+// addresses, and {spare} is [Cluster.SpareAddr].
 func (l *Launcher) Start(ctx context.Context, kind Kind, nodes int, settings ...string) (*Cluster, error) {
 	if err := l.prepare(ctx, kind); err != nil {
 		return nil, err
@@ -74,11 +80,16 @@ func (l *Launcher) Start(ctx context.Context, kind Kind, nodes int, settings ...
 	if err != nil {
 		return nil, err
 	}
-	port, err := freePorts(2 * nodes)
+	port, err := freePorts(2*nodes + 1)
 	if err != nil {
 		return nil, err
 	}
 	c := &Cluster{kind: kind, nodes: nodes, dir: dir, port: port, access: target.Target{TLS: l.TLS, SASL: l.Login}}
+	addresses := strings.NewReplacer("{data}", c.addr(0), "{control}", c.addr(1), "{spare}", c.SpareAddr())
+	settings = slices.Clone(settings)
+	for i, setting := range settings {
+		settings[i] = addresses.Replace(setting)
+	}
 	if kind == Kafka {
 		c.commands = [][]string{l.kafkaCommand(c, settings)}
 	} else {
@@ -128,10 +139,15 @@ func (l *Launcher) sluiceCommands(c *Cluster, settings []string) (commands [][]s
 		id := strconv.Itoa(i + 1)
 		command := []string{
 			l.binary(), "--node-id", id, "--data-dir", filepath.Join(c.dir, id), "--voters", strings.Join(voters, ","),
-			"--listen", c.addr(2 * i), "--control-listen", c.addr(2*i + 1), "--metrics-listen", "127.0.0.1:0",
+			"--metrics-listen", "127.0.0.1:0",
+		}
+		if !slices.ContainsFunc(settings, func(s string) bool { return strings.HasPrefix(s, id+":listeners=") }) {
+			command = append(command, "--listen", c.addr(2*i), "--control-listen", c.addr(2*i+1))
 		}
 		for _, setting := range settings {
-			command = append(command, "--override", setting)
+			if own := strings.TrimPrefix(setting, id+":"); !forOneNode.MatchString(own) {
+				command = append(command, "--override", own)
+			}
 		}
 		commands = append(commands, command)
 	}

@@ -39,6 +39,9 @@ type process struct {
 // Addr is the first node's data listener.
 func (c *Cluster) Addr() string { return c.addr(0) }
 
+// SpareAddr is free for another listener.
+func (c *Cluster) SpareAddr() string { return c.addr(2 * c.nodes) }
+
 func (c *Cluster) addr(offset int) string { return fmt.Sprint("127.0.0.1:", c.port+offset) }
 func (c *Cluster) logPath() string        { return filepath.Join(c.dir, "output.log") }
 

@@ -48,7 +48,7 @@ func uses() map[kmsg.Key]func(*trial) {
 func versionCases(advertised target.Versions) (cases []Case) {
 	known := uses()
 	for _, key := range slices.Sorted(maps.Keys(advertised)) {
-		name, use, offered := apiName(key), known[key], advertised[key]
+		name, use, offered := target.APIName(key), known[key], advertised[key]
 		if use == nil {
 			cases = append(cases, rule(name+"/any", "", func(t *trial) { t.skip(noCase) }))
 			continue
@@ -68,14 +68,6 @@ func versionCases(advertised target.Versions) (cases []Case) {
 		}
 	}
 	return cases
-}
-
-// apiName is Kafka's spelling, where kmsg has another.
-func apiName(key kmsg.Key) string {
-	if key.Request() == nil {
-		return fmt.Sprint("Key", key.Int16())
-	}
-	return strings.NewReplacer("SASL", "Sasl", "ID", "Id", "ACL", "Acl", "SCRAM", "Scram", "Assignments", "Reassignments").Replace(key.Name())
 }
 
 // Options selects the cases. Embed it in a kong command with `embed:""`.

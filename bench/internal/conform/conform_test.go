@@ -79,7 +79,7 @@ func documented(t *testing.T, heading string, column int) map[string]string {
 func (r Report) ranges() map[string]string {
 	ranges := map[string]string{}
 	for key, offered := range r.advertised {
-		ranges[apiName(key)] = strings.TrimSuffix(fmt.Sprint(offered.Min, "-", offered.Max), fmt.Sprint("-", offered.Min))
+		ranges[target.APIName(key)] = strings.TrimSuffix(fmt.Sprint(offered.Min, "-", offered.Max), fmt.Sprint("-", offered.Min))
 	}
 	return ranges
 }

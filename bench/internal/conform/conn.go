@@ -95,7 +95,7 @@ func (c *conn) readFrame(what string) []byte {
 // receive checks the correlation id, and that the reply is neither shorter nor longer than its schema.
 func (c *conn) receive(id int32, resp kmsg.Response) {
 	key := kmsg.Key(resp.Key())
-	what := fmt.Sprintf("%s v%d", apiName(key), resp.GetVersion())
+	what := fmt.Sprintf("%s v%d", target.APIName(key), resp.GetVersion())
 	frame := c.readFrame(what)
 	c.t.check(len(frame) > 4, "the reply to %s has only %d bytes", what, len(frame))
 	equal(c.t, "the correlation id of the reply to "+what, int32(binary.BigEndian.Uint32(frame)), id)

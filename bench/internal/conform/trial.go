@@ -12,6 +12,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/bench/internal/target"
 )
 
 const pollInterval = 20 * time.Millisecond
@@ -173,7 +175,7 @@ func (t *trial) version(key kmsg.Key) int16 {
 	offered, ok := t.advertised[key]
 	version := min(offered.Max, key.Request().MaxVersion())
 	if !ok || version < offered.Min {
-		t.skip("needs %s", apiName(key))
+		t.skip("needs %s", target.APIName(key))
 	}
 	return version
 }
@@ -181,7 +183,7 @@ func (t *trial) version(key kmsg.Key) int16 {
 // use pins a version.
 func (t *trial) use(key kmsg.Key, version int16) {
 	if offered, ok := t.advertised[key]; !ok || version < offered.Min || version > offered.Max {
-		t.skip("needs %s v%d", apiName(key), version)
+		t.skip("needs %s v%d", target.APIName(key), version)
 	}
 	t.pinned[key] = version
 }
@@ -189,7 +191,7 @@ func (t *trial) use(key kmsg.Key, version int16) {
 // need skips the case unless it will use at least this version.
 func (t *trial) need(key kmsg.Key, lowest int16) {
 	if t.version(key) < lowest {
-		t.skip("needs %s v%d", apiName(key), lowest)
+		t.skip("needs %s v%d", target.APIName(key), lowest)
 	}
 }
 

@@ -18,7 +18,7 @@ var wireUses = map[kmsg.Key]func(*trial){
 		t.code("ApiVersions", resp.ErrorCode, nil)
 		for _, api := range resp.ApiKeys {
 			if known, ok := t.advertised[kmsg.Key(api.ApiKey)]; ok {
-				equal(t, "the versions of "+apiName(kmsg.Key(api.ApiKey)), target.Range{Min: api.MinVersion, Max: api.MaxVersion}, known)
+				equal(t, "the versions of "+target.APIName(kmsg.Key(api.ApiKey)), target.Range{Min: api.MinVersion, Max: api.MaxVersion}, known)
 			}
 		}
 		t.check(len(resp.ApiKeys) >= len(t.advertised), "it lists %d APIs, and v0 lists %d", len(resp.ApiKeys), len(t.advertised))
@@ -42,7 +42,7 @@ var wireRules = []Case{
 		for key, floor := range floors {
 			offered, ok := t.advertised[key]
 			t.check(!ok || offered.Min <= floor.Min && offered.Max >= floor.Max,
-				"%s is offered from v%d to v%d, and clients need v%d to v%d", apiName(key), offered.Min, offered.Max, floor.Min, floor.Max)
+				"%s is offered from v%d to v%d, and clients need v%d to v%d", target.APIName(key), offered.Min, offered.Max, floor.Min, floor.Max)
 		}
 	}),
 	rule("ApiVersions/too-new", "a version that is too new gets UNSUPPORTED_VERSION and the API's range in a v0 body, and the connection stays open", func(t *trial) {

@@ -3,6 +3,7 @@ package target
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -39,4 +40,12 @@ func (v Versions) Highest(key kmsg.Key, wanted Range) (int16, error) {
 		return 0, fmt.Errorf("the server does not offer %s in a version from %d to %d", key.Name(), wanted.Min, wanted.Max)
 	}
 	return highest, nil
+}
+
+// APIName is Kafka's spelling, where kmsg has another.
+func APIName(key kmsg.Key) string {
+	if key.Request() == nil {
+		return fmt.Sprint("Key", key.Int16())
+	}
+	return strings.NewReplacer("SASL", "Sasl", "ID", "Id", "ACL", "Acl", "SCRAM", "Scram", "Assignments", "Reassignments").Replace(key.Name())
 }
