@@ -46,17 +46,21 @@ type write struct {
 	appendTime int64
 	verified   *producers.Verified
 	answer     *produceAnswer
+
+	// recompressFor is the topic's settings while the batch is still as it was sent, unchecked and in another codec.
+	recompressFor *topicconfig.Config
 }
 
 // produce validates and appends one batch per partition, and answers once all are as safe as was asked.
-// A batch that opens a transaction is held until its coordinator has been asked.
+// A batch that opens a transaction is held until its coordinator has been asked, and one that
+// must be compressed again is held too.
 func (s *server) produce(ctx context.Context, c *handlers.Call, req *kmsg.ProduceRequest, resp *kmsg.ProduceResponse,
 ) error {
 	if err := layOut(req, resp); err != nil {
 		return err
 	}
 	pr, budget, seen := production{server: s, req: req}, requestBudget, partitionSet{}
-	inTurn := s.Transactions == nil || *s.heldRequests.Of(c.Conn()) == 0
+	inTurn := *s.heldRequests.Of(c.Conn()) == 0
 	var held []write
 	for i, sent := range req.Topics {
 		topic := s.topicFor(req.Version, sent.Topic, sent.TopicID).forWriting()
@@ -66,6 +70,11 @@ func (s *server) produce(ctx context.Context, c *handlers.Call, req *kmsg.Produc
 		for j, part := range sent.Partitions {
 			p, standing, err := seen.claim(topic, part.Partition, NoEpoch)
 			w := write{topic: topic.topic, partition: p, answer: &resp.Topics[i].Partitions[j]}
+			if err == nil && changesCodec(standing.Config, part.Records) {
+				w.batch, w.recompressFor = part.Records, standing.Config
+				held = append(held, w)
+				continue
+			}
 			if err == nil {
 				err = pr.validate(&w, part.Records, rulesFor(standing.Config, req.Version, &budget))
 			}
@@ -77,7 +86,7 @@ func (s *server) produce(ctx context.Context, c *handlers.Call, req *kmsg.Produc
 		}
 	}
 	if held != nil {
-		return pr.finishLater(ctx, c, held)
+		return pr.finishLater(ctx, c, held, budget)
 	}
 	return pr.await(ctx, c)
 }

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"runtime"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -67,6 +68,7 @@ type server struct {
 	consumerSessions, followerSessions *sessionCache
 
 	heldRequests handlers.Local[int] // how many of a connection's Produce requests have yet to write
+	compressors  chan struct{}       // a place for each batch that is being compressed again
 }
 
 // Routes returns Produce, Fetch, ListOffsets, OffsetForLeaderEpoch, InitProducerId, DeleteRecords,
@@ -76,6 +78,7 @@ func Routes(config Config) []handlers.Route {
 		Config:           config,
 		consumerSessions: newSessionCache(cmp.Or(config.FetchSessions, defaultSessions), consumerSessionBytes),
 		followerSessions: newSessionCache(followerSessions, followerSessionBytes),
+		compressors:      make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1)),
 	}
 	routes := []handlers.Route{
 		handlers.Typed(3, 13, s.produce).Overlapping(),

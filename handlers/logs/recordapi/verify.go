@@ -12,6 +12,7 @@ import (
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/handlers/logs/internal/reject"
 	"github.com/sluice/sluice/handlers/logs/producers"
+	"github.com/sluice/sluice/protocol/records"
 )
 
 const (
@@ -41,11 +42,11 @@ var (
 
 // finishLater makes the held writes off the workers, where a connection's requests take turns. While it
 // has any there, the connection's later writes are held too, or they would overtake.
-func (pr production) finishLater(ctx context.Context, c *handlers.Call, held []write) error {
+func (pr production) finishLater(ctx context.Context, c *handlers.Call, held []write, budget records.Budget) error {
 	waiting := pr.heldRequests.Of(c.Conn())
 	*waiting++
 	return handlers.Go(ctx, c, func(ctx context.Context) (struct{}, error) {
-		pr.appendHeld(ctx, held)
+		pr.appendHeld(ctx, pr.recompress(ctx, held, budget))
 		return struct{}{}, nil
 	}, func(ctx context.Context, _ struct{}, _ error) error {
 		*waiting--
