@@ -118,21 +118,37 @@ func TestAppendingToABrokersListStartsFromTheValueInForce(t *testing.T) {
 	assert.Equal(t, "compact,delete DYNAMIC_BROKER_CONFIG", topicValue(t, broker.data, "cleanup.policy"))
 }
 
+func TestHintsAreStoredAndGroupsFollowTheBrokersAssignmentInterval(t *testing.T) {
+	t.Parallel()
+	broker := start(t, t.TempDir())
+	awaitDynamicSettings(t, broker.data)
+	require.NoError(t, alterBroker(t, broker.data, "",
+		"num.replica.fetchers=4", "group.consumer.assignment.interval.ms=0"))
+	ofBroker := describeConfigs(t, broker.data, kmsg.ConfigResourceTypeBroker, "1", "num.replica.fetchers")
+	assert.Equal(t, "4", *ofBroker[0].Value)
+	ofGroup := describeConfigs(t, broker.data, kmsg.ConfigResourceTypeGroupConfig, "g",
+		"consumer.assignment.interval.ms")
+	assert.Equal(t, "0", *ofGroup[0].Value)
+}
+
 func TestABadBrokerSettingIsNeverStored(t *testing.T) {
 	t.Parallel()
 	broker := start(t, t.TempDir())
 	awaitDynamicSettings(t, broker.data)
 	for edit, want := range map[string]string{
-		"log.retention.ms=soon":          "must be a whole number",
-		"log.retention.ms=":              "must not be empty",
-		"num.io.threads=0":               "must be a whole number",
-		"max.connections.per.ip=0":       "would admit nobody",
-		"min.insync.replicas=2":          "not for one",
-		"num.partitions=2":               "and restart",
-		"log.retention.hours=1":          "and reload that",
-		"listeners=PLAINTEXT://:1":       "and reload that",
-		"node.sasl.password=" + password: "and reload that",
-		"colour=red":                     "there is no setting",
+		"log.retention.ms=soon":                        "must be a whole number",
+		"log.retention.ms=":                            "must not be empty",
+		"num.io.threads=0":                             "must be a whole number",
+		"max.connections.per.ip=0":                     "would admit nobody",
+		"min.insync.replicas=2":                        "not for one",
+		"num.partitions=2":                             "and restart",
+		"log.retention.hours=1":                        "and reload that",
+		"advertised.listeners=PLAINTEXT://localhost:1": "must keep its place",
+		"ssl.client.auth=none":                         "only for one listener",
+		"num.replica.fetchers=0":                       "must be a whole number",
+		"group.consumer.assignment.interval.ms=15001":  "from 0 to 15000",
+		"node.sasl.password=" + password:               "and reload that",
+		"colour=red":                                   "there is no setting",
 	} {
 		err := alterBroker(t, broker.data, "1", "message.max.bytes=5", edit)
 		require.ErrorContains(t, err, want)

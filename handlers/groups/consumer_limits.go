@@ -24,6 +24,10 @@ type ConsumerLimits struct {
 	// within 0 to 15. A negative duration stands for none.
 	Assignment Span
 
+	// AssignmentNow, if set, returns what takes the place of Assignment.Default, for a server that changes
+	// that while it runs. It is called concurrently, and must not block.
+	AssignmentNow func() time.Duration
+
 	// MaxMembers is the size of the largest group. The default is 5,000.
 	MaxMembers int
 
@@ -48,6 +52,14 @@ func (s Span) or(kafkas Span) Span {
 	s.Min = cmp.Or(s.Min, min(kafkas.Min, s.Default))
 	s.Max = cmp.Or(s.Max, max(kafkas.Max, s.Default))
 	return s
+}
+
+func (l ConsumerLimits) assignment() Span {
+	span := l.Assignment
+	if l.AssignmentNow != nil {
+		span.Default = min(max(l.AssignmentNow(), span.Min), span.Max)
+	}
+	return span
 }
 
 func (l ConsumerLimits) withDefaults() ConsumerLimits {

@@ -19,7 +19,7 @@ const (
 
 func (l ConsumerLimits) spans() map[string]Span {
 	l = l.withDefaults()
-	return map[string]Span{sessionSetting: l.Session, heartbeatSetting: l.Heartbeat, assignmentSetting: l.Assignment}
+	return map[string]Span{sessionSetting: l.Session, heartbeatSetting: l.Heartbeat, assignmentSetting: l.assignment()}
 }
 
 // DefaultSettings returns every setting that a group can have, with its value in a group that has none.
@@ -63,7 +63,7 @@ func (l ConsumerLimits) timing(settings map[string]string) consumer.Timing {
 	return consumer.Timing{
 		Session:    within(l.Session, sessionSetting),
 		Heartbeat:  within(l.Heartbeat, heartbeatSetting),
-		Assignment: within(l.Assignment, assignmentSetting),
+		Assignment: within(l.assignment(), assignmentSetting),
 	}
 }
 

@@ -10,7 +10,11 @@ import (
 
 // build checks the given settings and reads the files that they name.
 func build(options Options, given map[string]string) (*Settings, error) {
-	s := &Settings{options: options, given: given, derived: make(map[string]string)}
+	return (&Settings{options: options, given: given}).build()
+}
+
+func (s *Settings) build() (*Settings, error) {
+	s.derived = make(map[string]string)
 	for _, step := range []func() error{s.refuseKeys, s.findListeners, s.sortNames, s.parseRows, s.secureListeners} {
 		if err := step(); err != nil {
 			return nil, err
@@ -47,7 +51,7 @@ func (s *Settings) sortNames() error {
 	for _, name := range s.givenNames() {
 		var err error
 		if own, ok := s.options.own(name); ok {
-			err = s.checkOwn(own)
+			err = s.admitOwn(own)
 		} else if k, ok := parseKey(name); ok {
 			err = s.checkScope(k)
 		} else if isQuota(name) {
@@ -59,6 +63,16 @@ func (s *Settings) sortNames() error {
 			return err
 		}
 	}
+	return nil
+}
+
+func (s *Settings) admitOwn(own Setting) error {
+	err := s.checkOwn(own)
+	if err == nil || !own.Lenient {
+		return err
+	}
+	s.warn("%v; the default is used instead", err)
+	delete(s.given, own.Name)
 	return nil
 }
 
@@ -87,6 +101,7 @@ func (s *Settings) checkScope(k key) error {
 	case k.control && !s.options.hasControlPlane():
 		s.ignore(name, "this program has no control plane")
 	case k.is(confidential) && s.given[name] == "": // asks for nothing, whichever listener it names
+	case k.is(security) && s.given[name] != "" && s.given[name] == s.checked[name]: // With may have closed its listener
 	case len(reached) == 0 && k.is(security):
 		return fmt.Errorf("%s cannot be honoured: no listener's name is %s in lower case", name, k.listener)
 	case len(reached) == 0:

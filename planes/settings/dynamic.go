@@ -11,8 +11,14 @@ import (
 
 // With returns settings in which values beat the file and the overrides, for Server.Reconfigure. Only
 // Dynamic settings can be changed so, and none of the control plane's is, so that a mistake can be undone
-// through it. With reads no file and looks up no host. To reload, keep s, and call With on its successor.
+// through it. To reload, keep s, and call With on its successor.
+//
+// If any name is [AboutListeners], the certificates and users are read again. Otherwise With does no IO.
 func (s *Settings) With(values map[string]string) (*Settings, error) {
+	s, err := s.withListeners(values)
+	if err != nil {
+		return nil, err
+	}
 	next := new(*s)
 	next.given, next.listeners = maps.Clone(s.given), slices.Clone(s.listeners)
 	for i, l := range s.listeners {
@@ -43,6 +49,8 @@ func (s *Settings) change(name string) error {
 		return fmt.Errorf("%.200s is not dynamic: change it in the settings file, and reload that", name)
 	case isOwn:
 		return s.checkOwn(own)
+	case AboutListeners(name):
+		return nil
 	}
 	if err := s.changeLimit(k, s.given[name]); err != nil {
 		return s.blame(name, err)

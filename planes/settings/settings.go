@@ -85,6 +85,10 @@ type Setting struct {
 	// Dynamic lets [Settings.With] change the value, as Kafka's API for a broker's settings does.
 	Dynamic bool
 
+	// Lenient makes a value that fails Check a warning, and puts Default in its place. [Settings.With] still
+	// refuses one.
+	Lenient bool
+
 	// Doc says in one sentence what the setting does.
 	Doc string
 
@@ -99,6 +103,7 @@ type Settings struct {
 	options  Options
 	given    map[string]string // by the file and the overrides
 	derived  map[string]string // values in force that are neither the given one nor the default
+	checked  map[string]string // the given values of the settings that With made these from
 	ignored  []string
 	warnings []string
 

@@ -68,7 +68,8 @@ func readKeystore(path string) (tls.Certificate, error) {
 	}
 	certificate, err := tls.X509KeyPair(text, text)
 	if err != nil {
-		return certificate, fmt.Errorf("must hold a private key and its certificate chain: %w", err)
+		cause, _, _ := strings.Cut(err.Error(), " after skipping") // the rest quotes the file
+		return certificate, errors.New("must hold a private key and its certificate chain: " + cause)
 	}
 	return certificate, nil
 }

@@ -59,7 +59,13 @@ func (c *call) Commit(ctx context.Context, changes topicapi.Changes, validateOnl
 		AddPartitions: changes.AddPartitions, AlterConfigs: changes.AlterConfigs,
 	}
 	if !validateOnly {
-		return c.commit(ctx, command, changes.Len())
+		errs := c.commit(ctx, command, changes.Len())
+		for i, change := range changes.AlterConfigs { // which never come with changes of other kinds
+			if errs[i] == nil {
+				c.Settings().Committed(change)
+			}
+		}
+		return errs
 	}
 	image := c.Member.Image()
 	_, result := image.Apply(image.Version+1, command)

@@ -13,7 +13,7 @@ func (n *node) adminConfig(s *settings.Settings) api.Config {
 		AutoCreateTopics: enabled(s, autoCreateName), ModuloPlacement: s.Get(placementName) == "modulo", OffsetsTopic: offsetsTopic(s),
 		TransactionsTopic: transactionsTopic(s),
 
-		ReservedUser: n.reservedUser, Quotas: &n.quotas.live, ConsumerGroups: consumerLimits(s),
+		ReservedUser: n.reservedUser, Quotas: &n.quotas.live, ConsumerGroups: n.liveConsumerLimits(s),
 		Authorizes: authorizes(s),
 		Advertised: func(listener string) (string, int32) { return n.settings.Load().Advertised(listener) },
 		Settings:   n.inForce.Load, KeepTopics: !enabled(s, deleteTopicsName),

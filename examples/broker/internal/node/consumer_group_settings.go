@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluice/sluice/examples/broker/internal/tuning"
 	"github.com/sluice/sluice/handlers/groups"
 	"github.com/sluice/sluice/planes/settings"
 )
@@ -37,7 +38,7 @@ func (n spanName) settings(value, least, most string, lowest int, doc string) []
 	valueName, leastName, mostName := n.names()
 	check, bound := between(lowest, math.MaxInt32), " that a group may set consumer."+string(n)+" to."
 	return []settings.Setting{
-		{Name: valueName, Default: value, Check: check, Doc: doc},
+		{Name: valueName, Default: value, Check: check, Doc: doc, Dynamic: n == consumerAssignment},
 		{Name: leastName, Default: least, Check: check, Doc: "The least" + bound},
 		{Name: mostName, Default: most, Check: check, Doc: "The most" + bound},
 	}
@@ -49,13 +50,19 @@ func (n spanName) read(s *settings.Settings) groups.Span {
 	return groups.Span{Default: orNone(value), Min: orNone(least), Max: orNone(most)}
 }
 
-func consumerGroupSettings() []settings.Setting {
-	policies := oneOf("bidirectional", "upgrade", "downgrade", "disabled")
+func consumerSpanSettings() []settings.Setting {
 	return slices.Concat(
 		consumerSession.settings("45000", "45000", "60000", 1, "How long a member of a consumer group may be silent."),
 		consumerHeartbeat.settings("5000", "5000", "15000", 1,
 			"How often the members of a consumer group send heartbeats."),
 		consumerAssignment.settings("1000", "0", "15000", 0, "The least time between two runs of a group's assignor."),
+	)
+}
+
+func consumerGroupSettings() []settings.Setting {
+	policies := oneOf("bidirectional", "upgrade", "downgrade", "disabled")
+	return slices.Concat(
+		consumerSpanSettings(),
 		[]settings.Setting{
 			{
 				Name: consumerSizeName, Default: "5000", Check: between(1, math.MaxInt32),
@@ -122,4 +129,11 @@ func consumerLimits(s *settings.Settings) groups.ConsumerLimits {
 		NoDowngrade:    policy == "upgrade" || policy == "disabled",
 		PatternRefresh: millis(s, patternRefreshName),
 	}
+}
+
+// liveConsumerLimits follows the one default that the API can change.
+func (n *node) liveConsumerLimits(s *settings.Settings) groups.ConsumerLimits {
+	limits := consumerLimits(s)
+	limits.AssignmentNow = func() time.Duration { return millis(n.settings.Load(), tuning.AssignmentIntervalName) }
+	return limits
 }

@@ -36,8 +36,9 @@ type Flags struct {
 	LogFormat string           `default:"text" enum:"text,json" help:"The form of the log: text or json."`
 	Version   kong.VersionFlag `help:"Print the version and exit."`
 
-	users storedUsers
-	env   environment
+	users   storedUsers
+	env     environment
+	lenient bool // the data directory has been in use
 }
 
 // Validate is called by kong.
@@ -73,7 +74,11 @@ func orZero[T any](flag *T) (value T) {
 }
 
 func (f *Flags) settings() settings.Options {
-	overrides := f.env.under(f.Override, ownSettings())
+	own := ownSettings()
+	if f.lenient {
+		own = lenient(own)
+	}
+	overrides := f.env.under(f.Override, own)
 	if f.DataDir != nil {
 		overrides = append(overrides, logDirsName+"="+*f.DataDir)
 	}
@@ -87,7 +92,7 @@ func (f *Flags) settings() settings.Options {
 		overrides = append(overrides, votersName+"="+*f.Voters)
 	}
 	return settings.Options{
-		File: orZero(f.Config), Overrides: overrides, Own: ownSettings(), StoredUsers: f.users.lookup,
+		File: orZero(f.Config), Overrides: overrides, Own: own, StoredUsers: f.users.lookup,
 		Listen:        settings.Address{Default: DefaultListen, Flag: orZero(f.Listen)},
 		ControlListen: settings.Address{Default: DefaultControlListen, Flag: orZero(f.ControlListen)},
 	}

@@ -39,6 +39,7 @@ func (n *node) listen(s *settings.Settings) (err error) {
 	if n.server, err = planes.Listen(n.config(s)); err == nil {
 		bound, _ := n.server.Addr(n.peers.Load().control.listener).(*net.TCPAddr)
 		n.controlBound.Store(bound)
+		n.recallListeners()
 	}
 	return err
 }

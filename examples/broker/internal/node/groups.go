@@ -21,7 +21,7 @@ func (n *node) newGroups(s *settings.Settings) (*groups.Coordinator, error) {
 		CommitTimeout:    millis(s, commitTimeoutName),
 		Retention:        time.Duration(number(s, offsetsRetentionName)) * time.Minute,
 		RetentionCheck:   millis(s, offsetsSweepName),
-		Consumer:         consumerLimits(s),
+		Consumer:         n.liveConsumerLimits(s),
 	}, n.verify)
 }
 

@@ -30,7 +30,7 @@ func (f *Flags) load(logger *slog.Logger) (*settings.Settings, error) {
 	if fromVariables != "" {
 		logger.Info("taking settings from variables", "names", fromVariables)
 	}
-	s, err := settings.Load(f.settings())
+	s, err := f.loadLeniently(logger)
 	if err != nil && fromVariables != "" {
 		return nil, fmt.Errorf("%w (variables that start with %s count as settings)", err, variablePrefix)
 	}

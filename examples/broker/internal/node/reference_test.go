@@ -79,7 +79,8 @@ func reference(t *testing.T) string {
 		section("Each plane", "With the prefix `control.plane.` these size the control plane, which inherits nothing, has the "+
 			"second default\nwhere there are two, and is not changed by the API.", plane) +
 		section("Each listener", "These apply to every listener, or to one with the prefix `listener.name.<name in lower case>.`, "+
-			"which\n`max.connections` and `max.connection.creation.rate` also take.", listener) +
+			"which\n`max.connections` and `max.connection.creation.rate` also take. "+
+			"The API needs the prefix.", listener) +
 		section("The broker", "", broker) +
 		section("Throttles", "These cannot be set in the file.", tuning.Throttles) +
 		topicSection()

@@ -9,6 +9,7 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/replica"
 	"github.com/sluice/sluice/examples/broker/internal/tuning"
 	"github.com/sluice/sluice/planes"
+	"github.com/sluice/sluice/planes/settings"
 )
 
 // reload reads the file again. The values that are stored in the metadata go on beating it.
@@ -22,8 +23,7 @@ func (n *node) reload() {
 	}
 	var next *tuning.InForce
 	if err == nil {
-		next = tuning.Resolve(static, current.Stored)
-		err = n.server.Reconfigure(n.config(next.Settings))
+		next, err = current.Reload(static, n.install)
 	}
 	if err != nil {
 		n.logger.Error("cannot reload; the old settings stay in force", "error", err)
@@ -31,7 +31,7 @@ func (n *node) reload() {
 	}
 	n.adopt(next)
 	logWarnings(static, n.logger)
-	logger := n.logger.With("listeners", n.boundListeners(n.config(static)))
+	logger := n.logger.With("listeners", n.boundListeners(n.config(next.Settings)))
 	if len(needRestart) > 0 {
 		logger.Warn("reloaded", "need_restart", strings.Join(needRestart, ","))
 		return
@@ -48,21 +48,66 @@ func (n *node) retune(image *metadata.Image) {
 	}
 	n.reconfiguring.Lock()
 	defer n.reconfiguring.Unlock()
-	current := n.inForce.Load()
-	next := tuning.Resolve(current.Static, stored)
-	if !maps.Equal(next.Applied, current.Applied) {
-		if err := n.server.Reconfigure(n.config(next.Settings)); err != nil && !errors.Is(err, planes.ErrServerClosed) {
-			n.logger.Error("cannot apply the stored limits; the old ones stay in force", "error", err)
+	if values := stored.Listeners(); !maps.Equal(values, n.inForce.Load().Stored.Listeners()) {
+		if err := n.dir.SaveListeners(values); err != nil {
+			n.logger.Error("cannot note the listeners' stored settings for the next start", "error", err)
 		}
-		n.logger.Info("applied the stored settings", "values", next.Applied) // no dynamic setting is a secret
+	}
+	n.follow(stored)
+}
+
+// recallListeners comes before the first connection is accepted. Otherwise, until it had metadata, the node
+// would offer a certificate that has been replaced, and log in users who have been removed.
+func (n *node) recallListeners() {
+	values, err := n.dir.Listeners()
+	if err != nil {
+		n.logger.Error("the listeners follow the settings file until the node has metadata", "error", err)
+	}
+	if len(values) > 0 {
+		n.follow(tuning.Stored{Own: values})
+	}
+}
+
+func (n *node) follow(stored tuning.Stored) {
+	next, err := n.inForce.Load().Follow(stored, n.install)
+	if err != nil {
+		n.logger.Error("cannot apply the stored limits; the old ones stay in force", "error", err)
+	}
+	shown := maps.Clone(next.Applied)
+	for name := range shown {
+		if strings.HasSuffix(name, "sasl.jaas.config") { // the one dynamic setting that is a secret
+			shown[name] = "[hidden]"
+		}
+	}
+	n.logger.Info("applied the stored settings", "values", shown)
+	n.adopt(next)
+}
+
+// reread reads the certificates and users again, but not the settings file.
+func (n *node) reread() {
+	n.reconfiguring.Lock()
+	defer n.reconfiguring.Unlock()
+	current := n.inForce.Load()
+	next, err := current.Reload(current.Static, n.install)
+	if err != nil {
+		n.logger.Error("cannot read the listeners' files again; the old ones stay in force", "error", err)
+		return
 	}
 	n.adopt(next)
+}
+
+func (n *node) install(s *settings.Settings) error {
+	if err := n.server.Reconfigure(n.config(s)); !errors.Is(err, planes.ErrServerClosed) {
+		return err
+	}
+	return nil
 }
 
 func (n *node) adopt(f *tuning.InForce) {
 	for name, err := range f.Refused {
 		n.logger.Error("a stored setting does not suit this node, and is ignored", "name", name, "error", err)
 	}
+	f.Host = &tuning.Host{ID: n.id, Admit: n.admitListeners, Reread: n.reread}
 	s := f.Settings
 	peers := newPeers(s)
 	peers.replication.proofFor = n.proofFor

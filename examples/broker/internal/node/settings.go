@@ -73,6 +73,7 @@ func ownSettings() []settings.Setting {
 		consumerGroupSettings(),
 		balanceSettings(),
 		rateSettings(),
+		hintSettings(),
 	)
 	own = append(own, authorizerSettings()...)
 	for i, s := range own {

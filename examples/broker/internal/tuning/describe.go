@@ -21,7 +21,7 @@ type layer struct {
 // layers are in order of precedence.
 type layers []layer
 
-func (f *InForce) describe() {
+func (f *InForce) described() *InForce {
 	own := layer{kmsg.ConfigSourceDynamicBrokerConfig, f.withoutRefused(f.Stored.Own)}
 	cluster := layer{kmsg.ConfigSourceDynamicDefaultBrokerConfig, f.withoutRefused(f.Stored.Cluster)}
 	static := layer{kmsg.ConfigSourceStaticBrokerConfig, map[string]string{}}
@@ -49,6 +49,7 @@ func (f *InForce) describe() {
 		}
 		f.Cluster = append(f.Cluster, layers{cluster}.describe(setting))
 	}
+	return f
 }
 
 func (f *InForce) withoutRefused(values map[string]string) map[string]string {

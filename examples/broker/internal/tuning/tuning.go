@@ -1,6 +1,6 @@
 // Package tuning works out a node's settings from its file and from the values that administrators
 // have stored in the metadata. As in Kafka, a value stored for the node beats one stored for the whole
-// cluster, which beats the file. It does no IO.
+// cluster, which beats the file.
 package tuning
 
 import (
@@ -41,25 +41,43 @@ type InForce struct {
 
 	// Own and Cluster are what DescribeConfigs shows of the node, and of the values stored for all.
 	Own, Cluster []topicapi.Setting
+
+	// Host is the node that runs with these. Without one, no listener can be changed.
+	Host *Host
+
+	resolved Stored // Stored, but for the changes that the server could not make
+	secured  *secured
+}
+
+// A Host is what a change to a node's listeners needs of that node.
+type Host struct {
+	ID int32
+	// Admit says why the node's listeners may not become those of next.
+	Admit func(next *settings.Settings) error
+	// Reread reads the certificates and users again.
+	Reread func()
 }
 
 // Resolve cannot fail, so that nothing that is stored can keep a node from starting.
 func Resolve(static *settings.Settings, stored Stored) *InForce {
-	f := apply(static, stored)
-	f.describe()
-	return f
+	return apply(static, stored, secure(static, stored.Listeners())).described()
 }
 
 // apply is Resolve without the descriptions.
-func apply(static *settings.Settings, stored Stored) *InForce {
-	f := &InForce{Static: static, Stored: stored, Applied: map[string]string{}, Refused: map[string]error{}}
+func apply(static *settings.Settings, stored Stored, listeners *secured) *InForce {
+	f := &InForce{
+		Static: static, Stored: stored, resolved: stored, secured: listeners,
+		Applied: map[string]string{}, Refused: map[string]error{},
+	}
 	maps.Copy(f.Applied, stored.Cluster)
 	maps.Copy(f.Applied, stored.Own)
-	maps.DeleteFunc(f.Applied, func(name, _ string) bool { return isThrottle(name) })
+	maps.DeleteFunc(f.Applied, func(name, _ string) bool { return isThrottle(name) || settings.AboutListeners(name) })
 	var err error
-	if f.Settings, err = static.With(f.Applied); err != nil {
+	if f.Settings, err = listeners.settings.With(f.Applied); err != nil {
 		f.applyOneByOne()
 	}
+	maps.Copy(f.Refused, listeners.refused)
+	maps.Copy(f.Applied, f.withoutRefused(listeners.values))
 	f.TopicDefaults = topicDefaults(f.Settings)
 	return f
 }
@@ -67,7 +85,7 @@ func apply(static *settings.Settings, stored Stored) *InForce {
 // applyOneByOne keeps every value that it can. It goes round twice, since one may depend on another.
 func (f *InForce) applyOneByOne() {
 	waiting := f.Applied
-	f.Settings, f.Applied = f.Static, map[string]string{}
+	f.Settings, f.Applied = f.secured.settings, map[string]string{}
 	for range 2 {
 		clear(f.Refused)
 		for _, name := range slices.Sorted(maps.Keys(waiting)) {

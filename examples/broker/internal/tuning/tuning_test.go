@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -102,4 +103,30 @@ func TestAChangeIsJudgedByItsOutcome(t *testing.T) {
 	require.ErrorIs(t, f.Check(image, change("log.cleaner.max.compaction.lag.ms", new("9"))), kerr.InvalidConfig)
 	require.NoError(t, f.Check(image, change("log.cleaner.max.compaction.lag.ms", new("10"))))
 	require.NoError(t, f.Check(image, change("from.the.future", nil)))
+}
+
+func TestALimitThatTheServerCannotTakeIsNotShownAndStopsNoReload(t *testing.T) {
+	install := func(s *settings.Settings) error {
+		if s.Get("num.network.threads") == "1000" {
+			return syscall.EMFILE
+		}
+		return nil
+	}
+	static := load(t, "num.network.threads=2")
+	f, err := Resolve(static, Stored{}).Follow(Stored{Own: values{"num.network.threads": "3"}}, install)
+	require.NoError(t, err)
+	stored := Stored{Own: values{"num.network.threads": "1000", "num.io.threads": "7", "log.retention.ms": "-1"}}
+	f, err = f.Follow(stored, install)
+	require.NoError(t, err)
+	reloaded, err := f.Reload(static, install)
+	require.NoError(t, err)
+	for _, f := range []*InForce{f, reloaded} {
+		assert.Equal(t, values{"num.network.threads": "3", "num.io.threads": "7", "log.retention.ms": "-1"}, f.Applied)
+		assert.Equal(t, "num.network.threads=3 DYNAMIC_BROKER_CONFIG", synonyms(f, "num.network.threads")[0])
+		require.ErrorIs(t, f.Refused["num.network.threads"], syscall.EMFILE)
+	}
+
+	f, err = reloaded.Reload(static, func(*settings.Settings) error { return nil })
+	require.NoError(t, err)
+	assert.Equal(t, stored.Own, f.Applied)
 }

@@ -1,0 +1,163 @@
+package main
+
+import (
+	"crypto/tls"
+	"fmt"
+	"net"
+	"os"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/internal/testcert"
+	"github.com/sluice/sluice/planes/planestest"
+)
+
+const plainUsers = "org.apache.kafka.common.security.plain.PlainLoginModule required "
+
+func requireCertificate(t *testing.T, addr string, ca *testcert.CA, want testcert.Cert) {
+	t.Helper()
+	conn, err := tls.Dial("tcp", addr, ca.ClientConfig())
+	require.NoError(t, err)
+	defer conn.Close()
+	require.True(t, want.TLS.Leaf.Equal(conn.ConnectionState().PeerCertificates[0]), "it has another certificate")
+}
+
+func TestACertificateIsRotatedThroughTheAPI(t *testing.T) {
+	t.Parallel()
+	const keystore, truststore = "listener.name.ssl.ssl.keystore.location", "listener.name.ssl.ssl.truststore.location"
+	dir, ca, nextCA := t.TempDir(), testcert.NewCA(t), testcert.NewCA(t)
+	first, second, renewed, foreign := ca.Server(t), ca.Server(t), ca.Server(t), nextCA.Server(t)
+	file := writeFile(t, "security.protocol=SSL",
+		"ssl.keystore.location="+first.Keystore, "ssl.truststore.location="+ca.CertFile)
+	broker := start(t, dir, "--config", file)
+	awaitDynamicSettings(t, broker.control)
+	alter := func(edits ...string) error { return alterBroker(t, broker.control, "1", edits...) }
+	read := func(path string) string {
+		text, err := os.ReadFile(path)
+		require.NoError(t, err)
+		return string(text)
+	}
+
+	require.NoError(t, alter(keystore+"="+second.Keystore))
+	requireCertificate(t, broker.data, ca, second)
+	rewrite(t, second.Keystore, read(renewed.Keystore))
+	require.NoError(t, alter(keystore+"="+second.Keystore))
+	requireCertificate(t, broker.data, ca, renewed)
+
+	otherPEM := writeFile(t, "-----BEGIN "+password+"-----", "-----END "+password+"-----", "")
+	for edit, want := range map[string]string{
+		keystore + "=" + foreign.Keystore:            "must each accept",
+		truststore + "=" + nextCA.CertFile:           "must each accept",
+		keystore + "=" + ca.Node(t, "n").Keystore:    "keep its host names",
+		keystore + "=" + dir:                         "must be the path of a file",
+		"listener.name.ssl.ssl.client.auth=required": "only in the settings file",
+		keystore + "=" + otherPEM:                    "must hold a private key",
+	} {
+		err := alter(edit)
+		require.ErrorContains(t, err, want)
+		assert.NotContains(t, err.Error(), password)
+	}
+	require.ErrorContains(t, alterBroker(t, broker.control, "", keystore+"="+first.Keystore), "not for all")
+	require.ErrorContains(t, alterBroker(t, broker.control, "2", keystore+"="+first.Keystore), "ask broker 2 itself")
+
+	rewrite(t, second.Keystore, "half written")
+	require.Error(t, alter(keystore+"="+second.Keystore))
+	assert.Contains(t, broker.reload(t), "would be lost")
+	requireCertificate(t, broker.data, ca, renewed)
+
+	both := writeFile(t, read(ca.CertFile), read(nextCA.CertFile))
+	require.NoError(t, alter(keystore+"="+renewed.Keystore, truststore+"="+both))
+	require.NoError(t, alter(keystore+"="+foreign.Keystore))
+	require.NoError(t, alter(truststore+"="+nextCA.CertFile))
+	requireCertificate(t, broker.data, nextCA, foreign)
+
+	broker.kill(t)
+	require.NoError(t, os.Remove(foreign.Keystore))
+	broker = start(t, dir, "--config", file)
+	awaitDynamicSettings(t, broker.control)
+	requireCertificate(t, broker.data, ca, first)
+}
+
+func TestAListenerIsAddedAndRemovedThroughTheAPI(t *testing.T) {
+	t.Parallel()
+	const users = "listener.name.extra.plain.sasl.jaas.config"
+	dir, extra := t.TempDir(), fmt.Sprint("127.0.0.1:", freePorts(t, 0))
+	broker := start(t, dir)
+	awaitDynamicSettings(t, broker.data)
+	describe := func(name string) kmsg.DescribeConfigsResponseResourceConfig {
+		return describeConfigs(t, broker.data, kmsg.ConfigResourceTypeBroker, "1", name)[0]
+	}
+	inFile := *describe("listeners").Value
+	add := func(addr string) error {
+		return alterBroker(t, broker.data, "1", "listeners="+inFile+",EXTRA://"+addr,
+			"listener.security.protocol.map=CONTROLLER:PLAINTEXT,EXTRA:SASL_PLAINTEXT",
+			"listener.name.extra.sasl.enabled.mechanisms=PLAIN", users+"="+plainUsers+"user_alice="+password+";")
+	}
+	logIn := func() error { return intrude(t, extra, kgo.SASL(mechanisms["PLAIN"]("alice", password))) }
+
+	require.ErrorContains(t, add(broker.metrics), "address already in use")
+	require.NoError(t, add(extra))
+	require.NoError(t, logIn())
+	require.ErrorContains(t, add("127.0.0.1:0"), "cannot change")
+	assert.Nil(t, describe(users).Value)
+	assert.True(t, describe(users).IsSensitive)
+	require.NoError(t, broker.stop(t, syscall.SIGTERM))
+	assert.NotContains(t, broker.log.String(), password)
+
+	squatter, err := net.Listen("tcp", extra)
+	require.NoError(t, err)
+	broker = start(t, dir)
+	assert.Equal(t, inFile, *describe("listeners").Value)
+	assert.Contains(t, broker.reload(t), "reloaded")
+	require.NoError(t, squatter.Close())
+	assert.Contains(t, broker.reload(t), "EXTRA://")
+	require.NoError(t, logIn())
+
+	require.NoError(t, alterBroker(t, broker.data, "1", "listeners", users,
+		"listener.name.extra.sasl.enabled.mechanisms", "listener.security.protocol.map"))
+	_, err = net.Dial("tcp", extra)
+	require.ErrorIs(t, err, syscall.ECONNREFUSED)
+}
+
+func TestAUserWhoWasRemovedThroughTheAPICannotLogInBeforeTheNodeHasMetadata(t *testing.T) {
+	t.Parallel()
+	const users = "listener.name.sasl_plaintext.plain.sasl.jaas.config=" + plainUsers
+	const node = "username=node password=n user_node=n "
+	voter := startWith(t, "broker.session.timeout.ms=600000")
+	dir, flags := t.TempDir(), asSecondBroker(t, voter)
+	for _, setting := range []string{
+		"security.protocol=SASL_PLAINTEXT", "sasl.enabled.mechanisms=PLAIN", users + node + "user_bob=b;",
+	} {
+		flags = append(flags, "--override", setting)
+	}
+	broker := start(t, dir, flags...)
+	awaitDynamicSettings(t, broker.control)
+	logIn := func(user, password string) error {
+		conn := planestest.NewClient(dial(t, broker.data))
+		defer conn.Close()
+		_, err := (&kmsg.SASLHandshakeRequest{Version: 1, Mechanism: "PLAIN"}).RequestWith(t.Context(), conn)
+		require.NoError(t, err)
+		token := []byte("\x00" + user + "\x00" + password)
+		resp, err := (&kmsg.SASLAuthenticateRequest{Version: 1, SASLAuthBytes: token}).RequestWith(t.Context(), conn)
+		require.NoError(t, err)
+		return kerr.ErrorForCode(resp.ErrorCode)
+	}
+	setUsers := func(options string) error { return alterBroker(t, broker.control, "2", users+options) }
+	require.NoError(t, logIn("bob", "b"))
+	require.ErrorContains(t, setUsers("user_alice=a;"), "change only in the settings file")
+	require.ErrorContains(t, setUsers("username=node password=n user_node=x;"), "must include")
+	require.NoError(t, setUsers(node+"user_alice=a;"))
+	require.ErrorIs(t, logIn("bob", "b"), kerr.SaslAuthenticationFailed)
+
+	broker.kill(t)
+	voter.kill(t)
+	broker = start(t, dir, flags...)
+	require.ErrorIs(t, logIn("bob", "b"), kerr.SaslAuthenticationFailed)
+	require.NoError(t, logIn("alice", "a"))
+}
