@@ -49,7 +49,7 @@ func (s *Settings) checkListenerValue(name, value string) error {
 		return nil
 	}
 	if k.listener == "" {
-		return errors.New("changes only for one listener, with the prefix " + listenerPrefix + "<name>.")
+		return errors.New("changes only for one listener, with " + listenerPrefix + "<name>. as its prefix")
 	}
 	isFile := k.name == keystoreName || k.name == truststoreName
 	l := s.listener(strings.ToUpper(k.listener))

@@ -7,6 +7,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/internal/testcert"
 )
 
 func TestDynamicValuesBeatTheFileAndLeaveItAlone(t *testing.T) {
@@ -73,4 +75,20 @@ func TestDescriptionsHaveTypesAndHideSecrets(t *testing.T) {
 		"request.log.enable":  {"false", kmsg.ConfigTypeBoolean, false},
 		listenersName:         {"PLAINTEXT://127.0.0.1:0,CONTROLLER://127.0.0.1:0", kmsg.ConfigTypeList, true},
 	})
+}
+
+func TestAControlListenerOnlyRereadsItsCertificate(t *testing.T) {
+	const name = "listener.name.controller." + keystoreName
+	ca := testcert.NewCA(t)
+	old, renewed := ca.Server(t), ca.Server(t)
+	s := load(t, withLines(t, protocolMapName+"=CONTROLLER:SSL", keystoreName+"="+old.Keystore))
+	_, err := s.With(map[string]string{name: renewed.Keystore})
+	require.ErrorContains(t, err, "is the control plane's")
+	_, err = s.With(map[string]string{protocolMapName: "CONTROLLER:PLAINTEXT"})
+	require.ErrorContains(t, err, "only at a restart")
+
+	require.NoError(t, os.Rename(renewed.Keystore, old.Keystore))
+	next, err := s.With(map[string]string{name: old.Keystore})
+	require.NoError(t, err)
+	assert.True(t, renewed.TLS.Leaf.Equal(configOf(next).Control.Listeners[0].TLS.Certificates[0].Leaf))
 }
