@@ -39,6 +39,9 @@ func (c *Coordinator) list(
 			return nil
 		}
 	}
+	for i, state := range req.StatesFilter {
+		req.StatesFilter[i] = strings.TrimSpace(state)
+	}
 	resp.Groups = slices.DeleteFunc(resp.Groups, func(g kmsg.ListGroupsResponseGroup) bool {
 		return !passes(req.StatesFilter, g.GroupState) || !passes(req.TypesFilter, g.GroupType)
 	})

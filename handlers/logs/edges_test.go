@@ -86,6 +86,9 @@ func TestOddRequestsToAClassicGroup(t *testing.T) {
 	require.ErrorIs(t, commit(orders, strings.Repeat("é", 4097), -1), kerr.OffsetMetadataTooLarge)
 	require.ErrorIs(t, commit("absent", "", 5), kerr.UnknownTopicOrPartition)
 
+	listed := ask[*kmsg.ListGroupsResponse](s, &kmsg.ListGroupsRequest{Version: 4, StatesFilter: []string{" empty "}})
+	assert.Len(t, listed.Groups, 1)
+
 	inTransaction := ask[*kmsg.TxnOffsetCommitResponse](s, &kmsg.TxnOffsetCommitRequest{
 		Group: "g", TransactionalID: "unknown",
 		Topics: []kmsg.TxnOffsetCommitRequestTopic{{Topic: "absent", Partitions: make([]kmsg.TxnOffsetCommitRequestTopicPartition, 1)}},

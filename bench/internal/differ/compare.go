@@ -18,6 +18,7 @@ type mismatch struct {
 	where   string              // the same, with each entry's name
 	values  pair[reflect.Value] // not valid where an entry is absent
 	holders pair[reflect.Value] // the structs that have the field
+	several bool                // whether the servers are clusters
 }
 
 // comparison walks two replies to one request.

@@ -27,8 +27,9 @@ var update = flag.Bool("update", false, "write the list of differences into docs
 
 func memoryStore(t *testing.T, middleware ...handlers.Middleware) target.Target {
 	endpoint, err := logs.Open(t.Context(), new(logs.Memory), logs.Options{
-		ACLs:   &acl.Policy{SuperUsers: []string{"User:ANONYMOUS"}},
-		Groups: groups.Limits{Consumer: groups.ConsumerLimits{Assignment: groups.Span{Default: -1}}},
+		TopicDefaults: map[string]string{"file.delete.delay.ms": "100"}, // as package brokers gives Kafka
+		ACLs:          &acl.Policy{SuperUsers: []string{"User:ANONYMOUS"}},
+		Groups:        groups.Limits{Consumer: groups.ConsumerLimits{Assignment: groups.Span{Default: -1}}},
 	})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, endpoint.Close(context.WithoutCancel(t.Context()))) })

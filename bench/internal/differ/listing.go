@@ -83,7 +83,8 @@ func hollow(m mismatch) bool {
 	if !missing(m) && !surplus(m) {
 		return false
 	}
-	return !strings.Contains(m.show(0)+m.show(1), "Partition:")
+	entry := m.show(0) + m.show(1)
+	return strings.Contains(entry, "Partitions:null") && !strings.Contains(entry, "ErrorCode:")
 }
 
 // within holds under an entry whose name has one of these texts.
@@ -148,3 +149,6 @@ func asked(field string, meets func(reflect.Value) bool) condition {
 }
 
 func isSet(v reflect.Value) bool { return !v.IsZero() }
+
+// kafkas returns a number that stands beside the field in Kafka's reply.
+func (m mismatch) kafkas(field string) int64 { return m.holders[0].FieldByName(field).Int() }

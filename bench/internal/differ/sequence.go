@@ -178,10 +178,11 @@ func (s *sequence) judge(req kmsg.Request, replies pair[kmsg.Response]) kmsg.Res
 	}
 	c := comparison{req: req, ids: s.ids, began: s.began}
 	c.replies(replies)
-	parted := false
+	parted := succeeded(replies[0]) != succeeded(replies[1])
 	for _, m := range c.found {
+		m.several = s.several
 		s.report.add(s.number, s.step, m)
-		parted = parted || m.isCode() && (m.is(0, nil) || m.is(1, nil) || succeeded(replies[0]) != succeeded(replies[1]))
+		parted = parted || m.field == connection || m.field == "MemberEpoch" || m.isCode() && (m.is(0, nil) || m.is(1, nil))
 	}
 	if parted && s.effect[kmsg.Key(req.Key())] == writes {
 		s.report.count(req, replies[0])

@@ -45,10 +45,23 @@ func (s *sequence) initProducer(p *producer) {
 	if s.chance(40) {
 		req.ProducerID, req.ProducerEpoch = s.claim(p)
 	}
-	if resp, ok := send(s, req); ok {
+	resp, ok := send(s, req)
+	if ok {
 		p.become(resp.ProducerID, resp.ProducerEpoch)
 	}
 	s.settleTransaction(p.name)
+	if !ok && req.ProducerID >= 0 && p.name != "" && s.isOpenOnlyInServer(p) {
+		s.report.excuse(abortedThoughFenced)
+		panic(stop{})
+	}
+}
+
+func (s *sequence) isOpenOnlyInServer(p *producer) bool {
+	var open pair[bool]
+	for side, l := range s.links {
+		open[side] = mentions(tidy(s, l, &kmsg.DescribeTransactionsRequest{TransactionalIDs: []string{p.name}}), "Ongoing")
+	}
+	return !open[0] && open[1]
 }
 
 func (s *sequence) writeInTransaction() {
