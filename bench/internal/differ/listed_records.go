@@ -52,9 +52,10 @@ var listedForRecords = []listing{
 		func(m mismatch) bool { return m.values[0].Int() < m.kafkas("LogStartOffset") },
 	},
 	{
-		"Fetch", "AbortedTransactions", "one starts beyond the last stable offset", "Kafka may list it, though it sends none of its records.",
+		"Fetch", "AbortedTransactions", "one starts beyond the last stable offset, or there is no room for records", "Kafka may list it all the same.",
 		func(m mismatch) bool {
-			return missing(m) && m.values[0].FieldByName("FirstOffset").Int() >= m.kafkas("LastStableOffset")
+			isEmpty := len(unpack(m.holders[0].FieldByName("RecordBatches").Bytes())) == 0
+			return missing(m) && (isEmpty || m.values[0].FieldByName("FirstOffset").Int() >= m.kafkas("LastStableOffset"))
 		},
 	},
 	{"Produce", "LogStartOffset", "the batch is refused", "Sluice gives -1. Kafka does for some codes.", refused},

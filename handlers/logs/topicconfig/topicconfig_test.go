@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
 	"github.com/sluice/sluice/protocol/records"
@@ -112,4 +113,8 @@ func TestLagsThatDisagreeAreRefusedButStillRun(t *testing.T) {
 	require.ErrorIs(t, topicconfig.Validate(overrides, defaults), kerr.InvalidConfig)
 	_, err := topicconfig.Parse(overrides, defaults)
 	require.NoError(t, err)
+}
+
+func TestAListKeepsEachItemOnce(t *testing.T) {
+	require.Equal(t, "delete,compact", topicconfig.Canonical(kmsg.ConfigTypeList, "delete, compact,delete"))
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -40,7 +41,12 @@ func Canonical(kind kmsg.ConfigType, value string) string {
 			return formatDouble(x)
 		}
 	case kmsg.ConfigTypeList:
-		return strings.Join(items(value), ",")
+		seen := map[string]bool{}
+		return strings.Join(slices.DeleteFunc(items(value), func(item string) bool {
+			repeated := seen[item]
+			seen[item] = true
+			return repeated
+		}), ",")
 	default:
 	}
 	return value

@@ -95,7 +95,7 @@ func TestAlterAndDescribeConfigs(t *testing.T) {
 		alter(nil, false, edit{Name: name, Value: new("2")})
 		alter(nil, true, edit{Name: name, Value: new("3")})
 		alter(kerr.InvalidConfig, false, edit{Name: name, Value: new("0")})
-		alter(kerr.InvalidConfig, false, edit{Name: name})
+		alter(kerr.InvalidRequest, false, edit{Name: name})
 		alter(kerr.InvalidConfig, false, edit{Name: name, Value: new("3"), Op: kmsg.IncrementalAlterConfigOpAppend})
 		alter(kerr.InvalidConfig, false, edit{Name: name, Value: new("3")}, edit{Name: "colour", Value: new("red")})
 		alter(kerr.InvalidRequest, false, edit{Name: name, Value: new("3")}, edit{Name: name, Value: new("4")})

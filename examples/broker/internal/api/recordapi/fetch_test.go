@@ -72,7 +72,7 @@ func TestFetch(t *testing.T) {
 		req.Topics[0].Partitions[1].CurrentLeaderEpoch = -2
 		got = f.fetch(t, req)
 		requireCode(t, since(version, 9, nil, kerr.UnknownLeaderEpoch), got[0].ErrorCode)
-		requireCode(t, since(version, 9, nil, kerr.FencedLeaderEpoch), got[1].ErrorCode)
+		assert.Zero(t, got[1].ErrorCode, "every negative epoch means none")
 	})
 }
 
