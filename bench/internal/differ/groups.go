@@ -132,7 +132,7 @@ func (s *sequence) rebalance(g *classicGroup, req *kmsg.JoinGroupRequest) *kmsg.
 	if resp.ErrorCode == 0 {
 		joined := *req
 		joined.MemberID = resp.MemberID
-		g.members, g.synced = append(others, &joined), g.synced && resp.Generation == g.generation
+		g.members, g.synced = slices.Concat(others, []*kmsg.JoinGroupRequest{&joined}), g.synced && resp.Generation == g.generation
 		g.generation, g.leader, g.protocol = resp.Generation, resp.LeaderID, *resp.Protocol
 	}
 	return resp

@@ -21,7 +21,10 @@ func startBoth(t *testing.T, nodes int, settings ...string) (clusters pair[*brok
 	settings = append(settings, "group.initial.rebalance.delay.ms=0", "group.consumer.assignment.interval.ms=0",
 		"offsets.topic.num.partitions=4", "transaction.state.log.num.partitions=4", "log.segment.delete.delay.ms=100",
 		"offsets.topic.replication.factor=1", "transaction.state.log.replication.factor=1", "transaction.state.log.min.isr=1")
-	own := pair[[]string]{{"group.consumer.assignor.offload.enable=false", "group.coordinator.append.linger.ms=0"}}
+	own := pair[[]string]{{
+		"group.consumer.assignor.offload.enable=false", "group.coordinator.append.linger.ms=0",
+		"offsets.retention.check.interval.ms=86400000", // each check removes the empty groups
+	}}
 	for side, kind := range []brokers.Kind{brokers.Kafka, brokers.Sluice} {
 		clusters[side], err = launcher.Start(t.Context(), kind, nodes, slices.Concat(settings, own[side])...)
 		require.NoError(t, err)
