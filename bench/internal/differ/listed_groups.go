@@ -13,6 +13,10 @@ var phantomGroup = listing{
 var listedForGroups = []listing{
 	phantomGroup,
 	{
+		"TxnOffsetCommit", "ErrorCode", "the generation is below -1", "Sluice takes it for none.",
+		all(askedFor("Generation", -2), kafka(kerr.UnknownMemberID), sluice(nil)),
+	},
+	{
 		"ConsumerGroupHeartbeat", "MemberEpoch", "a member joins with no topics", "Sluice raises the group's epoch, and Kafka may not.",
 		func(m mismatch) bool {
 			return sentEpoch(m) == 0 && len(m.req.(*kmsg.ConsumerGroupHeartbeatRequest).SubscribedTopicNames) == 0

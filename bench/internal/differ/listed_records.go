@@ -90,8 +90,8 @@ var listedForRecords = []listing{
 		all(askedFor("LastFetchedEpoch", 0, 1), kafka(kerr.OffsetOutOfRange), sluice(nil)),
 	},
 	{
-		"Fetch", "ErrorCode", "a session's topic has been deleted", "Sluice says that the id is unknown, and Kafka the name.",
-		all(kafka(kerr.UnknownTopicOrPartition), sluice(kerr.UnknownTopicID)),
+		"Fetch", "ErrorCode", "a session's topic has been deleted", "Sluice says that the id is unknown. Kafka goes by the name.",
+		all(kafka(kerr.UnknownTopicOrPartition, kerr.InconsistentTopicID), sluice(kerr.UnknownTopicID)),
 	},
 	{
 		"Fetch", "Header.Attributes", "a marker is in a topic with LogAppendTime", "Sluice does not flag its time, which is the broker's anyway.",
