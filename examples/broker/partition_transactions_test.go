@@ -92,9 +92,9 @@ func TestEveryReplicaKnowsWhatIsOpenAndWhatWasAborted(t *testing.T) {
 	startNodes(brokers...)
 	cluster.AwaitReady()
 	admin := newOperator(t, cluster.Bootstrap()...)
-	admin.reassign(ledger, 0, 2) // which has only ever copied the log
+	admin.reassign(ledger, 2) // which has only ever copied the log
 	cluster.AwaitState(ledger, 2, 2)
-	admin.reassign(ledger, 0, 2, 1)
+	admin.reassign(ledger, 2, 1)
 	cluster.AwaitState(ledger, 2, 1, 2)
 	endDoomed(kgo.TryAbort)
 	endOpen(kgo.TryCommit)

@@ -167,6 +167,7 @@ var endRules = []Case{
 
 var listRules = []Case{
 	rule("DescribeTransactions/unknown-id", "an unknown id gets TRANSACTIONAL_ID_NOT_FOUND", func(t *trial) {
+		t.need(kmsg.DescribeTransactions, 0)
 		x := transactor{producer: producer{topic: &topic{t: t}}, transactionalID: t.newName()}
 		t.code("DescribeTransactions", t.settled("a coordinator", func() int16 {
 			if code := x.locate(); code != 0 {

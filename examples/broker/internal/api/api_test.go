@@ -158,6 +158,8 @@ func TestAdvertisedVersions(t *testing.T) {
 		"DescribeConfigs 1-4", "IncrementalAlterConfigs 0-1", "ElectLeaders 0-2", "ListPartitionReassignments 0-0",
 		"AlterPartitionAssignments 0-1", "AlterConfigs 0-2",
 		"DescribeQuorum 0-2", "AddRaftVoter 0-1", "RemoveRaftVoter 0-0", "UnregisterBroker 0-0", "UpdateFeatures 0-2",
+		"DescribeACLs 1-3", "CreateACLs 1-3", "DeleteACLs 1-3", "DescribeClientQuotas 0-1", "AlterClientQuotas 0-1",
+		"DescribeUserSCRAMCredentials 0-0", "AlterUserSCRAMCredentials 0-0", "ListConfigResources 0-1",
 	}
 	for listener, want := range map[string][]string{"data": append(both, "FindCoordinator 0-6"), "control": both} {
 		var got []string

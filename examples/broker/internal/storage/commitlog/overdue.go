@@ -13,8 +13,8 @@ func (rules *Compaction) overdue(s *segment, now int64) bool {
 
 // rollIfOverdue ends the active segment so that it can be compacted, even if nothing more is written.
 func (l *Log) rollIfOverdue(rules *Compaction, now int64) error {
-	l.mu.RLock()
 	s := l.active()
+	l.mu.RLock()
 	due := rules.overdue(s, now)
 	l.mu.RUnlock()
 	if !due {
