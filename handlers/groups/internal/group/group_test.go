@@ -74,6 +74,16 @@ func TestMembersVoteAmongCommonProtocols(t *testing.T) {
 	assert.Equal(t, kerr.InconsistentGroupProtocol.Code, w.consumer("own").join().joined.ErrorCode)
 }
 
+func TestAJoinsProtocolIsJudgedBeforeItsMemberID(t *testing.T) {
+	w := newWorld(t)
+	w.stabilize(w.consumer("range"))
+	for protocol, want := range map[string]*kerr.Error{"range": kerr.UnknownMemberID, "own": kerr.InconsistentGroupProtocol} {
+		stranger := w.consumer(protocol)
+		stranger.MemberID = "stranger"
+		assert.Equal(t, want.Code, stranger.join().joined.ErrorCode, protocol)
+	}
+}
+
 func TestEachKindOfAbsenteeIsEvicted(t *testing.T) {
 	w := newWorld(t)
 	a, b := w.consumer("range"), w.consumer("range")

@@ -78,6 +78,9 @@ func (s *Shard) admit(client Client, req *kmsg.JoinGroupRequest) (m *member, err
 		return nil, err
 	}
 	g := cmp.Or(s.groups[req.Group], &group{})
+	if len(g.members) > 0 && (req.ProtocolType != g.protocolType || g.firstCommon(req.Protocols) == "") {
+		return nil, kerr.InconsistentGroupProtocol
+	}
 	_, invited := g.invited[req.MemberID]
 	if req.MemberID == "" {
 		m = g.instance(req.InstanceID)
@@ -86,9 +89,6 @@ func (s *Shard) admit(client Client, req *kmsg.JoinGroupRequest) (m *member, err
 		if err != nil {
 			return nil, err
 		}
-	}
-	if len(g.members) > 0 && (req.ProtocolType != g.protocolType || g.firstCommon(req.Protocols) == "") {
-		return nil, kerr.InconsistentGroupProtocol
 	}
 	growth := protocolBytes(req.Protocols) + len(client.ID) + len(req.ProtocolType) - len(g.protocolType)
 	if m != nil {
