@@ -113,6 +113,10 @@ var listedForRecords = []listing{
 		"EndTxn", "ErrorCode", "a commit follows an abort, in v5", "Sluice says PRODUCER_FENCED, as after a time-out.",
 		all(versions(5, 5), kafka(kerr.InvalidTxnState), sluice(kerr.ProducerFenced)),
 	},
+	{
+		"EndTxn", "ErrorCode", "the epoch is -1, in v5", "Kafka takes it for a retry of the request that led to epoch 0.",
+		all(versions(5, 5), askedFor("ProducerEpoch", -1), kafka(nil), sluice(kerr.ProducerFenced)),
+	},
 }
 
 func namesWhatItForgets(m mismatch) bool {
