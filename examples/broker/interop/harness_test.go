@@ -87,6 +87,7 @@ func serveUntilKilled(t *testing.T, name string, flags ...string) (addr string, 
 // connect returns a client for the test's own use, which is quick to follow a change of leader.
 func connect(t *testing.T, addrs []string, options ...kgo.Opt) *kgo.Client {
 	client, err := kgo.NewClient(append(options, kgo.SeedBrokers(addrs...), kgo.MetadataMinAge(100*time.Millisecond),
+		kgo.AlwaysRetryEOF(), // a server may be killed between accepting a connection and answering it
 		kgo.RetryBackoffFn(func(int) time.Duration { return 100 * time.Millisecond }))...)
 	require.NoError(t, err)
 	t.Cleanup(client.Close)
