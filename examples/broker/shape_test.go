@@ -173,7 +173,7 @@ func TestAVoterMovesToAnotherAddressOrDisk(t *testing.T) {
 	c.Await(func() error { return moved.AddVoter(moved) }) // it may be the controller, which the others cannot reach
 
 	emptied.Stop()
-	assert.ErrorContains(t, first.RemoveVoter(moved), "would leave no majority, since the voters [3] are down")
+	require.ErrorContains(t, first.RemoveVoter(moved), "would leave no majority, since the voters [3] are down")
 	emptied.EmptyDir()
 	emptied.Start()
 	c.AwaitVoters(first, c.Nodes...)

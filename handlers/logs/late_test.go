@@ -133,7 +133,8 @@ func TestAPendingOffsetOutlivesARewriteThatWasCutShort(t *testing.T) {
 	rewritten := []records.Record{{}}
 	for _, chunk := range chunks {
 		for b := range records.Batches(chunk.Data) {
-			for r := range b.Records() {
+			for r, err := range b.Records() {
+				require.NoError(t, err)
 				if bytes.HasPrefix(r.Key, []byte{0, 1}) {
 					rewritten = append(rewritten, records.Record{Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value)})
 				}
