@@ -120,6 +120,18 @@ func (s server) disturb(random *rand.Rand) {
 	}
 }
 
+func TestARepeatInASessionsFirstFetchLeavesNothingToTell(t *testing.T) {
+	s := serveOrders(t, new(logs.Memory), logs.Options{}, nil)
+	opening := fetchOf(0, 0, map[place]int64{{orders, 0}: 0})
+	opening.Topics = append(opening.Topics, opening.Topics[0])
+	first := ask[*kmsg.FetchResponse](s, opening)
+	require.Zero(t, first.Topics[0].Partitions[0].ErrorCode)
+
+	next := ask[*kmsg.FetchResponse](s, fetchOf(first.SessionID, 1, nil))
+	require.Zero(t, next.ErrorCode)
+	assert.Empty(t, next.Topics)
+}
+
 func TestMiddlewareKeepsATopicFromASession(t *testing.T) {
 	for name, guard := range map[string]func(*handlers.Call, func(string) error) (bool, error){
 		"RefuseTopics": func(c *handlers.Call, decide func(string) error) (bool, error) { return c.RefuseTopics(nil, decide) },

@@ -23,6 +23,13 @@ var listedForGroups = []listing{
 		},
 	},
 	{
+		"ConsumerGroupHeartbeat", "MemberEpoch", "both the members and their topics have changed since the last heartbeat",
+		"Kafka raises the epoch for each, and Sluice once.",
+		func(m mismatch) bool {
+			return sentEpoch(m) > 0 && isBehindInServer(m) && m.values[0].Int() == m.values[1].Int()+1
+		},
+	},
+	{
 		"ConsumerGroupHeartbeat", "ErrorCode", "a member goes back to its previous epoch", "Sluice takes it for a lost reply for longer.",
 		all(kafka(kerr.FencedMemberEpoch), sluice(nil), isBehindInServer),
 	},

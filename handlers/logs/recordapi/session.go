@@ -3,6 +3,7 @@ package recordapi
 import (
 	"container/list"
 	"math"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -91,8 +92,9 @@ func newSession(who owner, req *kmsg.FetchRequest, resp *kmsg.FetchResponse) *se
 		members: map[partitionKey]*member{}, isolation: req.IsolationLevel,
 	}
 	s.update(req.Topics)
-	for _, t := range resp.Topics {
-		for i := range t.Partitions {
+	// Backwards, so that a partition which is named twice is known by its answer and not by the repeat's refusal.
+	for _, t := range slices.Backward(resp.Topics) {
+		for i := range slices.Backward(t.Partitions) {
 			answer := &t.Partitions[i]
 			s.members[partitionKey{topicKey{t.Topic, t.TopicID}, answer.Partition}].tell(answer)
 		}

@@ -39,7 +39,8 @@ func alterReassignments(ctx context.Context, c *call, req *kmsg.AlterPartitionAs
 	}
 	ctx, cancel := topicapi.WithTimeout(ctx, req.TimeoutMillis)
 	defer cancel()
-	resp.AllowReplicationFactorChange = req.Version == 0 || req.AllowReplicationFactorChange
+	// Kafka answers an empty request with the default.
+	resp.AllowReplicationFactorChange = req.Version == 0 || req.AllowReplicationFactorChange || len(req.Topics) == 0
 	image, err := c.sync(ctx)
 	if resp.ErrorCode, resp.ErrorMessage = explain(err); resp.ErrorCode != 0 {
 		return nil
