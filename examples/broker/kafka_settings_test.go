@@ -20,8 +20,8 @@ import (
 	"github.com/sluice/sluice/protocol/records"
 )
 
-// fileOnly are the starts of the settings that Kafka's API changes, and that Sluice takes only from its file.
-var fileOnly = []string{"group.consumer.assignment.interval.ms", "listener", "sasl.", "ssl."}
+// changedByOne are the settings that only one of the two changes through its API: the last Kafka, and the others Sluice.
+var changedByOne = []string{"advertised.listeners", "connections.max.reauth.ms", "sasl.mechanism.inter.broker.protocol"}
 
 func TestKafkaDescribesAndChecksSettingsAlike(t *testing.T) {
 	static := []string{"log.retention.hours=5", "log.segment.bytes=2000000", "log.preallocate=true"}
@@ -54,8 +54,7 @@ func TestKafkaDescribesAndChecksSettingsAlike(t *testing.T) {
 				continue
 			}
 			assert.Equal(t, their.ConfigType.String(), ours.ConfigType.String(), ours.Name)
-			isFileOnly := slices.ContainsFunc(fileOnly, func(start string) bool { return strings.HasPrefix(ours.Name, start) })
-			assert.Equal(t, their.ReadOnly || isFileOnly, ours.ReadOnly, ours.Name)
+			assert.Equal(t, slices.Contains(changedByOne, ours.Name), their.ReadOnly != ours.ReadOnly, ours.Name)
 		}
 		for _, d := range topicconfig.Definitions() {
 			if d.BrokerName != "" {
