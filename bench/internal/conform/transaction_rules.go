@@ -143,8 +143,9 @@ var endRules = []Case{
 		equal(t, "the epoch", x.epoch, 1)
 	}),
 	rule("EndTxn/timed-out", "a transaction that outlasts its timeout is aborted, and its producer can start again", func(t *trial) {
+		t.need(kmsg.DescribeTransactions, 0)
 		x := t.newerTransactor()
-		x.timeoutMillis = 1
+		x.timeoutMillis = 1000 // Kafka also allows only this long for replicating each change to the transaction
 		x.takeOver()
 		x.join()
 		x.awaitState("CompleteAbort")
