@@ -50,8 +50,10 @@ func (a *ambush) route() handlers.Route {
 func (a *ambush) lure(w *wire, following ...[]byte) {
 	w.t.Helper()
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
-		w.send(request(testKey, 1, ""))
-		w.reply(1)
+		for range 8 { // the first run on cold caches, and may not count as quick
+			w.send(request(testKey, 1, ""))
+			w.reply(1)
+		}
 		w.send(append([][]byte{request(testKey, 2, "now")}, following...)...)
 		if _, missed := <-a.sprung; !missed {
 			return

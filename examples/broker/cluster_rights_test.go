@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluice/sluice/examples/broker/internal/cluster/quorum"
 	"github.com/sluice/sluice/examples/broker/internal/testkit/clustertest"
 	"github.com/sluice/sluice/planes/planestest"
 	"github.com/sluice/sluice/reactor/client"
@@ -57,8 +58,8 @@ func TestNodesNeedNoRightsOnAnOpenListenerAndLendClientsNone(t *testing.T) {
 
 	// These are too many for one command, and end by closing the cluster's own resource.
 	var bindings []kmsg.CreateACLsRequestCreation
-	for i := range 9990 {
-		bindings = append(bindings, allowed(fmt.Sprint("service-", i), right{onTopic, toRead}, "secret"))
+	for i := range quorum.MaxEntryBytes / 1500 {
+		bindings = append(bindings, allowed(fmt.Sprintf("service-%0900d", i), right{onTopic, toRead}, "secret"))
 	}
 	require.NoError(t, createACLs(cluster.Node(3), append(bindings,
 		allowed(anonymousUser, right{onTopic, toWrite}, "shared"),
