@@ -1,4 +1,4 @@
-# The example broker, as a static binary in an empty root. See docs/containers.md.
+# The example broker, as a static binary in an empty root. See docs/running/containers.md.
 FROM --platform=$BUILDPLATFORM golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./

@@ -16,7 +16,7 @@
 //	}
 //	return srv.Serve()
 //
-// The guide, docs/guide.md, goes on to a store of your own, a sink, a proxy and handlers of your own.
+// The guide, docs/building/guide.md, goes on to a store of your own, a sink, a proxy and handlers of your own.
 //
 // # The packages that programs use
 //
@@ -31,5 +31,5 @@
 //   - [github.com/sluice/sluice/reactor/client] is one connection to a Kafka server.
 //
 // Packages reactor and requestchannel are the machinery beneath planes, and a program need not import
-// them. They are described in docs/architecture.md.
+// them. They are described in docs/developing/architecture.md.
 package sluice

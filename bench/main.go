@@ -1,4 +1,4 @@
-// Bench measures Sluice against its peers. See docs/benchmark.md.
+// Bench measures Sluice against its peers. See docs/developing/benchmark.md.
 package main
 
 import (

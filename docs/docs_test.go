@@ -28,7 +28,7 @@ func read(t *testing.T, path string) string {
 }
 
 func pages(t *testing.T) []string {
-	paths, err := filepath.Glob("*.md")
+	paths, err := filepath.Glob("*/*.md")
 	require.NoError(t, err)
 	return append(paths, "../README.md")
 }
@@ -116,7 +116,7 @@ func TestTheReadmesServerServesAGroup(t *testing.T) {
 
 func TestTheGuidesSinkTakesRecordsAndRefusesWhatItCannot(t *testing.T) {
 	t.Parallel()
-	addr, lines := run(t, "guide.md")
+	addr, lines := run(t, "building/guide.md")
 	client := connect(t, addr)
 	batch, err := records.Build(records.Gzip, records.Record{Value: []byte("one of two batches")})
 	require.NoError(t, err)

@@ -24,7 +24,7 @@ type PlaneStats struct {
 	Connections, PausedConnections int
 
 	// Waiting counts the connections by what each waits for, which is "request" for an idle one.
-	// docs/architecture.md lists the others.
+	// docs/developing/architecture.md lists the others.
 	Waiting map[string]int
 
 	// Accepted counts the connections let in, and Closes those closed or turned away, by reason.

@@ -12,7 +12,7 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/testkit/clustertest"
 )
 
-// TestClusterFailureTable follows each path through the table in docs/cluster.md on a cluster of its own.
+// TestClusterFailureTable follows each path through the table in docs/running/cluster.md on a cluster of its own.
 func TestClusterFailureTable(t *testing.T) {
 	t.Parallel()
 	type step = func(*scenario)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs a three-node cluster on loopback until interrupted. See docs/cluster.md.
+# Runs a three-node cluster on loopback until interrupted. See docs/running/cluster.md.
 #
 # usage: local-cluster.sh [DIR] [broker flags...]
 #

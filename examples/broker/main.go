@@ -1,4 +1,4 @@
-// Command broker is a replicated Kafka broker built on Sluice. See docs/broker.md and docs/cluster.md.
+// Command broker is a replicated Kafka broker built on Sluice. See docs/running/broker.md and docs/running/cluster.md.
 package main
 
 import (

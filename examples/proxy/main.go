@@ -1,4 +1,4 @@
-// Command proxy is a gateway in front of a Kafka cluster, built on Sluice. See docs/proxy.md.
+// Command proxy is a gateway in front of a Kafka cluster, built on Sluice. See docs/running/proxy.md.
 package main
 
 import (

@@ -8,7 +8,7 @@
 //	}
 //	return proxy.Serve()
 //
-// docs/proxy.md has the APIs that are forwarded, the limits, and what happens when something fails.
+// docs/running/proxy.md has the APIs that are forwarded, the limits, and what happens when something fails.
 package forward
 
 import (

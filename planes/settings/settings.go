@@ -1,5 +1,5 @@
 // Package settings configures a server from a Kafka-style server.properties file.
-// docs/settings-reference.md lists the names.
+// docs/reference/settings.md lists the names.
 //
 //	current, err := settings.Load(settings.Options{
 //		File:   "server.properties",

@@ -63,7 +63,7 @@ func requireNothingLeft(t *testing.T, server target.Target) {
 
 // documented returns one column of the first table under a heading of the compatibility page, by its first column.
 func documented(t *testing.T, heading string, column int) map[string]string {
-	page, err := os.ReadFile("../../../docs/compatibility.md")
+	page, err := os.ReadFile("../../../docs/reference/compatibility.md")
 	require.NoError(t, err)
 	_, section, found := strings.Cut(strings.ReplaceAll(string(page), "\r\n", "\n"), "\n## "+heading+"\n")
 	require.True(t, found, heading)
@@ -91,14 +91,14 @@ func TestTheBrokerConformsAsDocumented(t *testing.T) {
 		"security.protocol=SASL_PLAINTEXT", "sasl.users.file="+users, "node.sasl.username=alice", "node.sasl.password=secret")
 
 	assert.Empty(t, report.With(Skipped), "every advertised version needs a case, and every case must run")
-	assert.Equal(t, documented(t, "APIs", 1), report.ranges(), "docs/compatibility.md is out of date")
+	assert.Equal(t, documented(t, "APIs", 1), report.ranges(), "docs/reference/compatibility.md is out of date")
 	differences := map[string]string{}
 	for _, r := range report.With(Differs) {
 		differences[r.Name] = r.Why
 	}
 	listed := documented(t, "Differences", 1)
 	maps.DeleteFunc(listed, func(row, _ string) bool { return strings.Contains(row, " ") }) // which is not a case's name
-	assert.Equal(t, listed, differences, "docs/compatibility.md is out of date")
+	assert.Equal(t, listed, differences, "docs/reference/compatibility.md is out of date")
 }
 
 // A suite that passed everything would prove nothing, so each of these breaks one rule.

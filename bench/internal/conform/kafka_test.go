@@ -24,6 +24,6 @@ func TestKafkaGivesTheExpectedAnswers(t *testing.T) {
 		assert.Equal(t, noCase, r.Why, r.Name)
 	}
 	for api, versions := range documented(t, "APIs", 2) {
-		assert.Equal(t, versions, report.ranges()[api], "Kafka's versions of %s in docs/compatibility.md", api)
+		assert.Equal(t, versions, report.ranges()[api], "Kafka's versions of %s in docs/reference/compatibility.md", api)
 	}
 }

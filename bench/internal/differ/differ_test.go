@@ -23,7 +23,7 @@ import (
 	"github.com/sluice/sluice/planes/planestest"
 )
 
-var update = flag.Bool("update", false, "write the list of differences into docs/compatibility.md")
+var update = flag.Bool("update", false, "write the list of differences into docs/reference/compatibility.md")
 
 func memoryStore(t *testing.T, middleware ...handlers.Middleware) target.Target {
 	endpoint, err := logs.Open(t.Context(), new(logs.Memory), logs.Options{
@@ -121,7 +121,7 @@ func TestAVersionThatIsNeverSentFailsTheRun(t *testing.T) {
 }
 
 func TestTheManualHasTheList(t *testing.T) {
-	const path = "../../../docs/compatibility.md"
+	const path = "../../../docs/reference/compatibility.md"
 	table := "<!-- listed -->\n| API | Field | When | Difference |\n|---|---|---|---|\n"
 	for _, l := range listed {
 		if l.apis == "" {

@@ -81,7 +81,7 @@ func TestTheManualListsTheseClients(t *testing.T) {
 	require.NoError(t, err)
 	pins := read("go.mod", "clients/python/requirements.txt", "clients/node/package.json") +
 		strings.Replace(read(kafkaDir+"/pom.xml"), "<kafka.version>", "java ", 1) + strings.Replace(string(kcatVersion), "Version", "kcat", 1)
-	page := read("../../../docs/compatibility.md")
+	page := read("../../../docs/reference/compatibility.md")
 	says := map[bool]string{true: "yes", false: "no"}
 	for _, c := range clients {
 		version := regexp.MustCompile(c.name + `[ v=":]+(\d+\.\d+\.\d+)`).FindStringSubmatch(pins)

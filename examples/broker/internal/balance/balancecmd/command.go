@@ -1,4 +1,4 @@
-// Package balancecmd is the command "broker balance". See docs/balancing.md.
+// Package balancecmd is the command "broker balance". See docs/running/balancing.md.
 package balancecmd
 
 import (
