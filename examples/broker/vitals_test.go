@@ -195,7 +195,7 @@ func TestSeriesFollowTopicsAndGroupsOverTheClusterAndAreDocumented(t *testing.T)
 		`sluice_topic_consumed_bytes_total{topic="t"}`:   len(cluster.Node(1).Stored("t", 0)),
 	})
 
-	docs, err := os.ReadFile("../../docs/running/metrics.md")
+	docs, err := os.ReadFile("../../docs/reference/metrics.md")
 	require.NoError(t, err)
 	for _, n := range cluster.Nodes {
 		page, err := n.Get("/metrics")

@@ -1,4 +1,4 @@
-// Package metrics exports a server's statistics to Prometheus. docs/running/metrics.md lists the names.
+// Package metrics exports a server's statistics to Prometheus. docs/reference/metrics.md lists the names.
 //
 //	cfg.APIStats = true
 //	srv, err := planes.Listen(cfg)

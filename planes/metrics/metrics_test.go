@@ -95,7 +95,7 @@ func TestSeriesFollowTrafficAndAreDocumented(t *testing.T) {
 	}
 	assert.InEpsilon(t, duration.GetSampleSum(), stages, 1e-6)
 
-	docs, err := os.ReadFile("../../docs/running/metrics.md")
+	docs, err := os.ReadFile("../../docs/reference/metrics.md")
 	require.NoError(t, err)
 	for name := range series {
 		assert.Contains(t, string(docs), "`"+strings.Fields(name)[0]+"`")

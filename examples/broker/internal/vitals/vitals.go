@@ -1,4 +1,4 @@
-// Package vitals tells operators how a node and its cluster are: the Prometheus series of docs/running/metrics.md,
+// Package vitals tells operators how a node and its cluster are: the Prometheus series of docs/reference/metrics.md,
 // and whether the node can be stopped.
 //
 // A scrape reads only memory. Whatever needs the disk or another node is sampled in the background.
