@@ -20,7 +20,7 @@ func requireJSON(_ context.Context, _ forward.Passage, record *records.Record) e
 }
 
 func newGateway(listen, upstream string) (*forward.Proxy, error) {
-	return forward.New(forward.Config{Listen: listen, Upstream: []string{upstream}, Produced: requireJSON})
+	return forward.Open(forward.Options{Listen: listen, Upstream: []string{upstream}, Produced: requireJSON})
 }
 
 func main() {

@@ -21,7 +21,7 @@ func mask(_ context.Context, _ forward.Passage, record *records.Record) error {
 }
 
 func newProxy(listen, upstream string) (*forward.Proxy, error) {
-	return forward.New(forward.Config{Listen: listen, Upstream: []string{upstream}, Fetched: mask})
+	return forward.Open(forward.Options{Listen: listen, Upstream: []string{upstream}, Fetched: mask})
 }
 
 func main() {

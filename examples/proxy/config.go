@@ -27,7 +27,7 @@ type options struct {
 // config is the options, with the files that they name read in. It never changes.
 type config struct {
 	settings *settings.Settings
-	forward  forward.Config
+	forward  forward.Options
 	rules    policy.Rules // nil without --policy
 }
 
@@ -55,7 +55,7 @@ func (o *options) configWith(loaded *settings.Settings, logger *slog.Logger) (*c
 	server := loaded.Config(nil, nil, logger)
 	server.APIStats = o.MetricsListen != ""
 	host, port := loaded.Advertised(server.Data.Listeners[0].Name)
-	cfg := &config{settings: loaded, forward: forward.Config{
+	cfg := &config{settings: loaded, forward: forward.Options{
 		Upstream: o.Upstream, TLS: upstreamTLS, SASL: upstreamSASL,
 		Server: server, AdvertisedHost: host, AdvertisedPort: int(port),
 	}}

@@ -39,7 +39,7 @@ func newProxy(opts options, logger *slog.Logger) (*proxy, error) {
 		cfg.forward.Serves = policy.Inspects
 	}
 	p.config.Store(cfg)
-	p.Proxy, err = forward.New(cfg.forward)
+	p.Proxy, err = forward.Open(cfg.forward)
 	if err != nil {
 		return nil, err
 	}

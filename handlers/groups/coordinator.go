@@ -33,7 +33,7 @@ type (
 	outcome = shards.Outcome[*group.Shard]
 )
 
-// New returns a coordinator that leads no shard yet.
+// New returns a coordinator that leads no shard yet. It fails if an option is out of range.
 func New(opts Options) (*Coordinator, error) {
 	opts = opts.withDefaults()
 	if err := opts.check(); err != nil {

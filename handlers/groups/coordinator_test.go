@@ -18,13 +18,6 @@ import (
 	"github.com/sluice/sluice/planes/planestest"
 )
 
-type oneTopic struct{}
-
-func (oneTopic) Named(string) ([16]byte, int)   { return [16]byte{1}, 1 }
-func (oneTopic) NameOf([16]byte) (string, bool) { return "orders", true }
-func (oneTopic) Names() []string                { return []string{"orders"} }
-func (oneTopic) Revision() int64                { return 0 }
-
 // A heldJournal makes nothing that is appended safe until it is released.
 type heldJournal struct {
 	asked   chan struct{} // a receipt was asked, and said to wait

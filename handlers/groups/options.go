@@ -75,6 +75,7 @@ type Limits struct {
 	// They default to 7 days and 10 minutes.
 	Retention, RetentionCheck time.Duration
 
+	// Consumer bounds the groups that use the consumer protocol.
 	Consumer ConsumerLimits
 }
 

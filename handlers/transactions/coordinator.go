@@ -40,7 +40,7 @@ type Coordinator struct {
 	limitWarnings, markerWarnings rate.Sometimes
 }
 
-// New returns a coordinator that leads no shard yet.
+// New returns a coordinator that leads no shard yet. It fails if an option is out of range.
 func New(opts Options) (*Coordinator, error) {
 	opts, err := opts.resolved()
 	if err != nil {
@@ -106,9 +106,9 @@ func (c *Coordinator) Resign(index int32) { c.shards.Resign(index) }
 // Close resigns every shard. Once it returns, no journal is in use and no marker is being sent.
 func (c *Coordinator) Close() { c.shards.Close() }
 
-// Open counts the transactions that have begun and whose markers are not all written, in the shards that are led
-// here. Oldest is when the first of them began, or zero if there is none.
-func (c *Coordinator) Open() (count int, oldest time.Time) {
+// Unfinished counts the transactions that have begun and whose markers are not all written, in the shards that are
+// led here. Oldest is when the first of them began, or zero if there is none.
+func (c *Coordinator) Unfinished() (count int, oldest time.Time) {
 	for _, s := range c.shards.All() {
 		_, _ = s.Run(func(m *machine, _ time.Time) *kerr.Error { // one that is loading has none to count
 			for began := range m.OpenSince() {

@@ -62,12 +62,12 @@ func (p *Proxy) rewriteAddresses(client *handlers.Conn, resp kmsg.Response) erro
 	if len(endpoints) == 0 {
 		return nil
 	}
-	return p.listeners.redirect(endpoints, p.hostFor(client), p.config.Load().AdvertisedPort)
+	return p.listeners.redirect(endpoints, p.hostFor(client), p.options.Load().AdvertisedPort)
 }
 
 // hostFor prefers the name that the client asked for, since the certificate has to match it.
 func (p *Proxy) hostFor(client *handlers.Conn) string {
-	if host := p.config.Load().AdvertisedHost; host != "" {
+	if host := p.options.Load().AdvertisedHost; host != "" {
 		return host
 	}
 	if state := client.TLS(); state != nil && isHost(state.ServerName) {

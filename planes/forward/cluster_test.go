@@ -49,7 +49,7 @@ func freePorts(t *testing.T, count int) int {
 func TestEveryAddressIsRewritten(t *testing.T) {
 	cluster := proxytest.StartCluster(t, kfake.NumBrokers(3), kfake.SeedTopics(1, "t"))
 	require.NoError(t, cluster.MoveTopicPartition("t", 0, 2))
-	p := startProxy(t, cluster.ListenAddrs()[0], Config{})
+	p := startProxy(t, cluster.ListenAddrs()[0], Options{})
 	check := func(nodeID int32, host string, port int32) {
 		t.Helper()
 		assert.Equal(t, p.addrOf(t, nodeID), upstream.Addr(host, port))
@@ -95,7 +95,7 @@ func TestPortsFollowNodeIDs(t *testing.T) {
 	squatter, err := net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", base+2))
 	require.NoError(t, err)
 	defer squatter.Close()
-	p := startProxy(t, cluster.ListenAddrs()[0], Config{Listen: fmt.Sprintf("127.0.0.1:%d", base), AdvertisedHost: "kafka.test", AdvertisedPort: base})
+	p := startProxy(t, cluster.ListenAddrs()[0], Options{Listen: fmt.Sprintf("127.0.0.1:%d", base), AdvertisedHost: "kafka.test", AdvertisedPort: base})
 	ports := func() map[int32]int {
 		byNode := make(map[int32]int)
 		for _, b := range proxytest.Ask(t, p.addr, &kmsg.MetadataRequest{Version: 1}).Brokers {
@@ -120,7 +120,7 @@ func TestOnlySharedVersionsAreAdvertised(t *testing.T) {
 	old.SetMaxKeyVersion(kmsg.Fetch.Int16(), 11)
 	old.SetMaxKeyVersion(kmsg.DescribeCluster.Int16(), -1)
 	cluster := proxytest.StartCluster(t, kfake.MaxVersions(old))
-	ranges := proxytest.Advertised(t, startProxy(t, cluster.ListenAddrs()[0], Config{}).addr)
+	ranges := proxytest.Advertised(t, startProxy(t, cluster.ListenAddrs()[0], Options{}).addr)
 	assert.Equal(t, [2]int16{4, 11}, ranges[kmsg.Fetch], "upstream's limit")
 	assert.Equal(t, [2]int16{0, 3}, ranges[kmsg.AddPartitionsToTxn], "the proxy's limit")
 	assert.NotContains(t, ranges, kmsg.DescribeCluster, "unknown upstream")
@@ -140,14 +140,14 @@ func TestBrokersOfDifferentReleasesShareTheOlderVersions(t *testing.T) {
 		}
 		return resp, nil, true
 	})
-	ranges := proxytest.Advertised(t, startProxy(t, seed.ListenAddrs()[0], Config{}).addr)
+	ranges := proxytest.Advertised(t, startProxy(t, seed.ListenAddrs()[0], Options{}).addr)
 	assert.Equal(t, [2]int16{4, 11}, ranges[kmsg.Fetch])
 	assert.NotContains(t, ranges, kmsg.DescribeCluster)
 }
 
 func TestEveryRoutedVersionIsAnsweredAsUpstreamAnswersIt(t *testing.T) {
 	direct := proxytest.StartCluster(t, kfake.NumBrokers(1)).ListenAddrs()[0]
-	p := startProxy(t, direct, Config{})
+	p := startProxy(t, direct, Options{})
 	ranges := proxytest.Advertised(t, p.addr)
 	through, straight := planestest.NewClient(proxytest.Dial(t, p.addr)), planestest.NewClient(proxytest.Dial(t, direct))
 	for _, api := range forwarded {
@@ -175,7 +175,7 @@ func TestEveryRoutedVersionIsAnsweredAsUpstreamAnswersIt(t *testing.T) {
 
 func TestDeadBrokerClosesOnlyItsOwnConnections(t *testing.T) {
 	cluster := proxytest.StartCluster(t, kfake.NumBrokers(3))
-	p := startProxy(t, cluster.ListenAddrs()[0], Config{})
+	p := startProxy(t, cluster.ListenAddrs()[0], Options{})
 	doomed, spared := proxytest.Dial(t, p.addrOf(t, 0)), proxytest.Dial(t, p.addrOf(t, 1))
 	roundTrip := func(conn net.Conn) {
 		proxytest.Send(t, conn, &kmsg.MetadataRequest{Version: 1}, 1)
@@ -197,7 +197,7 @@ func TestDeadBrokerClosesOnlyItsOwnConnections(t *testing.T) {
 
 func TestProxyStartsBeforeItsUpstream(t *testing.T) {
 	port := freePorts(t, 2)
-	p := startProxy(t, fmt.Sprintf("127.0.0.1:%d", port), Config{Listen: fmt.Sprintf("127.0.0.1:%d", port+1)})
+	p := startProxy(t, fmt.Sprintf("127.0.0.1:%d", port), Options{Listen: fmt.Sprintf("127.0.0.1:%d", port+1)})
 	early := proxytest.Dial(t, p.addr)
 	proxytest.Send(t, early, kmsg.NewPtrApiVersionsRequest(), 1)
 	proxytest.RequireClosed(t, early)

@@ -28,7 +28,7 @@ func TestFeaturesComeBackAndTheSoftwareNameGoesUp(t *testing.T) {
 		return nil
 	}
 	broker := planestest.Start(t, handlers.NewMux(handlers.Typed(0, 4, features), handlers.Typed(0, 12, software)))
-	client := planestest.NewClient(proxytest.Dial(t, startProxy(t, broker.Bootstrap(), Config{}).addr))
+	client := planestest.NewClient(proxytest.Dial(t, startProxy(t, broker.Bootstrap(), Options{}).addr))
 
 	greeting := kmsg.ApiVersionsRequest{Version: 4, ClientSoftwareName: "librdkafka", ClientSoftwareVersion: "2.8.0"}
 	versions, err := greeting.RequestWith(t.Context(), client)
@@ -46,7 +46,7 @@ func TestAPortMappingMovesEveryAdvertisedPort(t *testing.T) {
 	for brokers, want := range map[int][]int32{1: {443}, 2: {444, 445}} {
 		cluster := proxytest.StartCluster(t, kfake.NumBrokers(brokers))
 		listen := fmt.Sprintf("127.0.0.1:%d", freePorts(t, 3))
-		p := startProxy(t, cluster.ListenAddrs()[0], Config{Listen: listen, AdvertisedHost: "kafka.test", AdvertisedPort: 443})
+		p := startProxy(t, cluster.ListenAddrs()[0], Options{Listen: listen, AdvertisedHost: "kafka.test", AdvertisedPort: 443})
 		var ports []int32
 		for _, b := range proxytest.Ask(t, p.addr, &kmsg.MetadataRequest{Version: 1}).Brokers {
 			ports = append(ports, b.Port)

@@ -19,10 +19,10 @@ type runningProxy struct {
 	stop func() error
 }
 
-func startProxy(t testing.TB, upstreamAddr string, cfg Config) *runningProxy {
-	cfg.Upstream = []string{upstreamAddr}
-	cfg.Server.Logger = slog.New(slog.NewTextHandler(t.Output(), nil))
-	p, err := New(cfg)
+func startProxy(t testing.TB, upstreamAddr string, opts Options) *runningProxy {
+	opts.Upstream = []string{upstreamAddr}
+	opts.Logger = slog.New(slog.NewTextHandler(t.Output(), nil))
+	p, err := Open(opts)
 	require.NoError(t, err)
 	served := make(chan error, 1)
 	go func() { served <- p.Serve() }()

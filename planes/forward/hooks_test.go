@@ -52,7 +52,7 @@ func batchOf(t *testing.T, values ...string) []byte {
 
 func TestHooksRewriteBothWaysAndKeepNullApartFromEmpty(t *testing.T) {
 	cluster := proxytest.StartCluster(t, kfake.NumBrokers(2), kfake.SeedTopics(2, "t"))
-	p := startProxy(t, cluster.ListenAddrs()[0], Config{Produced: stamp("in"), Fetched: stamp("out")})
+	p := startProxy(t, cluster.ListenAddrs()[0], Options{Produced: stamp("in"), Fetched: stamp("out")})
 	codecs := []kgo.CompressionCodec{
 		kgo.NoCompression(), kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression(), kgo.ZstdCompression(),
 	}
@@ -94,7 +94,7 @@ func TestHooksRewriteBothWaysAndKeepNullApartFromEmpty(t *testing.T) {
 
 func TestARefusedRecordFailsOnlyItsOwnBatch(t *testing.T) {
 	broker := proxytest.StartScripted(t)
-	producer := proxytest.Dial(t, startProxy(t, broker.Addr, Config{Produced: refuseBad}).addr)
+	producer := proxytest.Dial(t, startProxy(t, broker.Addr, Options{Produced: refuseBad}).addr)
 	req := proxytest.Write(1, "t", 0, 0)
 	req.Topics[0].Partitions = []kmsg.ProduceRequestTopicPartition{
 		{Partition: 0, Records: batchOf(t, "good", "bad")},
@@ -124,7 +124,7 @@ func TestARefusedRecordFailsOnlyItsOwnBatch(t *testing.T) {
 
 func TestNothingUnseenReachesAConsumer(t *testing.T) {
 	broker := proxytest.StartScripted(t)
-	consumer := proxytest.Dial(t, startProxy(t, broker.Addr, Config{Fetched: refuseBad}).addr)
+	consumer := proxytest.Dial(t, startProxy(t, broker.Addr, Options{Fetched: refuseBad}).addr)
 	good, bad, masked := batchOf(t, "good"), batchOf(t, "bad"), batchOf(t, "GOOD")
 	corrupt := bytes.Clone(good)
 	corrupt[len(corrupt)-2]++
@@ -156,7 +156,7 @@ func TestNothingUnseenReachesAConsumer(t *testing.T) {
 
 func TestRecordsOfAnUnknownTopicIDDoNotPassTheHooks(t *testing.T) {
 	direct := proxytest.StartCluster(t, kfake.NumBrokers(1), kfake.SeedTopics(1, "t")).ListenAddrs()[0]
-	p := startProxy(t, direct, Config{Produced: refuseBad, Fetched: refuseBad})
+	p := startProxy(t, direct, Options{Produced: refuseBad, Fetched: refuseBad})
 	id := proxytest.IDOf(t, direct, "t")
 	produce := proxytest.Write(1, "", 0, 0)
 	produce.Version, produce.Topics[0].TopicID, produce.Topics[0].Partitions[0].Records = 13, id, batchOf(t, "a")
@@ -181,7 +181,7 @@ func TestATopicIDThatIsLearntDuringARequestIsStillRefusedAsUnknown(t *testing.T)
 	direct := proxytest.StartCluster(t, kfake.NumBrokers(1), kfake.SeedTopics(1, "late", "known")).ListenAddrs()[0]
 	late := proxytest.IDOf(t, direct, "late")
 	var running atomic.Pointer[runningProxy]
-	p := startProxy(t, direct, Config{Produced: func(context.Context, Passage, *records.Record) error {
+	p := startProxy(t, direct, Options{Produced: func(context.Context, Passage, *records.Record) error {
 		// This is what another client's Metadata would do.
 		running.Load().names.learn([]kmsg.MetadataResponseTopic{{Topic: new("late"), TopicID: late}})
 		return nil
@@ -206,7 +206,7 @@ func TestHooksInflateOnlySoMuchForOneMessage(t *testing.T) {
 	require.NoError(t, err)
 	bombs := slices.Repeat([][]byte{bomb}, fitting+2)
 	broker := proxytest.StartScripted(t)
-	p := startProxy(t, broker.Addr, Config{Produced: refuseBad, Fetched: refuseBad})
+	p := startProxy(t, broker.Addr, Options{Produced: refuseBad, Fetched: refuseBad})
 	p.hookBudget = fitting * inflated
 	client := proxytest.Dial(t, p.addr)
 	req := proxytest.Write(1, "t", 0, 0)

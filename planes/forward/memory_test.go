@@ -63,9 +63,9 @@ func TestSlowConsumersDelayNoProducerAndStayWithinTheBudget(t *testing.T) {
 	const consumers, budget = 12, 48 << 20
 	records := make([]byte, 16<<20) // one batch, which a broker sends whatever the limit
 	broker := proxytest.StartScripted(t)
-	cfg := Config{Server: limited(planes.Limits{BudgetBytes: budget})}
-	cfg.Server.Data.Listeners = []planes.Listener{{SendBufferBytes: 64 << 10}}
-	p := startProxy(t, broker.Addr, cfg)
+	opts := Options{Server: limited(planes.Limits{BudgetBytes: budget})}
+	opts.Server.Data.Listeners = []planes.Listener{{SendBufferBytes: 64 << 10}}
+	p := startProxy(t, broker.Addr, opts)
 	before := liveHeap()
 
 	var transfers sync.WaitGroup
@@ -107,7 +107,7 @@ func TestSlowConsumersDelayNoProducerAndStayWithinTheBudget(t *testing.T) {
 
 func TestAFetchAsksForNoMoreThanTheLimit(t *testing.T) {
 	broker := proxytest.StartScripted(t)
-	consumer := proxytest.Dial(t, startProxy(t, broker.Addr, Config{}).addr)
+	consumer := proxytest.Dial(t, startProxy(t, broker.Addr, Options{}).addr)
 	proxytest.Send(t, consumer, &kmsg.FetchRequest{Version: 4, MinBytes: 10 << 20, MaxBytes: 50 << 20}, 1)
 	proxytest.Send(t, consumer, &kmsg.FetchRequest{Version: 4, MinBytes: 1, MaxBytes: 1000}, 2)
 	link := broker.Accept(t)
@@ -124,7 +124,7 @@ func TestRequestsOfClientsThatGaveUpAreBounded(t *testing.T) {
 	const producers, inFlight, allowance = 12, 5, 64 << 20
 	frame := proxytest.RequestFrame(proxytest.Write(1, "t", 0, 4_000_000), 1)
 	broker := proxytest.StartScripted(t)
-	p := startProxy(t, broker.Addr, Config{Server: limited(planes.Limits{CloseGrace: time.Millisecond})})
+	p := startProxy(t, broker.Addr, Options{Server: limited(planes.Limits{CloseGrace: time.Millisecond})})
 	before := liveHeap()
 	var links []*proxytest.Link
 	for range producers {

@@ -2,13 +2,9 @@
 // broker's address so that clients stay with it, offers the versions that it and the cluster share,
 // and lets a [Hook] see or rewrite the records that pass in either direction.
 //
-//	proxy, err := forward.New(forward.Config{Listen: "127.0.0.1:19092", Upstream: brokers, Fetched: mask})
-//	if err != nil {
-//		return err
-//	}
-//	return proxy.Serve()
+// Use it when the records stay in another cluster. To keep them yourself, use package logs.
 //
-// docs/running/proxy.md has the APIs that are forwarded, the limits, and what happens when something fails.
+// docs/building/forwarding.md has the APIs that are forwarded, the limits, and what happens when something fails.
 package forward
 
 import (
@@ -37,7 +33,7 @@ type Proxy struct {
 	hookBudget        records.Budget // how much may be decompressed for one request or one reply
 	passesProduce     bool           // as it came, since there is no hook or middleware
 	passesFetched     bool           // likewise
-	config            atomic.Pointer[Config]
+	options           atomic.Pointer[Options]
 	reconfiguring     sync.Mutex
 
 	listeners *listeners
@@ -57,23 +53,23 @@ type Proxy struct {
 	markStopped func()
 }
 
-// New checks the configuration, binds the bootstrap listener and starts to ask the cluster about
+// Open checks the options, binds the bootstrap listener and starts to ask the cluster about
 // itself. The cluster need not be up yet. Every proxy must be ended with Shutdown, served or not.
-func New(cfg Config) (*Proxy, error) {
-	resolved, err := cfg.resolve()
+func Open(opts Options) (*Proxy, error) {
+	resolved, err := opts.resolve()
 	if err != nil {
 		return nil, err
 	}
 	p := &Proxy{
-		logger: resolved.Server.Logger, produced: cfg.Produced, fetched: cfg.Fetched, hookBudget: maxHookBytes,
+		logger: resolved.Server.Logger, produced: opts.Produced, fetched: opts.Fetched, hookBudget: maxHookBytes,
 		surveyed: make(chan struct{}), linkBroke: make(chan struct{}, 1), stopped: make(chan struct{}),
 	}
-	p.passesProduce = cfg.Produced == nil && len(cfg.Middleware) == 0
-	p.passesFetched = cfg.Fetched == nil && len(cfg.Middleware) == 0
+	p.passesProduce = opts.Produced == nil && len(opts.Middleware) == 0
+	p.passesFetched = opts.Fetched == nil && len(opts.Middleware) == 0
 	p.markStopped = sync.OnceFunc(func() { close(p.stopped) })
 	p.mux = p.newMux(resolved)
 	resolved.Server.Data.Mux = p.mux
-	p.config.Store(resolved)
+	p.options.Store(resolved)
 	p.listeners, err = listen(resolved.Server, resolved.Upstream, p.logger)
 	if err != nil {
 		return nil, err
@@ -87,10 +83,10 @@ func New(cfg Config) (*Proxy, error) {
 }
 
 func (p *Proxy) security() client.Dialer {
-	cfg := p.config.Load()
-	dialer := client.Dialer{TLS: cfg.TLS}
-	if cfg.SASL != nil {
-		dialer.SASL = func() sasl.Mechanism { return p.config.Load().SASL } // a renewal uses the newest password
+	opts := p.options.Load()
+	dialer := client.Dialer{TLS: opts.TLS}
+	if opts.SASL != nil {
+		dialer.SASL = func() sasl.Mechanism { return p.options.Load().SASL } // a renewal uses the newest password
 	}
 	return dialer
 }
@@ -133,14 +129,14 @@ func (p *Proxy) Shutdown(ctx context.Context) error {
 // Reconfigure changes a running proxy as [planes.Server.Reconfigure] does, on every listener. New
 // upstream certificates and passwords are used from the next login on. Upstream, the hooks, Middleware
 // and Serves stay as they were. After an error, nothing has changed.
-func (p *Proxy) Reconfigure(cfg Config) error {
-	next, err := cfg.resolve()
+func (p *Proxy) Reconfigure(opts Options) error {
+	next, err := opts.resolve()
 	if err != nil {
 		return err
 	}
 	p.reconfiguring.Lock()
 	defer p.reconfiguring.Unlock()
-	current := p.config.Load()
+	current := p.options.Load()
 	switch {
 	case next.Server.Data.Listeners[0].Name != current.Server.Data.Listeners[0].Name:
 		return errors.New("listeners: replacing the listener needs a restart")
@@ -151,7 +147,7 @@ func (p *Proxy) Reconfigure(cfg Config) error {
 	if err := p.listeners.reconfigure(next.Server); err != nil {
 		return err
 	}
-	p.config.Store(next)
+	p.options.Store(next)
 	return nil
 }
 

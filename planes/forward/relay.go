@@ -43,7 +43,7 @@ func (p *Proxy) forward(ctx context.Context, c *handlers.Call) error {
 		if p.continuesForeignSession(c, req) {
 			return c.Refuse(kerr.FetchSessionIDNotFound)
 		}
-		limit := p.config.Load().MaxFetchBytes
+		limit := p.options.Load().MaxFetchBytes
 		req.MaxBytes, req.MinBytes = min(req.MaxBytes, limit), min(req.MinBytes, limit)
 	case *kmsg.MetadataRequest:
 		if req.Version < 4 && !req.AllowAutoTopicCreation { // which cannot be said before then

@@ -24,7 +24,7 @@ import (
 
 func TestPipelinedRequestsAllReachUpstreamBeforeAnyReply(t *testing.T) {
 	broker := proxytest.StartScripted(t)
-	client := proxytest.Dial(t, startProxy(t, broker.Addr, Config{}).addr)
+	client := proxytest.Dial(t, startProxy(t, broker.Addr, Options{}).addr)
 	const count = 12
 	acks := func(n int32) int16 { return int16(n % 3 % 2) } // 0, 1, 0, 0, 1, ...
 	for n := range int32(count) {
@@ -52,7 +52,7 @@ func TestPipelinedRequestsAllReachUpstreamBeforeAnyReply(t *testing.T) {
 
 func TestOneWorkerServesManyWaitingRequests(t *testing.T) {
 	broker := proxytest.StartScripted(t)
-	p := startProxy(t, broker.Addr, Config{Server: limited(planes.Limits{Workers: 1})})
+	p := startProxy(t, broker.Addr, Options{Server: limited(planes.Limits{Workers: 1})})
 	require.Equal(t, 1, p.Server().Snapshot().Data.Limits.Workers)
 	var clients []net.Conn
 	var links []*proxytest.Link
@@ -69,7 +69,7 @@ func TestOneWorkerServesManyWaitingRequests(t *testing.T) {
 
 func TestAcksZeroWritesAllArriveAfterTheClientCloses(t *testing.T) {
 	broker := proxytest.StartScripted(t)
-	client := proxytest.Dial(t, startProxy(t, broker.Addr, Config{}).addr)
+	client := proxytest.Dial(t, startProxy(t, broker.Addr, Options{}).addr)
 	const count = 5000
 	var frames []byte
 	for n := range int32(count) {
@@ -88,7 +88,7 @@ func TestAcksZeroWritesAllArriveAfterTheClientCloses(t *testing.T) {
 
 func TestAcksZeroIsHeldBackByAStalledUpstreamAndLosesNothing(t *testing.T) {
 	broker := proxytest.StartScripted(t)
-	client := proxytest.Dial(t, startProxy(t, broker.Addr, Config{}).addr)
+	client := proxytest.Dial(t, startProxy(t, broker.Addr, Options{}).addr)
 	var sent int32
 	for ; ; sent++ {
 		require.Less(t, sent, int32(2000), "the proxy took 128 MiB that upstream had not read")
@@ -108,7 +108,7 @@ func TestAcksZeroIsHeldBackByAStalledUpstreamAndLosesNothing(t *testing.T) {
 
 func TestDrainWaitsForUpstreamToReadAcksZeroWrites(t *testing.T) {
 	broker := proxytest.StartScripted(t)
-	p := startProxy(t, broker.Addr, Config{})
+	p := startProxy(t, broker.Addr, Options{})
 	client := proxytest.Dial(t, p.addr)
 	const count = 20
 	for n := range int32(count) {
@@ -132,7 +132,7 @@ func TestDrainWaitsForUpstreamToReadAcksZeroWrites(t *testing.T) {
 
 func TestUpstreamCloseIsPassedOn(t *testing.T) {
 	broker := proxytest.StartScripted(t)
-	p := startProxy(t, broker.Addr, Config{})
+	p := startProxy(t, broker.Addr, Options{})
 
 	t.Run("to an acks=0 producer", func(t *testing.T) {
 		client := proxytest.Dial(t, p.addr)
@@ -155,7 +155,7 @@ func TestUpstreamCloseIsPassedOn(t *testing.T) {
 
 func TestBadReplyClosesItsConnection(t *testing.T) {
 	broker := proxytest.StartScripted(t)
-	p := startProxy(t, broker.Addr, Config{})
+	p := startProxy(t, broker.Addr, Options{})
 	for name, reply := range map[string]string{
 		"too long":             "\x7f\xff\xff\xff\x00\x00\x00\x01",
 		"too short":            "\x00\x00\x00\x00\x00\x00\x00\x01",
@@ -174,7 +174,7 @@ func TestBadReplyClosesItsConnection(t *testing.T) {
 
 func TestLargeRepliesGiveBackTheirRoom(t *testing.T) {
 	broker := proxytest.StartScripted(t)
-	p := startProxy(t, broker.Addr, Config{Server: limited(planes.Limits{BudgetBytes: 12 << 20})})
+	p := startProxy(t, broker.Addr, Options{Server: limited(planes.Limits{BudgetBytes: 12 << 20})})
 	client := proxytest.Dial(t, p.addr)
 	fetch := &kmsg.FetchRequest{Version: 4}
 	records := make([]byte, 2<<20)
@@ -193,7 +193,7 @@ func TestLargeRepliesGiveBackTheirRoom(t *testing.T) {
 
 func TestALargeReplyToAClientThatLeftDoesNotCostItsWrites(t *testing.T) {
 	broker := proxytest.StartScripted(t)
-	p := startProxy(t, broker.Addr, Config{Server: limited(planes.Limits{CloseGrace: time.Millisecond})})
+	p := startProxy(t, broker.Addr, Options{Server: limited(planes.Limits{CloseGrace: time.Millisecond})})
 	client := proxytest.Dial(t, p.addr)
 	proxytest.Send(t, client, &kmsg.FetchRequest{Version: 4}, 1)
 	proxytest.Send(t, client, proxytest.Write(0, "t", 7, 1000), 2)
@@ -215,7 +215,7 @@ func TestLargeWritesArriveWholeAfterTheirCallsHaveEnded(t *testing.T) {
 	t.Cleanup(buffer.StartPoisoning())
 	const count, size = 8, 1_000_000 // more than the sockets hold
 	broker := proxytest.StartScripted(t)
-	p := startProxy(t, broker.Addr, Config{Server: limited(planes.Limits{CloseGrace: time.Millisecond})})
+	p := startProxy(t, broker.Addr, Options{Server: limited(planes.Limits{CloseGrace: time.Millisecond})})
 	client := proxytest.Dial(t, p.addr)
 	proxytest.Send(t, client, proxytest.Write(1, "t", 0, 10), 0)
 	link := broker.Accept(t)
@@ -241,7 +241,7 @@ func TestALargeWriteIsSentAsMiddlewareLeftIt(t *testing.T) {
 			return next(ctx, c)
 		}
 	}
-	client := proxytest.Dial(t, startProxy(t, broker.Addr, Config{Middleware: []handlers.Middleware{shorten}}).addr)
+	client := proxytest.Dial(t, startProxy(t, broker.Addr, Options{Middleware: []handlers.Middleware{shorten}}).addr)
 	proxytest.Send(t, client, proxytest.Write(1, "t", 0, 2*uncopiedBytes), 0)
 	link := broker.Accept(t)
 	arrived := link.Next(t)
@@ -252,9 +252,9 @@ func TestALargeWriteIsSentAsMiddlewareLeftIt(t *testing.T) {
 
 func TestAReplyIsCountedInFullUntilItsLastUncopiedRecordsHaveGone(t *testing.T) {
 	broker := proxytest.StartScripted(t)
-	var cfg Config
-	cfg.Server.Data.Listeners = []planes.Listener{{SendBufferBytes: 64 << 10}}
-	p := startProxy(t, broker.Addr, cfg)
+	var opts Options
+	opts.Server.Data.Listeners = []planes.Listener{{SendBufferBytes: 64 << 10}}
+	p := startProxy(t, broker.Addr, opts)
 	consumer := proxytest.Dial(t, p.addr)
 	require.NoError(t, consumer.SetReadBuffer(128<<10))
 	proxytest.Send(t, consumer, &kmsg.FetchRequest{Version: 4}, 1)
@@ -277,9 +277,9 @@ func TestUncopiedRecordsLastAndAreCountedUntilASlowConsumerHasThem(t *testing.T)
 	}
 	for _, secured := range []*tls.Config{nil, ca.ServerConfig(t)} {
 		broker := proxytest.StartScripted(t)
-		var cfg Config
-		cfg.Server.Data.Listeners = []planes.Listener{{SendBufferBytes: 64 << 10, TLS: secured}}
-		p := startProxy(t, broker.Addr, cfg)
+		var opts Options
+		opts.Server.Data.Listeners = []planes.Listener{{SendBufferBytes: 64 << 10, TLS: secured}}
+		p := startProxy(t, broker.Addr, opts)
 		socket := proxytest.Dial(t, p.addr)
 		require.NoError(t, socket.SetReadBuffer(128<<10))
 		var consumer net.Conn = socket

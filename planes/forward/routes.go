@@ -60,15 +60,15 @@ func api(key kmsg.Key, minVersion, maxVersion int16) protocol.API {
 	return protocol.API{Key: key.Int16(), MinVersion: minVersion, MaxVersion: maxVersion}
 }
 
-func (p *Proxy) newMux(cfg *Config) *handlers.Mux {
+func (p *Proxy) newMux(opts *Options) *handlers.Mux {
 	mux := handlers.NewMux(handlers.Typed(0, 4, p.listFeatures).MaxRequestBytes(64 << 10))
 	for _, api := range forwarded {
-		if cfg.Serves == nil || cfg.Serves(kmsg.Key(api.Key)) {
+		if opts.Serves == nil || opts.Serves(kmsg.Key(api.Key)) {
 			// The link keeps requests in order, so none has to wait here for the one before it.
 			mux.Handle(handlers.Decoded(api, p.forward).Overlapping())
 		}
 	}
-	mux.Use(cfg.Middleware...)
+	mux.Use(opts.Middleware...)
 	mux.Advertise(p.sharedWithUpstream)
 	return mux
 }

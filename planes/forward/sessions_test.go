@@ -15,7 +15,7 @@ import (
 
 func TestAFetchSessionServesOnlyTheConnectionThatOpenedIt(t *testing.T) {
 	cluster := proxytest.StartCluster(t, kfake.NumBrokers(1), kfake.SeedTopics(1, "t"))
-	proxy := startProxy(t, cluster.ListenAddrs()[0], Config{})
+	proxy := startProxy(t, cluster.ListenAddrs()[0], Options{})
 	owner, stranger := proxytest.Dial(t, proxy.addr), proxytest.Dial(t, proxy.addr)
 	fetch := func(from net.Conn, id, epoch int32, topics ...kmsg.FetchRequestTopic) kmsg.FetchResponse {
 		req := &kmsg.FetchRequest{Version: 11, ReplicaID: -1, SessionID: id, SessionEpoch: epoch, Topics: topics}

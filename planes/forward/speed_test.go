@@ -50,7 +50,7 @@ func compareWithRelays(b *testing.B, req kmsg.Request, resp kmsg.Response, inFli
 		return io.CopyBuffer(struct{ io.Writer }{dst}, struct{ io.Reader }{src}, make([]byte, 256<<10))
 	}
 	var loads []*load
-	for _, addr := range []string{startProxy(b, broker, Config{}).addr, plainRelay(b, broker, copying), plainRelay(b, broker, io.Copy)} {
+	for _, addr := range []string{startProxy(b, broker, Options{}).addr, plainRelay(b, broker, copying), plainRelay(b, broker, io.Copy)} {
 		l := newLoad(b, addr, proxytest.RequestFrame(req, 1), inFlight)
 		l.round(b) // to warm up
 		loads = append(loads, l)

@@ -20,7 +20,7 @@ func TestTransactionsPassThroughInEitherProtocol(t *testing.T) {
 			broker := brokertest.StartWith(t, logs.Options{Nodes: 2})
 			broker.CreateTopic("in", 1)
 			broker.CreateTopic("out", 2)
-			options := []kgo.Opt{protocol, kgo.SeedBrokers(startProxy(t, broker.Bootstrap(), Config{}).addr)}
+			options := []kgo.Opt{protocol, kgo.SeedBrokers(startProxy(t, broker.Bootstrap(), Options{}).addr)}
 			txntest.Loop{Name: "copier", From: "in", To: "out", Options: options}.Run(t)
 			assert.Equal(t, name == "older", broker.Requests(kmsg.AddPartitionsToTxn) > 0)
 		})

@@ -30,18 +30,41 @@ type Accounts struct {
 	quotas      map[entity]rates
 }
 
-// A Change alters one credential, or one entity's quotas. Its JSON may be stored, and must not be logged.
+// A Change alters one credential, or one entity's quotas. A [Server] makes it, and a [Cluster] passes it to
+// [Accounts.Apply], perhaps on other nodes.
 type Change struct {
+	user  *userChange
+	quota *quotaChange
+}
+
+type storedChange struct {
 	User  *userChange  `json:",omitempty"`
 	Quota *quotaChange `json:",omitempty"`
 }
 
-// Key names what the change alters.
-func (c Change) Key() string {
-	if c.User != nil {
-		return fmt.Sprintf("scram/%d/%q", c.User.Hash, c.User.Name)
+// MarshalJSON returns a form for storing, which later releases will read. It holds a credential's keys, and so
+// must not be logged.
+func (c Change) MarshalJSON() ([]byte, error) { return json.Marshal(storedChange{c.user, c.quota}) }
+
+// UnmarshalJSON is the inverse of MarshalJSON. It leaves the checking to [Accounts.Apply].
+func (c *Change) UnmarshalJSON(encoded []byte) error {
+	var stored storedChange
+	if json.Unmarshal(encoded, &stored) != nil { // the error may quote a key
+		return errors.New("a stored change of a user or a quota is malformed")
 	}
-	return fmt.Sprintf("quota/%q/%q", c.Quota.User, c.Quota.ClientID)
+	*c = Change{stored.User, stored.Quota}
+	return nil
+}
+
+// Key names what the change alters, for a store that keeps one [Accounts.Entry] under each key.
+func (c Change) Key() string {
+	switch {
+	case c.user != nil:
+		return fmt.Sprintf("scram/%d/%q", c.user.Hash, c.user.Name)
+	case c.quota != nil:
+		return fmt.Sprintf("quota/%q/%q", c.quota.User, c.quota.ClientID)
+	}
+	return ""
 }
 
 var errEmptyChange = reject.With(kerr.InvalidRequest, "the change is empty")
@@ -55,10 +78,10 @@ func (a *Accounts) Apply(changes []Change) (*Accounts, []error) {
 	errs := make([]error, len(changes))
 	for i, c := range changes {
 		switch {
-		case c.User != nil:
-			errs[i] = next.changeUser(c.User)
-		case c.Quota != nil:
-			errs[i] = next.changeQuota(c.Quota)
+		case c.user != nil:
+			errs[i] = next.changeUser(c.user)
+		case c.quota != nil:
+			errs[i] = next.changeQuota(c.quota)
 		default:
 			errs[i] = errEmptyChange
 		}
@@ -69,10 +92,13 @@ func (a *Accounts) Apply(changes []Change) (*Accounts, []error) {
 // Entry returns the one change that makes, from nothing, what the accounts have under c's key.
 // It reports false if they have nothing there.
 func (a *Accounts) Entry(c Change) (_ Change, exists bool) {
-	if c.User != nil {
-		return a.userEntry(c.User.login)
+	switch {
+	case c.user != nil:
+		return a.userEntry(c.user.login)
+	case c.quota != nil:
+		return a.quotaEntry(c.quota.entity)
 	}
-	return a.quotaEntry(c.Quota.entity)
+	return Change{}, false
 }
 
 // MarshalJSON gives equal bytes for equal accounts.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"log/slog"
 	"strings"
 	"testing"
 
@@ -33,7 +32,7 @@ func (m *inMemory) Commit(_ context.Context, changes []Change, _ bool) (errs []e
 }
 
 func (m *inMemory) ask(t *testing.T, req kmsg.Request) kmsg.Response {
-	server, resp := Server{Cluster: m, Logger: slog.New(slog.DiscardHandler)}, req.ResponseKind()
+	server, resp := Server{Cluster: m}, req.ResponseKind()
 	require.NoError(t, server.Answer(t.Context(), req, resp))
 	return resp
 }
@@ -47,7 +46,7 @@ func quotaFor(entityType, name, key string) kmsg.AlterClientQuotasRequestEntry {
 
 func userNamed(name string) Change {
 	credential := sasl.FromSaltedPassword(sasl.SHA512, []byte("salted"), []byte("salt"), minIterations)
-	return Change{User: &userChange{login{name, sasl.SHA512}, &credential}}
+	return Change{user: &userChange{login{name, sasl.SHA512}, &credential}}
 }
 
 func TestAQuotaThatWouldNotBeEnforcedIsRefused(t *testing.T) {
@@ -99,7 +98,7 @@ func TestTheLargestRequestIsCommittedInSmallParts(t *testing.T) {
 }
 
 func TestFullAccountsTakeOnlyReplacements(t *testing.T) {
-	quota := func(name string) Change { return Change{Quota: &quotaChange{entity{User: name}, rates{bytesIn: 1}}} }
+	quota := func(name string) Change { return Change{quota: &quotaChange{entity{User: name}, rates{bytesIn: 1}}} }
 	const limit = 10_000
 	for _, change := range []func(string) Change{userNamed, quota} {
 		var changes []Change
@@ -115,10 +114,10 @@ func TestFullAccountsTakeOnlyReplacements(t *testing.T) {
 
 func TestApplyLeavesTheOldAccountsAsTheyWere(t *testing.T) {
 	of := entity{ClientID: "c"}
-	old, _ := new(Accounts).Apply([]Change{userNamed("a"), {Quota: &quotaChange{of, rates{bytesIn: 1}}}})
+	old, _ := new(Accounts).Apply([]Change{userNamed("a"), {quota: &quotaChange{of, rates{bytesIn: 1}}}})
 	before, _ := old.MarshalJSON()
 	next, _ := old.Apply([]Change{
-		{User: &userChange{login: login{"a", sasl.SHA512}}}, {Quota: &quotaChange{of, rates{bytesIn: 0}}},
+		{user: &userChange{login: login{"a", sasl.SHA512}}}, {quota: &quotaChange{of, rates{bytesIn: 0}}},
 	})
 	after, _ := old.MarshalJSON()
 	assert.Equal(t, string(before), string(after))
@@ -127,7 +126,7 @@ func TestApplyLeavesTheOldAccountsAsTheyWere(t *testing.T) {
 }
 
 func FuzzStoredAccounts(f *testing.F) {
-	seed, _ := json.Marshal([]Change{userNamed("a"), {Quota: &quotaChange{entity{"u", "c"}, rates{requestTime: 0.5}}}})
+	seed, _ := json.Marshal([]Change{userNamed("a"), {quota: &quotaChange{entity{"u", "c"}, rates{requestTime: 0.5}}}})
 	f.Add(seed)
 	f.Add([]byte(`[{"User":{"Name":"a","Hash":9}},{}]`))
 	f.Fuzz(func(t *testing.T, stored []byte) {

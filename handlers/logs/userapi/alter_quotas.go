@@ -36,7 +36,7 @@ func (s *Server) alterQuotas(ctx context.Context,
 		}
 		change, err := planQuota(parts, entry.Ops)
 		places[key] = len(plans)
-		plans = append(plans, plan{Change{Quota: change}, err})
+		plans = append(plans, plan{Change{quota: change}, err})
 		resp.Entries = append(resp.Entries, kmsg.AlterClientQuotasResponseEntry{Entity: parts})
 	}
 	s.commit(ctx, plans, req.ValidateOnly)

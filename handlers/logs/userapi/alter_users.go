@@ -24,7 +24,7 @@ func (s *Server) alterUsers(ctx context.Context,
 		switch {
 		case !repeated:
 			places[name] = len(plans)
-			plans = append(plans, plan{Change{User: change}, err})
+			plans = append(plans, plan{Change{user: change}, err})
 			resp.Results = append(resp.Results, kmsg.AlterUserSCRAMCredentialsResponseResult{User: name})
 		case plans[place].err == nil:
 			plans[place].err = errRepeatedUser
@@ -82,7 +82,7 @@ func (s *Server) planUpsertion(wanted kmsg.AlterUserSCRAMCredentialsRequestUpser
 		return change, nil
 	}
 	if reason := s.Reserved(l.Name); reason != "" {
-		s.Logger.Warn("refused a credential", "user", l.Name, "reason", reason)
+		s.logger().Warn("refused a credential", "user", l.Name, "reason", reason)
 		return nil, reject.With(kerr.UnacceptableCredential, "%s", reason)
 	}
 	return change, nil

@@ -83,5 +83,5 @@ func (a *Accounts) changeUser(c *userChange) error {
 
 func (a *Accounts) userEntry(l login) (_ Change, exists bool) {
 	credential, exists := a.credentials[l]
-	return Change{User: &userChange{l, &credential}}, exists
+	return Change{user: &userChange{l, &credential}}, exists
 }

@@ -106,5 +106,5 @@ func (a *Accounts) changeQuota(c *quotaChange) error {
 
 func (a *Accounts) quotaEntry(e entity) (_ Change, exists bool) {
 	stored, exists := a.quotas[e]
-	return Change{Quota: &quotaChange{e, stored}}, exists
+	return Change{quota: &quotaChange{e, stored}}, exists
 }

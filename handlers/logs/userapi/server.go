@@ -4,6 +4,7 @@
 package userapi
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -46,7 +47,9 @@ type Cluster interface {
 // A Server answers requests from a Cluster. It has no state, so one may be made for each request.
 type Server struct {
 	Cluster Cluster
-	Logger  *slog.Logger // is told of each change, without its secrets
+
+	// Logger is told of each change, without its secrets. By default nothing is logged.
+	Logger *slog.Logger
 
 	// Reserved, if set, says why a user may not be given a credential, or returns "" if it may.
 	Reserved func(user string) (reason string)
@@ -63,7 +66,8 @@ func APIs() []protocol.API {
 }
 
 // Answer fills in resp, which must be of req's kind. It blocks when the cluster does, so call it
-// through handlers.Go. An error means that the connection should be closed.
+// through handlers.Go, and behind acl.Middleware, since it checks no rights itself.
+// An error means that the connection should be closed.
 func (s *Server) Answer(ctx context.Context, req kmsg.Request, resp kmsg.Response) error {
 	ctx, cancel := context.WithTimeout(ctx, changeWait)
 	defer cancel()
@@ -125,13 +129,15 @@ func (s *Server) commit(ctx context.Context, plans []plan, validateOnly bool) {
 	}
 }
 
+func (s *Server) logger() *slog.Logger { return cmp.Or(s.Logger, slog.New(slog.DiscardHandler)) }
+
 func (s *Server) log(c Change) {
 	switch {
-	case c.Quota != nil:
-		s.Logger.Info("changed a quota", "user", c.Quota.User, "client_id", c.Quota.ClientID, "rates", c.Quota.Rates)
-	case c.User.Credential == nil:
-		s.Logger.Info("deleted a credential", "user", c.User.Name, "mechanism", c.User.Hash.Mechanism())
+	case c.quota != nil:
+		s.logger().Info("changed a quota", "user", c.quota.User, "client_id", c.quota.ClientID, "rates", c.quota.Rates)
+	case c.user.Credential == nil:
+		s.logger().Info("deleted a credential", "user", c.user.Name, "mechanism", c.user.Hash.Mechanism())
 	default:
-		s.Logger.Info("stored a credential", "user", c.User.Name, "mechanism", c.User.Hash.Mechanism())
+		s.logger().Info("stored a credential", "user", c.user.Name, "mechanism", c.user.Hash.Mechanism())
 	}
 }

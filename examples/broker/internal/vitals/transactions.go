@@ -12,6 +12,6 @@ var (
 
 // countTransactions waits for a shard that is writing to its journal.
 func (v *Vitals) countTransactions(context.Context) int64 {
-	count, _ := v.node.Transactions.Open()
+	count, _ := v.node.Transactions.Unfinished()
 	return int64(count)
 }

@@ -26,8 +26,8 @@ const (
 	defaultMaxFetchBytes = 4_000_000
 )
 
-// Config describes a proxy. Only Upstream must be set.
-type Config struct {
+// Options describe a proxy. Only Upstream is required.
+type Options struct {
 	// Listen is where clients bootstrap, in place of the address of Server's listener. With neither, it
 	// is a free loopback port. If the cluster has several brokers and this is a fixed port P, broker N
 	// is served at P+1+N. Otherwise each broker gets a free port.
@@ -61,44 +61,48 @@ type Config struct {
 	// default is 4,000,000. A broker sends a first batch that is larger all the same.
 	MaxFetchBytes int32
 
-	// Server is the side that clients see: its TLS and SASL, limits, quotas and logger. The data plane
-	// may have one listener, which is copied for each broker, and no Mux.
+	// Server is the side that clients see: its TLS and SASL, limits and quotas. The data plane may have one
+	// listener, which is copied for each broker, and no Mux.
 	Server planes.Config
+
+	// Logger is told of new listeners and of a cluster that does not answer. It takes the place of Server's.
+	// With neither, it is slog.Default().
+	Logger *slog.Logger
 }
 
 // resolve returns a checked copy with the defaults filled in.
-func (cfg Config) resolve() (*Config, error) {
+func (opts Options) resolve() (*Options, error) {
 	var first planes.Listener
-	switch count := len(cfg.Server.Data.Listeners); count {
+	switch count := len(opts.Server.Data.Listeners); count {
 	case 0:
 	case 1:
-		first = cfg.Server.Data.Listeners[0]
+		first = opts.Server.Data.Listeners[0]
 	default:
 		return nil, fmt.Errorf("listeners: a proxy takes one, which it copies for each broker, and there are %d", count)
 	}
 	first.Name = cmp.Or(first.Name, "data")
-	first.Addr = cmp.Or(cfg.Listen, first.Addr, "127.0.0.1:0")
-	cfg.Server.Data.Listeners = []planes.Listener{first}
-	cfg.Server.Logger = cmp.Or(cfg.Server.Logger, slog.Default())
-	cfg.Upstream = slices.Clone(cfg.Upstream)
-	cfg.MaxFetchBytes = cmp.Or(cfg.MaxFetchBytes, defaultMaxFetchBytes)
+	first.Addr = cmp.Or(opts.Listen, first.Addr, "127.0.0.1:0")
+	opts.Server.Data.Listeners = []planes.Listener{first}
+	opts.Server.Logger = cmp.Or(opts.Logger, opts.Server.Logger, slog.Default())
+	opts.Upstream = slices.Clone(opts.Upstream)
+	opts.MaxFetchBytes = cmp.Or(opts.MaxFetchBytes, defaultMaxFetchBytes)
 
 	switch {
-	case cfg.Server.Data.Mux != nil:
+	case opts.Server.Data.Mux != nil:
 		return nil, errors.New("Server.Data.Mux: a proxy has its own routes; wrap them with Middleware")
 	case first.Network == "unix":
 		return nil, errors.New("listeners: a proxy must listen on TCP, to have addresses to advertise")
-	case cfg.AdvertisedHost != "" && !isHost(cfg.AdvertisedHost):
-		return nil, fmt.Errorf("AdvertisedHost: %q is not a host's name or address", cfg.AdvertisedHost)
-	case cfg.AdvertisedPort < 0 || cfg.AdvertisedPort > math.MaxUint16:
-		return nil, fmt.Errorf("AdvertisedPort: %d is not from 0 to 65535", cfg.AdvertisedPort)
-	case cfg.MaxFetchBytes < 0:
-		return nil, fmt.Errorf("MaxFetchBytes: %d is negative", cfg.MaxFetchBytes)
+	case opts.AdvertisedHost != "" && !isHost(opts.AdvertisedHost):
+		return nil, fmt.Errorf("AdvertisedHost: %q is not a host's name or address", opts.AdvertisedHost)
+	case opts.AdvertisedPort < 0 || opts.AdvertisedPort > math.MaxUint16:
+		return nil, fmt.Errorf("AdvertisedPort: %d is not from 0 to 65535", opts.AdvertisedPort)
+	case opts.MaxFetchBytes < 0:
+		return nil, fmt.Errorf("MaxFetchBytes: %d is negative", opts.MaxFetchBytes)
 	}
-	if err := checkSeeds(cfg.Upstream, first.Addr); err != nil {
+	if err := checkSeeds(opts.Upstream, first.Addr); err != nil {
 		return nil, fmt.Errorf("upstream: %w", err)
 	}
-	return &cfg, nil
+	return &opts, nil
 }
 
 func checkSeeds(seeds []string, listen string) error {

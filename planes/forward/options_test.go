@@ -16,8 +16,8 @@ import (
 
 func TestABadConfigIsNamed(t *testing.T) {
 	seeds := []string{proxytest.StartScripted(t).Addr}
-	withPlane := func(data planes.Plane) Config { return Config{Upstream: seeds, Server: planes.Config{Data: data}} }
-	for want, cfg := range map[string]Config{
+	withPlane := func(data planes.Plane) Options { return Options{Upstream: seeds, Server: planes.Config{Data: data}} }
+	for want, opts := range map[string]Options{
 		"needs 1 to 16 addresses, and has 0": {},
 		`"kafka" is not host:port`:           {Upstream: []string{"kafka"}},
 		"forward to itself":                  {Upstream: seeds, Listen: seeds[0]},
@@ -28,17 +28,17 @@ func TestABadConfigIsNamed(t *testing.T) {
 		"must listen on TCP":                 withPlane(planes.Plane{Listeners: []planes.Listener{{Network: "unix"}}}),
 		"takes one":                          withPlane(planes.Plane{Listeners: make([]planes.Listener, 2)}),
 	} {
-		_, err := New(cfg)
+		_, err := Open(opts)
 		assert.ErrorContains(t, err, want)
 	}
 }
 
 func TestARefusedReconfigurationChangesNothing(t *testing.T) {
 	seeds := proxytest.StartCluster(t, kfake.NumBrokers(2)).ListenAddrs()
-	p := startProxy(t, seeds[0], Config{})
+	p := startProxy(t, seeds[0], Options{})
 	host := func() string { return proxytest.Ask(t, p.addr, &kmsg.MetadataRequest{Version: 1}).Brokers[0].Host }
 
-	next := Config{Upstream: seeds, AdvertisedHost: "kafka.test", TLS: new(tls.Config)}
+	next := Options{Upstream: seeds, AdvertisedHost: "kafka.test", TLS: new(tls.Config)}
 	require.ErrorContains(t, p.Reconfigure(next), "needs a restart")
 	assert.Equal(t, "127.0.0.1", host())
 	next.TLS = nil
@@ -47,7 +47,7 @@ func TestARefusedReconfigurationChangesNothing(t *testing.T) {
 }
 
 func TestAProxyThatNeverServedCanBeShutDown(t *testing.T) {
-	p, err := New(Config{Upstream: []string{proxytest.StartScripted(t).Addr}})
+	p, err := Open(Options{Upstream: []string{proxytest.StartScripted(t).Addr}})
 	require.NoError(t, err)
 	require.NoError(t, p.Shutdown(proxytest.Patience(t)))
 	assert.NoError(t, p.Shutdown(proxytest.Patience(t)))
