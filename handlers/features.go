@@ -9,6 +9,7 @@ import (
 // A Feature is a versioned ability of a whole cluster, such as transaction.version, which clients learn of through
 // ApiVersions (KIP-584).
 type Feature struct {
+	// Name is the one that clients know the feature by.
 	Name string
 
 	// MinLevel and MaxLevel are the levels that this server can work at.

@@ -83,7 +83,9 @@ func (c *Call) RefuseTopics(names TopicNames, decide func(topic string) error) (
 }
 
 // RefusePartitions is [Call.RefuseTopics] for single partitions, in the APIs that name and answer them.
-func (c *Call) RefusePartitions(names TopicNames, decide func(topic string, partition int32) error) (bool, error) {
+func (c *Call) RefusePartitions(
+	names TopicNames, decide func(topic string, partition int32) error,
+) (rest bool, err error) {
 	return c.refuseParts(refusal.Policy{Names: names, Partition: decide})
 }
 

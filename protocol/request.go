@@ -49,6 +49,8 @@ func DecodeCost(key, version int16, body []byte) (int, error) {
 
 // DecodeRequest fills req, whose version must be set, and smooths over the differences between
 // versions that every handler would otherwise have to know. Byte fields point into body.
+//
+// Decoding a hostile body can allocate 128 times its size, so keep a raw route's MaxRequestBytes small.
 func DecodeRequest(req kmsg.Request, body []byte) error {
 	if req.ReadFrom(body) != nil {
 		return errBadBody

@@ -97,7 +97,7 @@ func Scram(h Hash, lookup func(ctx context.Context, user string) (Credential, bo
 
 // A Lookup finds a stored user's credential, and may block. After an error the client is not told that
 // its password is wrong: see [handlers.ErrCannotCheck].
-type Lookup func(ctx context.Context, h Hash, user string) (_ Credential, found bool, _ error)
+type Lookup func(ctx context.Context, h Hash, user string) (credential Credential, found bool, err error)
 
 func scramBy(h Hash, lookup Lookup) handlers.Mechanism {
 	return &mechanism{h.Mechanism(), func() handlers.Exchange {

@@ -16,7 +16,7 @@ import (
 func ExampleNewCollector() {
 	cfg := planes.Config{Data: planes.Plane{Mux: handlers.NewMux(), Listeners: []planes.Listener{{Addr: "127.0.0.1:0"}}}}
 	registry := prometheus.NewRegistry()
-	cfg.APIStats = true
+	cfg.APIStats, cfg.Data.Limits.Workers = true, 4
 	srv, err := planes.Listen(cfg)
 	if err != nil {
 		log.Fatal(err)
@@ -30,5 +30,5 @@ func ExampleNewCollector() {
 		}
 	}
 	_ = srv.Shutdown(context.Background())
-	// Output: sluice_workers 8
+	// Output: sluice_workers 4
 }

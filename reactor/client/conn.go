@@ -58,7 +58,8 @@ func newConn(d Dialer, socket net.Conn, addr string) *Conn {
 }
 
 // Request sends req in the version that it is set to, and decodes the reply, which is the caller's
-// to keep. Produce with acks=0 gets an empty response as soon as it has been written.
+// to keep. Produce with acks=0 gets an empty response as soon as it has been written. The headers
+// are those of [Conn.Raw], so a custom API whose headers have tagged fields needs [Conn.SendRaw].
 func (c *Conn) Request(ctx context.Context, req kmsg.Request) (kmsg.Response, error) {
 	return c.roundTrip(ctx, c.typed(req))
 }
@@ -97,7 +98,9 @@ func (c *Conn) Send(ctx context.Context, req kmsg.Request) (*Pending, error) {
 // RawRequest is a request that is already encoded, with the controls that a proxy needs.
 type RawRequest struct {
 	// API gives the key, and says whether the headers have tagged fields.
-	API     protocol.API
+	API protocol.API
+
+	// Version is the one that Body is encoded in.
 	Version int16
 
 	// ClientID is used in place of the Dialer's.

@@ -1,13 +1,6 @@
 // Package client is one connection to a Kafka-protocol server, with TLS, SASL, pipelining and custom
 // keys. It sends exactly the versions that it is given, and leaves routing and retries to its caller.
 // For a producer or a consumer, use a whole client such as franz-go.
-//
-//	conn, err := client.Dialer{ClientID: "probe"}.Dial(ctx, "127.0.0.1:9092")
-//	if err != nil {
-//		return err
-//	}
-//	defer conn.Close()
-//	resp, err := (&kmsg.MetadataRequest{Version: 12}).RequestWith(ctx, conn)
 package client
 
 import (
@@ -18,8 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl"
 )
 
-// DefaultMaxReplyBytes is the limit on a reply when the Dialer sets none.
-const DefaultMaxReplyBytes = 128 << 20
+const defaultMaxReplyBytes = 128 << 20
 
 // Dialer makes connections. Its zero value dials in plain text and does not log in.
 type Dialer struct {
@@ -33,7 +25,7 @@ type Dialer struct {
 	// ClientID goes in the header of each request.
 	ClientID string
 
-	// MaxReplyBytes bounds a reply. A larger one closes the connection.
+	// MaxReplyBytes bounds a reply. A larger one closes the connection. The default is 128 MiB.
 	MaxReplyBytes int
 }
 

@@ -94,7 +94,7 @@ func (c *Conn) readHead() (size int, correlationID int32, err error) {
 		return 0, 0, fmt.Errorf("the connection closed: %w", err)
 	}
 	length := int64(binary.BigEndian.Uint32(prefix))
-	limit := cmp.Or(c.dialer.MaxReplyBytes, DefaultMaxReplyBytes)
+	limit := cmp.Or(c.dialer.MaxReplyBytes, defaultMaxReplyBytes)
 	if length > int64(limit) {
 		return 0, 0, fmt.Errorf("a reply of %d bytes is over the limit of %d; does the listener expect TLS?",
 			length, limit)
