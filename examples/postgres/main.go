@@ -1,4 +1,4 @@
-// Postgres is a Kafka server that keeps everything in a PostgreSQL database. See docs/building/postgres.md.
+// Postgres is a Kafka server that keeps everything in a PostgreSQL database. See docs/building/guide.md.
 package main
 
 import (
