@@ -16,7 +16,7 @@ type SASL struct {
 
 	// Lifetime, if set, is how long a login lasts at most. A client must then authenticate again
 	// on the same connection (KIP-368), or is closed on its next request. A login also ends when
-	// its credentials expire.
+	// its credentials expire. A renewal must have the same mechanism and user, and may come once a second.
 	Lifetime time.Duration
 }
 

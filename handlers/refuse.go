@@ -78,6 +78,9 @@ func (c *Call) Topics(names TopicNames) ([]string, error) {
 //
 // One refused topic refuses the whole request if the API has no error code for each topic, or if the
 // route is raw. A raw route's reply is never changed, so it may list any topic.
+//
+// It does not look into a subscription's pattern, a member's assignment or the cursor of a paged reply, and
+// it does not narrow an election of all leaders. Package acl deals with those.
 func (c *Call) RefuseTopics(names TopicNames, decide func(topic string) error) (rest bool, err error) {
 	return c.refuseParts(refusal.Policy{Names: names, Topic: decide})
 }

@@ -58,6 +58,9 @@ type Route struct {
 // Requests may be 1 MiB long, except that Produce may be as long as the plane allows and have
 // 100,000 topics, partitions and tagged fields. Produce with acks=0 sends no reply, and closes the
 // connection if the response holds an error, as Kafka does.
+//
+// Null records in a Fetch response are sent as empty. Unlike in Kafka, a request's null array or bytes
+// arrive as empty where the schema allows no null. A string above 32,767 bytes closes the connection.
 func Typed[T any, Req interface {
 	*T
 	kmsg.Request

@@ -97,6 +97,8 @@ type Listener struct {
 
 	// TrustedProxies are the addresses of load balancers. Their connections must start with a PROXY
 	// protocol header, v1 or v2, whose client address then stands in for theirs. Nobody else's may.
+	// A v2 header may have 4 KiB, and its TLVs are ignored. A header without TCP addresses, such as a
+	// health check's LOCAL or UNKNOWN, leaves the load balancer's own.
 	TrustedProxies []netip.Prefix
 
 	// MaxConnections and ConnectionsPerSecond limit this listener within its plane, in the same

@@ -1,6 +1,10 @@
 // Package transactions is Kafka's transaction coordinator, for both the older protocol and KIP-890's. Transactional
 // ids are divided among shards, each of which is stored in a [journal.Journal] and led by one node at a time.
 //
+// In the older protocol a request does not say which transaction it is for. So, as on Kafka, a late EndTxn can end
+// the next one. A late TxnOffsetCommit or batch can join it, the batch only if its epoch is current and its sequence
+// is unused. A late AddPartitionsToTxn or AddOffsetsToTxn can join it, or begin one that then times out.
+//
 // Package logs runs a coordinator over any store. Use this package directly in a server that replicates its own logs.
 package transactions
 
