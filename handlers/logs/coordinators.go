@@ -49,7 +49,7 @@ func (c coordination) NewProducerID() (int64, bool) {
 }
 
 func (c coordination) WriteMarkers(ctx context.Context, m recordapi.Marker, to []recordapi.TopicPartition) []int16 {
-	return node{c.e, anyNode}.records().WriteMarkers(ctx, m, to)
+	return recordapi.WriteMarkers(ctx, node{c.e, anyNode}.records(), m, to)
 }
 
 func (c coordination) Verify(ctx context.Context, v recordapi.Verification) []error {

@@ -61,7 +61,7 @@ func ExampleSink() {
 			fmt.Println(topic, string(r.Value))
 		}
 		return nil
-	})
+	}, logs.SinkOptions{})
 	srv, err := planes.Listen(planes.Config{Data: planes.Plane{
 		Mux:       handlers.NewMux(routes...),
 		Listeners: []planes.Listener{{Addr: "127.0.0.1:0"}},

@@ -7,7 +7,7 @@ import (
 
 // RoutesUnder returns the routes for records, with a test's own coordinator.
 func (e *Endpoint) RoutesUnder(coordinator recordapi.Transactions) []handlers.Route {
-	return recordapi.Routes(recordapi.Config{
+	return recordapi.Routes(recordapi.Options{
 		Backend: node{e: e}, Transactions: coordinator, Explain: e.explain, Remote: !e.writer.instant,
 	})
 }

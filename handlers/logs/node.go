@@ -23,8 +23,8 @@ type node struct {
 // coordinatorNode is the one that clients are sent to for every group and transactional id.
 const coordinatorNode = 0
 
-func (n node) records() recordapi.Config {
-	return recordapi.Config{
+func (n node) records() recordapi.Options {
+	return recordapi.Options{
 		Backend: n, Explain: n.e.explain, Remote: !n.e.writer.instant, FetchSessions: n.e.opts.FetchSessions,
 		Transactions: coordination{n.e}, InitTransactional: n.e.transactions.InitProducer,
 	}

@@ -15,11 +15,10 @@ import (
 
 func TestAFailingSinkRemembersOnlySoManyProducers(t *testing.T) {
 	errDown := errors.New("the sink is down")
-	var s *sink
-	Sink(func(context.Context, string, []records.Record) error { return errDown }, func(made *sink) { s = made })
-	for id := range int64(producers.Limit + 10) {
+	s := newSink(func(context.Context, string, []records.Record) error { return errDown }, SinkOptions{})
+	for id := range int64(producers.MaxProducers + 10) {
 		_, err := s.accept(t.Context(), "orders", 0, batchtest.Sequenced(t, id, 0, 0, "a"))
 		require.ErrorIs(t, err, errDown)
 	}
-	assert.LessOrEqual(t, len(s.producers), producers.Limit)
+	assert.LessOrEqual(t, len(s.producers), producers.MaxProducers)
 }

@@ -3,6 +3,7 @@ package logs_test
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -32,7 +33,7 @@ type basin struct {
 	got []string
 }
 
-func newBasin(t *testing.T, check func() error, options ...logs.SinkOption) *basin {
+func newBasin(t *testing.T, opts logs.SinkOptions, check func() error) *basin {
 	b := new(basin)
 	routes := logs.Sink(func(_ context.Context, _ string, batch []records.Record) error {
 		if err := check(); err != nil {
@@ -44,7 +45,7 @@ func newBasin(t *testing.T, check func() error, options ...logs.SinkOption) *bas
 			b.got = append(b.got, string(r.Value))
 		}
 		return nil
-	}, options...)
+	}, opts)
 	b.server = server{Server: planestest.Start(t, handlers.NewMux(routes...)), t: t}
 	return b
 }
@@ -60,7 +61,7 @@ func succeed() error { return nil }
 func TestASinkThatFailsAndPanicsGetsEachRecordOnceInOrder(t *testing.T) {
 	t.Parallel()
 	d := dice{rng: rand.New(rand.NewPCG(1, 2))}
-	b := newBasin(t, func() error {
+	b := newBasin(t, logs.SinkOptions{}, func() error {
 		switch d.roll(12) {
 		case 0:
 			panic("in the sink")
@@ -82,7 +83,7 @@ func TestASinkThatFailsAndPanicsGetsEachRecordOnceInOrder(t *testing.T) {
 
 func TestASinkKeepsAProducersOrderFromWhereverItStarts(t *testing.T) {
 	var failed atomic.Bool
-	b := newBasin(t, func() error {
+	b := newBasin(t, logs.SinkOptions{}, func() error {
 		if failed.Swap(true) {
 			return nil
 		}
@@ -99,7 +100,7 @@ func TestASinkKeepsAProducersOrderFromWhereverItStarts(t *testing.T) {
 }
 
 func TestASinkRefusesWhatItCannotDeliverWhole(t *testing.T) {
-	b := newBasin(t, succeed)
+	b := newBasin(t, logs.SinkOptions{}, succeed)
 	bomb := batchtest.Encode(batchtest.New(t, records.Zstd, batchtest.Records(1, strings.Repeat("\x00", 64<<20))))
 	require.Less(t, len(bomb), 64<<10)
 	crowd, err := records.Build(records.Zstd, make([]records.Record, 200_001)...)
@@ -121,7 +122,7 @@ func TestASinkRefusesWhatItCannotDeliverWhole(t *testing.T) {
 }
 
 func TestASinksRefusalReachesTheProducer(t *testing.T) {
-	b := newBasin(t, func() error {
+	b := newBasin(t, logs.SinkOptions{}, func() error {
 		return &records.Error{
 			Code: kerr.InvalidRecord, Reason: "not JSON", Faults: []records.Fault{{Index: 1, Reason: "a stray comma"}},
 		}
@@ -134,11 +135,22 @@ func TestASinksRefusalReachesTheProducer(t *testing.T) {
 }
 
 func TestASinkWithFixedTopicsAndAddress(t *testing.T) {
-	b := newBasin(t, succeed, logs.SinkTopics("clicks"), logs.SinkAddress("localhost", 0))
+	b := newBasin(t, logs.SinkOptions{
+		Topics: []string{"clicks"}, Advertised: func(string) (string, int32) { return "localhost", 0 },
+	}, succeed)
 	metadata, err := kadm.NewClient(b.client()).Metadata(t.Context())
 	require.NoError(t, err)
 	assert.Equal(t, []string{"clicks"}, metadata.Topics.Names())
 	assert.Equal(t, "localhost", metadata.Brokers[0].Host)
 	_, err = b.produceWithin(patience, plain(t, "a"))
 	require.ErrorIs(t, err, kerr.UnknownTopicOrPartition)
+}
+
+func TestASinkLogsWhatItDoesNotShow(t *testing.T) {
+	var logged strings.Builder
+	b := newBasin(t, logs.SinkOptions{Logger: slog.New(slog.NewTextHandler(&logged, nil))},
+		func() error { return errInjected })
+	_, err := b.produceWithin(patience, plain(t, "a"))
+	require.ErrorIs(t, err, kerr.KafkaStorageError)
+	assert.Contains(t, logged.String(), errInjected.Error())
 }

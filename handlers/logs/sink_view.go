@@ -3,7 +3,6 @@ package logs
 import (
 	"context"
 	"maps"
-	"net"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -17,7 +16,7 @@ import (
 const maxListedTopics = 1000
 
 func (s *sink) describe(ctx context.Context, c *handlers.Call) error {
-	server := topicapi.Server{Cluster: sinkView{sink: s, local: c.Conn().LocalAddr()}, Rights: acl.RightsOf(c)}
+	server := topicapi.Server{Cluster: sinkView{sink: s, from: arrivalOf(c)}, Rights: acl.RightsOf(c)}
 	return server.Answer(ctx, c.Request(), c.Response())
 }
 
@@ -26,8 +25,8 @@ type sinkView struct {
 	topicapi.Cluster
 	topicapi.View
 
-	sink  *sink
-	local net.Addr
+	sink *sink
+	from arrival
 }
 
 func (v sinkView) Current() topicapi.View { return v }
@@ -35,7 +34,11 @@ func (v sinkView) Current() topicapi.View { return v }
 func (sinkView) ClusterID() string { return "sluice-sink" }
 
 func (v sinkView) Nodes(bool) ([]topicapi.Node, int32, error) {
-	self, err := topicapi.Reachable(v.sink.self, v.local)
+	var self topicapi.Node
+	if v.sink.advertised != nil {
+		self.Host, self.Port = v.sink.advertised(v.from.listener)
+	}
+	self, err := topicapi.Reachable(self, v.from.local)
 	return []topicapi.Node{self}, self.NodeID, err
 }
 

@@ -34,7 +34,7 @@ type Cluster interface {
 	// more, and is soon called again.
 	NewProducerID() (id int64, ok bool)
 
-	// WriteMarkers makes one attempt to have each partition's leader do [recordapi.Config.WriteMarkers], and returns
+	// WriteMarkers makes one attempt to have each partition's leader do [recordapi.WriteMarkers], and returns
 	// an error code for each. It may block until its context ends, and must not change the partitions.
 	WriteMarkers(ctx context.Context, m recordapi.Marker, partitions []recordapi.TopicPartition) []int16
 }

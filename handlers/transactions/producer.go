@@ -19,7 +19,7 @@ const (
 )
 
 // InitProducer answers an InitProducerId that names a transactional id. It is for
-// [recordapi.Config.InitTransactional], and blocks.
+// [recordapi.Options.InitTransactional], and blocks.
 func (c *Coordinator) InitProducer(
 	ctx context.Context, req *kmsg.InitProducerIDRequest, resp *kmsg.InitProducerIDResponse,
 ) {

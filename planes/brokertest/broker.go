@@ -6,7 +6,8 @@
 //	runConsumer(broker.Bootstrap())
 //
 // It is package logs over a store in memory, so it has topics, idempotence, transactions and consumer
-// groups, and writes no files. Brokers share nothing, and tests that use them can run in parallel.
+// groups, and writes no files. Brokers share nothing, and tests that use them can run in parallel. To test
+// handlers of your own, use package planestest.
 package brokertest
 
 import (

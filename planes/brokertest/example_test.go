@@ -1,9 +1,10 @@
 package brokertest_test
 
 import (
-	"testing"
+	"context"
+	"errors"
+	"fmt"
 
-	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -11,19 +12,28 @@ import (
 	"github.com/sluice/sluice/planes/brokertest"
 )
 
-func TestTheThirdProduceFails(t *testing.T) {
+// The second write is refused, and the broker then holds the other two.
+func Example() {
+	t := new(exampleTest) // a test has its own *testing.T
+	defer t.end()
+
 	broker := brokertest.Start(t)
 	broker.CreateTopic("orders", 1)
-	broker.Fail(kmsg.Produce, 3, kerr.InvalidRecord)
+	broker.Fail(kmsg.Produce, 2, kerr.InvalidRecord)
 
 	client, err := kgo.NewClient(kgo.SeedBrokers(broker.Bootstrap()), kgo.DefaultProduceTopic("orders"))
-	require.NoError(t, err)
+	if err != nil {
+		t.Fatalf("making a client: %v", err)
+	}
 	defer client.Close()
-	send := func(value string) error { return client.ProduceSync(t.Context(), kgo.StringRecord(value)).FirstErr() }
-
-	require.NoError(t, send("one"))
-	require.NoError(t, send("two"))
-	require.ErrorIs(t, send("three"), kerr.InvalidRecord)
-	require.NoError(t, send("four"))
-	require.Equal(t, []string{"one", "two", "four"}, broker.Values("orders"))
+	for _, value := range []string{"one", "two", "three"} {
+		err := client.ProduceSync(context.Background(), kgo.StringRecord(value)).FirstErr()
+		fmt.Println(value, "refused:", errors.Is(err, kerr.InvalidRecord))
+	}
+	fmt.Println(broker.Values("orders"))
+	// Output:
+	// one refused: false
+	// two refused: true
+	// three refused: false
+	// [one three]
 }

@@ -21,10 +21,10 @@ const (
 	producerEpochAt   = 51
 	baseSequenceAt    = 53
 	countAt           = 57
-
-	// HeaderSize is the size of a batch without its records.
-	HeaderSize = 61
 )
+
+// HeaderSize is the size of a batch without its records.
+const HeaderSize = 61
 
 // Bits of the attributes field.
 const (

@@ -7,8 +7,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
-// NoSequence is the sequence of a marker's batch.
-const NoSequence = -1
+// noSequence is the sequence of a marker's batch.
+const noSequence = -1
 
 // The types in a control record's key.
 const abortType, commitType = 0, 1
@@ -37,7 +37,7 @@ func (m Marker) Batch(timestamp int64) Batch {
 	}
 	b, _ := Build(None, Record{Timestamp: timestamp, Key: key, Value: value}) // one small record always fits
 	b[attributesAt+1] |= controlBit
-	b.SetTransaction(m.ProducerID, m.ProducerEpoch, NoSequence)
+	b.SetTransaction(m.ProducerID, m.ProducerEpoch, noSequence)
 	return b
 }
 

@@ -63,7 +63,7 @@ func FuzzMarker(f *testing.F) {
 	f.Fuzz(func(t *testing.T, raw []byte) {
 		b := records.Batch(append([]byte(nil), raw...))
 		if len(b) >= records.HeaderSize {
-			b.SetTransaction(7, 0, records.NoSequence) // which mends the CRC
+			b.SetTransaction(7, 0, -1) // which mends the CRC
 		}
 		m, err := b.Marker()
 		if err != nil {

@@ -40,7 +40,7 @@ func TestAStoreConforms(t *testing.T) {
 }
 
 func TestAServerThatOnlyTakesRecordsIsJudgedOnThose(t *testing.T) {
-	sink := logs.Sink(func(context.Context, string, []records.Record) error { return nil })
+	sink := logs.Sink(func(context.Context, string, []records.Record) error { return nil }, logs.SinkOptions{})
 	server := target.Target{Addr: planestest.Start(t, handlers.NewMux(sink...)).Bootstrap()}
 	report, err := Run(t.Context(), server, Options{Parallel: 8, Timeout: time.Minute}, unwatched)
 	require.NoError(t, err)

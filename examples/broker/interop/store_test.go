@@ -60,9 +60,9 @@ func TestASink(t *testing.T) {
 		var mu sync.Mutex
 		var got []string
 		codecs := map[string]bool{}
-		var options []logs.SinkOption
+		var opts logs.SinkOptions
 		if c.name == "kafka-go" {
-			options = append(options, logs.SinkTopics(c.name))
+			opts.Topics = []string{c.name}
 		}
 		mux := handlers.NewMux(logs.Sink(func(_ context.Context, _ string, batch []records.Record) error {
 			mu.Lock()
@@ -75,7 +75,7 @@ func TestASink(t *testing.T) {
 				got = append(got, fmt.Sprintf("%s:%s codec=%s", r.Key, r.Value, codec))
 			}
 			return nil
-		}, options...)...)
+		}, opts)...)
 		mux.Use(func(next handlers.Handler) handlers.Handler {
 			return func(ctx context.Context, call *handlers.Call) error {
 				if req, ok := call.Request().(*kmsg.ProduceRequest); ok {

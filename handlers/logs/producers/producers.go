@@ -20,9 +20,9 @@ const (
 	// keptBatches is how many an idempotent producer may have in flight.
 	keptBatches = 5
 
-	// Limit is how many producers a table remembers. One more makes it forget the quarter that wrote
+	// MaxProducers is how many producers a table remembers. One more makes it forget the quarter that wrote
 	// least recently, of those that have no open transaction.
-	Limit = 10_000
+	MaxProducers = 10_000
 
 	// DefaultExpiration is Kafka's producer.id.expiration.ms.
 	DefaultExpiration = 24 * time.Hour
@@ -32,7 +32,7 @@ const (
 // and may be stored. It is not safe for concurrent use.
 type Table map[int64]Producer
 
-// A Producer is what a log knows of one.
+// A Producer is what a log knows of one client that writes to it with a producer id.
 type Producer struct {
 	Epoch   int16   `json:"epoch"`
 	Batches []Batch `json:"batches"` // oldest first, all of that epoch
@@ -42,7 +42,7 @@ type Producer struct {
 	Marker        *Ending `json:"marker,omitempty"` // its last, if it has had one
 	Serial        int64   `json:"serial,omitempty"` // the highest of that epoch's markers
 
-	// SilentSince is when [Table.Expire] first ran after the last batch, in Unix milliseconds, or 0.
+	// SilentSince is when [State.Expire] first ran after the last batch, in Unix milliseconds, or 0.
 	SilentSince int64 `json:"silent_since,omitempty"`
 }
 
@@ -97,7 +97,7 @@ type Stamp struct {
 	First, Last int32
 }
 
-// StampOf needs only the batch's header.
+// StampOf returns a batch's stamp. It needs only the header.
 func StampOf(header records.Batch) Stamp {
 	first, last := header.Sequences()
 	return Stamp{ID: header.ProducerID(), Epoch: header.ProducerEpoch(), First: first, Last: last}
@@ -118,7 +118,7 @@ func (t Table) Check(s Stamp, whole bool) (original int64, repeated bool, err er
 }
 
 // isRoomy is false once the table may have forgotten a producer to make room.
-func (t Table) isRoomy() bool { return len(t) <= Limit-Limit/4 }
+func (t Table) isRoomy() bool { return len(t) <= MaxProducers-MaxProducers/4 }
 
 func (p *Producer) check(s Stamp, known, startsAtZero bool) (original int64, repeated bool, err error) {
 	var expected int32
@@ -161,7 +161,7 @@ func (t *Table) put(id int64, p Producer) (forgottenBelow int64) {
 		*t = Table{}
 	}
 	(*t)[id] = p
-	if len(*t) <= Limit {
+	if len(*t) <= MaxProducers {
 		return 0
 	}
 	return t.forgetOldest()
@@ -174,23 +174,17 @@ func (t Table) forgetOldest() (below int64) {
 			offsets = append(offsets, p.lastOffset())
 		}
 	}
-	if len(offsets) <= Limit/4 { // only in a log that was written without OpenLimit
+	if len(offsets) <= MaxProducers/4 { // only in a log that was written without MaxOpenTransactions
 		return 0
 	}
 	slices.Sort(offsets)
-	below = offsets[Limit/4]
+	below = offsets[MaxProducers/4]
 	maps.DeleteFunc(t, func(_ int64, p Producer) bool { return !p.InTransaction && p.lastOffset() < below })
 	return below
 }
 
-// Expire forgets the producers that have been silent for so long, and have no open transaction. Call it
-// regularly: silence counts from the first call after a batch, and not from the batch's timestamp, which
-// its client chose.
-//
-// It returns an id above all that it forgot, or 0. A producer with a lower id may resume at any
-// sequence, so keep the highest result, and check such a producer's batches without whole. Store a table
-// that has changed, or each restart would begin its producers' silence again.
-func (t *Table) Expire(now time.Time, silence time.Duration) (expiredBelow int64, changed bool) {
+// expire returns an id above all that it forgot, or 0. A producer with a lower id may resume at any sequence.
+func (t *Table) expire(now time.Time, silence time.Duration) (expiredBelow int64, changed bool) {
 	for id, p := range *t {
 		switch {
 		case p.InTransaction:

@@ -52,12 +52,12 @@ func TestSequences(t *testing.T) {
 
 func TestTheLongestSilentAreForgottenAndMayResume(t *testing.T) {
 	var table Table
-	for id := range int64(Limit) {
+	for id := range int64(MaxProducers) {
 		table.Add(Stamp{ID: id}, id)
 	}
-	table.Add(Stamp{ID: 0, First: 1, Last: 1}, Limit)
-	table.Add(Stamp{ID: Limit}, Limit+1)
-	assert.Len(t, table, Limit+1-Limit/4)
+	table.Add(Stamp{ID: 0, First: 1, Last: 1}, MaxProducers)
+	table.Add(Stamp{ID: MaxProducers}, MaxProducers+1)
+	assert.Len(t, table, MaxProducers+1-MaxProducers/4)
 	assert.Contains(t, table, int64(0))
 	assert.NotContains(t, table, int64(1))
 	_, _, err := table.Check(Stamp{ID: 1, First: 1, Last: 1}, true)
@@ -72,7 +72,7 @@ func TestOnlyTheSilentExpire(t *testing.T) {
 	now := time.Now()
 	expire := func(after time.Duration, wantBelow int64, wantChanged bool) {
 		t.Helper()
-		below, changed := table.Expire(now.Add(after), time.Hour)
+		below, changed := table.expire(now.Add(after), time.Hour)
 		assert.Equal(t, wantBelow, below)
 		assert.Equal(t, wantChanged, changed)
 	}

@@ -52,7 +52,10 @@ var ErrUnverified = reject.With(kerr.NotEnoughReplicas, "the transaction has not
 // the batch's epoch. A coordinator that knows of no later one has been deposed, and may not know that yet.
 type UnverifiedError struct{ Serial int64 }
 
+// Error returns the text of [ErrUnverified].
 func (UnverifiedError) Error() string { return ErrUnverified.Error() }
+
+// Unwrap returns [ErrUnverified].
 func (UnverifiedError) Unwrap() error { return ErrUnverified }
 
 // Check is [Table.Check] with the rules of transactions. Whole says that the state has seen the log
@@ -105,9 +108,12 @@ func (s *State) Add(b records.Batch, committed int64) {
 	s.forgottenBelow = max(s.forgottenBelow, s.Producers.put(stamp.ID, p))
 }
 
-// Expire is [Table.Expire]. It also forgets the transactions that were aborted below an offset.
+// Expire forgets the producers that have been silent for so long and have no open transaction, and the
+// transactions that were aborted below the log's start. Call it regularly: silence counts from the first call
+// after a batch, and not from the batch's timestamp, which its client chose. Store a state that has changed, or
+// each restart would begin its producers' silence again.
 func (s *State) Expire(now time.Time, silence time.Duration, start int64) (changed bool) {
-	below, changed := s.Producers.Expire(now, silence)
+	below, changed := s.Producers.expire(now, silence)
 	if below > 0 {
 		s.ExpiredBelow, s.forgottenBelow = max(s.ExpiredBelow, below), max(s.forgottenBelow, s.MarkersEnd)
 	}
@@ -139,7 +145,7 @@ func (s *State) Describe() []Description {
 	for id, p := range s.Producers {
 		d := Description{
 			ProducerID: id, ProducerEpoch: int32(p.Epoch), LastTimestamp: p.Timestamp,
-			LastSequence: records.NoSequence, CoordinatorEpoch: -1, CurrentTxnStartOffset: -1,
+			LastSequence: -1, CoordinatorEpoch: -1, CurrentTxnStartOffset: -1,
 		}
 		if len(p.Batches) > 0 {
 			d.LastSequence = p.Batches[len(p.Batches)-1].Last

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// OpenLimit is how many transactions may be open in one log. One more is told to try again.
-	OpenLimit = Limit / 2
+	// MaxOpenTransactions is how many transactions may be open in one log. One more is told to try again.
+	MaxOpenTransactions = MaxProducers / 2
 
 	// maxEnded is how many uncommitted markers are told apart. Beyond it the oldest count as one, which
 	// can only keep the last stable offset lower for longer.
@@ -24,11 +24,12 @@ var (
 	errNotTransactional = reject.With(kerr.InvalidTxnState, "the batch is outside its producer's open transaction")
 	errEnded            = reject.With(kerr.InvalidTxnState, "the transaction ended while the batch was being verified")
 	errStillOpen        = reject.With(kerr.InvalidTxnState, "a transaction of the producer's earlier epoch has not ended")
-	errTooManyOpen      = reject.With(kerr.NotEnoughReplicas, "a partition may have %d open transactions", OpenLimit)
 	errNoProducer       = reject.With(kerr.InvalidRequest, "a marker needs a producer id and an epoch")
+
+	errTooManyOpen = reject.With(kerr.NotEnoughReplicas, "a partition may have %d open transactions", MaxOpenTransactions)
 )
 
-// A Transaction is one that is open.
+// A Transaction is open in a log: it has a batch there, and no marker yet.
 type Transaction struct {
 	ProducerID int64 `json:"producer"`
 	First      int64 `json:"first"` // the offset of its first batch
@@ -76,7 +77,7 @@ func (s *State) checkRoom(p *Producer, epoch int16) error {
 	switch {
 	case p.InTransaction && p.Epoch != epoch: // one marker would decide both
 		return errStillOpen
-	case !p.InTransaction && len(s.Open) >= OpenLimit:
+	case !p.InTransaction && len(s.Open) >= MaxOpenTransactions:
 		return errTooManyOpen
 	}
 	return nil

@@ -18,8 +18,9 @@ import (
 //
 // The methods of this package's interfaces are called concurrently, on workers, so none may wait
 // for more than a local disk, unless it says so. An error that is or wraps a [records.Error] is
-// shown to the client. Any other goes to [Config.Explain].
+// shown to the client. Any other goes to [Options.Explain].
 type Backend interface {
+	// Topic and TopicByID refuse one that does not exist, with UNKNOWN_TOPIC_OR_PARTITION and UNKNOWN_TOPIC_ID.
 	Topic(name string) (Topic, error)
 	TopicByID(id [16]byte) (Topic, error)
 
@@ -32,11 +33,12 @@ type Backend interface {
 	AwaitProducerID(ctx context.Context, c *handlers.Call, answer func(id int64, ok bool)) error
 }
 
-// An Attempt is one try to finish a call that waits.
+// An Attempt is one try to finish a call that waits. Last is set when there will be no other.
 type Attempt = func(ctx context.Context, last bool) (done bool, err error)
 
 // A Topic is the result of a look-up, and is used for one request.
 type Topic interface {
+	// Name returns the name by which clients know it.
 	Name() string
 	// Internal reports whether clients may only read it.
 	Internal() bool
@@ -88,7 +90,7 @@ type Partition interface {
 
 	// FirstAtOrAfter finds the first record whose timestamp is at least the one given, or NoMatch.
 	// MaxTimestamp returns the largest timestamp below an offset, or [records.NoTimestamp].
-	// Both charge what they read to the budget, and may block if [Config.Remote] is set.
+	// Both charge what they read to the budget, and may block if [Options.Remote] is set.
 	FirstAtOrAfter(ctx context.Context, timestamp int64, budget *records.Budget) (Match, error)
 	MaxTimestamp(ctx context.Context, below int64, budget *records.Budget) (int64, error)
 }
@@ -100,9 +102,11 @@ type Pending func() (done bool, err error)
 // A Standing is a leader's view of its partition at one moment.
 type Standing struct {
 	LeaderEpoch   int32
-	HighWatermark int64
+	HighWatermark int64 // consumers may read the offsets below it
 	LastStable    int64 // is [producers.State.LastStable], but not below the log's start
-	Config        *topicconfig.Config
+
+	// Config is the topic's settings. Requests keep it, so replace it when they change.
+	Config *topicconfig.Config
 
 	// Settled is false while a new leader's high watermark may still trail the last leader's (KIP-207).
 	Settled bool

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/handlers/logs/internal/reject"
+	"github.com/sluice/sluice/handlers/logs/internal/requests"
 )
 
 const upToHighWatermark = -1
@@ -21,7 +22,9 @@ var (
 func (s *server) deleteRecords(ctx context.Context, c *handlers.Call,
 	req *kmsg.DeleteRecordsRequest, resp *kmsg.DeleteRecordsResponse,
 ) error {
-	_, err := countPartitions(req.Topics, func(t *kmsg.DeleteRecordsRequestTopic) int { return len(t.Partitions) })
+	_, err := requests.CountPartitions(req.Topics, func(t *kmsg.DeleteRecordsRequestTopic) int {
+		return len(t.Partitions)
+	})
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/handlers/logs/internal/reject"
+	"github.com/sluice/sluice/handlers/logs/internal/requests"
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
 )
 
@@ -22,7 +23,9 @@ var errDescribedEnough = reject.With(kerr.InvalidRequest,
 func (s *server) describeProducers(_ context.Context, _ *handlers.Call,
 	req *kmsg.DescribeProducersRequest, resp *kmsg.DescribeProducersResponse,
 ) error {
-	_, err := countPartitions(req.Topics, func(t *kmsg.DescribeProducersRequestTopic) int { return len(t.Partitions) })
+	_, err := requests.CountPartitions(req.Topics, func(t *kmsg.DescribeProducersRequestTopic) int {
+		return len(t.Partitions)
+	})
 	if err != nil {
 		return err
 	}

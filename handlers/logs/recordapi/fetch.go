@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/logs/internal/requests"
 )
 
 const (
@@ -20,7 +21,7 @@ const (
 // fetch sends records, waiting first if there are fewer than the client wants. A consumer sees only
 // those below the high watermark or, with read_committed, below the last stable offset.
 func (s *server) fetch(ctx context.Context, c *handlers.Call, req *kmsg.FetchRequest, resp *kmsg.FetchResponse) error {
-	count, err := countPartitions(req.Topics, func(t *kmsg.FetchRequestTopic) int { return len(t.Partitions) })
+	count, err := requests.CountPartitions(req.Topics, func(t *kmsg.FetchRequestTopic) int { return len(t.Partitions) })
 	if err != nil {
 		return err
 	}
@@ -147,6 +148,6 @@ func (f *fetchPlan) compareLogs(p Partition, standing Standing, part *kmsg.Fetch
 func (f *fetchPlan) fail(answer *kmsg.FetchResponseTopicPartition, err error) {
 	answer.ErrorCode = f.errorCode(err)
 	if f.version < firstFetchWithStorageError {
-		answer.ErrorCode = forOldClient(answer.ErrorCode)
+		answer.ErrorCode = requests.ForOldClient(answer.ErrorCode)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/logs/internal/requests"
 )
 
 // maxFollowerAnswers caps the partitions in an incremental reply to a follower. Its next request names
@@ -84,7 +85,7 @@ func (f *incrementalFetch) check(epoch int32) int16 {
 		return kerr.FetchSessionIDNotFound.Code
 	case s.epoch != epoch:
 		return kerr.InvalidFetchSessionEpoch.Code
-	case s.topicIDs != (f.version >= firstWithTopicIDs):
+	case s.topicIDs != (f.version >= requests.FirstWithTopicIDs):
 		return kerr.FetchSessionTopicIDError.Code
 	}
 	return 0

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/handlers/logs/internal/reject"
+	"github.com/sluice/sluice/handlers/logs/internal/requests"
 	"github.com/sluice/sluice/protocol/records"
 )
 
@@ -41,7 +42,9 @@ var (
 func (s *server) listOffsets(ctx context.Context, c *handlers.Call,
 	req *kmsg.ListOffsetsRequest, resp *kmsg.ListOffsetsResponse,
 ) error {
-	_, err := countPartitions(req.Topics, func(t *kmsg.ListOffsetsRequestTopic) int { return len(t.Partitions) })
+	_, err := requests.CountPartitions(req.Topics, func(t *kmsg.ListOffsetsRequestTopic) int {
+		return len(t.Partitions)
+	})
 	if err != nil {
 		return err
 	}
@@ -67,7 +70,7 @@ func searches(req *kmsg.ListOffsetsRequest) bool {
 }
 
 func (s *server) findOffsets(ctx context.Context, req *kmsg.ListOffsetsRequest, resp *kmsg.ListOffsetsResponse) {
-	budget, seen := requestBudget, partitionSet{}
+	budget, seen := requests.Budget, partitionSet{}
 	for _, asked := range req.Topics {
 		topic := s.topicNamed(asked.Topic)
 		answers := make([]kmsg.ListOffsetsResponseTopicPartition, len(asked.Partitions))

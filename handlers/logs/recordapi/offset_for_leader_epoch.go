@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/logs/internal/requests"
 )
 
 // offsetForLeaderEpoch says where an epoch ends, so that a consumer can tell whether records that it
@@ -13,7 +14,9 @@ import (
 func (s *server) offsetForLeaderEpoch(_ context.Context, _ *handlers.Call,
 	req *kmsg.OffsetForLeaderEpochRequest, resp *kmsg.OffsetForLeaderEpochResponse,
 ) error {
-	_, err := countPartitions(req.Topics, func(t *kmsg.OffsetForLeaderEpochRequestTopic) int { return len(t.Partitions) })
+	_, err := requests.CountPartitions(req.Topics, func(t *kmsg.OffsetForLeaderEpochRequestTopic) int {
+		return len(t.Partitions)
+	})
 	if err != nil {
 		return err
 	}

@@ -3,30 +3,18 @@ package recordapi
 import (
 	"context"
 	"errors"
-	"math"
-	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/handlers"
-	"github.com/sluice/sluice/handlers/logs/internal/reject"
+	"github.com/sluice/sluice/handlers/logs/internal/requests"
 	"github.com/sluice/sluice/handlers/logs/producers"
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
 	"github.com/sluice/sluice/protocol/records"
 )
 
-const (
-	acksAll = -1
-
-	firstProduceWithStorageError = 4
-	firstProduceWithZstd         = 7 // KIP-110
-
-	// remoteWait is for writes that Kafka makes at once, and for which a client may name no timeout.
-	remoteWait = 30_000 // milliseconds
-)
-
-var errAcks = reject.With(kerr.InvalidRequiredAcks, "acks must be 0, 1 or -1 (all)")
+// remoteWait is for writes that Kafka makes at once, and for which a client may name no timeout.
+const remoteWait = 30_000 // milliseconds
 
 type produceAnswer = kmsg.ProduceResponseTopicPartition
 
@@ -56,15 +44,15 @@ type write struct {
 // must be compressed again is held too.
 func (s *server) produce(ctx context.Context, c *handlers.Call, req *kmsg.ProduceRequest, resp *kmsg.ProduceResponse,
 ) error {
-	if err := layOut(req, resp); err != nil {
+	if err := requests.LayOut(req, resp); err != nil {
 		return err
 	}
-	pr, budget, seen := production{server: s, req: req}, requestBudget, partitionSet{}
+	pr, budget, seen := production{server: s, req: req}, requests.Budget, partitionSet{}
 	inTurn := *s.heldRequests.Of(c.Conn()) == 0
 	var held []write
 	for i, sent := range req.Topics {
 		topic := s.topicFor(req.Version, sent.Topic, sent.TopicID).forWriting()
-		if err := checkAcks(req.Acks); err != nil {
+		if err := requests.CheckAcks(req.Acks); err != nil {
 			topic.err = err
 		}
 		for j, part := range sent.Partitions {
@@ -76,7 +64,7 @@ func (s *server) produce(ctx context.Context, c *handlers.Call, req *kmsg.Produc
 				continue
 			}
 			if err == nil {
-				err = pr.validate(&w, part.Records, rulesFor(standing.Config, req.Version, &budget))
+				err = pr.validate(&w, part.Records, requests.Rules(standing.Config, req.Version, &budget))
 			}
 			if err != nil {
 				s.fail(w.answer, req.Version, err)
@@ -103,7 +91,7 @@ func (pr *production) validate(w *write, raw []byte, rules records.Rules) (err e
 // append reports false, and leaves the answer alone, if the batch must be verified first.
 func (pr *production) append(w write) bool {
 	s, answer, version := pr.server, w.answer, pr.req.Version
-	offset, written, err := w.partition.Append(w.batch, pr.req.Acks == acksAll, w.verified)
+	offset, written, err := w.partition.Append(w.batch, pr.req.Acks == requests.AcksAll, w.verified)
 	if errors.Is(err, producers.ErrUnverified) {
 		unverified, _ := errors.AsType[producers.UnverifiedError](err)
 		pr.ended = max(pr.ended, unverified.Serial)
@@ -140,54 +128,6 @@ func (pr *production) await(ctx context.Context, c *handlers.Call) error {
 	return pr.awaitChanges(ctx, c, pr.changes, timeout)
 }
 
-// layOut gives resp an answer for each partition of req.
-func layOut(req *kmsg.ProduceRequest, resp *kmsg.ProduceResponse) error {
-	count, err := countPartitions(req.Topics, func(t *kmsg.ProduceRequestTopic) int { return len(t.Partitions) })
-	if err != nil {
-		return err
-	}
-	resp.Topics = make([]kmsg.ProduceResponseTopic, len(req.Topics))
-	spare := make([]produceAnswer, count)
-	for i, sent := range req.Topics {
-		answers := spare[:len(sent.Partitions):len(sent.Partitions)]
-		spare = spare[len(answers):]
-		for j := range answers {
-			answers[j].Default()
-			answers[j].Partition = sent.Partitions[j].Partition
-		}
-		resp.Topics[i] = kmsg.ProduceResponseTopic{Topic: sent.Topic, TopicID: sent.TopicID, Partitions: answers}
-	}
-	return nil
-}
-
-func checkAcks(acks int16) error {
-	if acks < acksAll || acks > 1 {
-		return errAcks
-	}
-	return nil
-}
-
-func rulesFor(config *topicconfig.Config, version int16, budget *records.Budget) records.Rules {
-	now := time.Now().UnixMilli()
-	rules := records.Rules{
-		MaxBytes:    max(config.MaxMessageBytes, 1), // the setting's 0 admits nothing
-		RefuseZstd:  version < firstProduceWithZstd,
-		RequireKeys: config.Compact,
-		Earliest:    now - config.TimestampBeforeMillis,
-		Latest:      now + min(config.TimestampAfterMillis, math.MaxInt64-now),
-		Budget:      budget,
-
-		Compression: config.Compression, MaxInflatedRecordBytes: config.MaxInflatedBytes,
-	}
-	if config.LogAppendTime {
-		rules.AppendTime = now
-	}
-	return rules
-}
-
 func (s *server) fail(answer *produceAnswer, version int16, err error) {
-	s.refusal(err).Fill(answer)
-	if version < firstProduceWithStorageError {
-		answer.ErrorCode = forOldClient(answer.ErrorCode)
-	}
+	requests.Fail(answer, version, s.refusal(err))
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sluice/sluice/handlers/logs/internal/reject"
+	"github.com/sluice/sluice/handlers/logs/internal/requests"
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
 	"github.com/sluice/sluice/protocol/records"
 )
@@ -30,6 +31,6 @@ func (pr *production) recompress(ctx context.Context, held []write, budget recor
 		case <-ctx.Done():
 			return errNoCompressor
 		}
-		return pr.validate(w, w.batch, rulesFor(w.recompressFor, pr.req.Version, &budget))
+		return pr.validate(w, w.batch, requests.Rules(w.recompressFor, pr.req.Version, &budget))
 	})
 }

@@ -1,12 +1,12 @@
 // Package recordapi holds Kafka's rules for the requests that write and read records, one file per
 // API. Package logs serves them over any store. Use this package directly in a server that
-// replicates its own logs, by implementing [Backend].
+// replicates its own logs, by implementing [Backend]. [Followers], [Racks] and [Transactions] each add
+// one feature, and may be left out.
 package recordapi
 
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"runtime"
 	"time"
 
@@ -15,26 +15,22 @@ import (
 
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/handlers/logs/internal/reject"
+	"github.com/sluice/sluice/handlers/logs/internal/requests"
 	"github.com/sluice/sluice/protocol/records"
 )
 
 const (
 	// MaxEntries caps the topics, and the partitions, that one request names. A reply has an entry
 	// for each, so this bounds replies too.
-	MaxEntries = 20_000
-
-	// requestBudget is how many bytes of records one request may have decompressed or searched.
-	requestBudget records.Budget = 256 << 20
+	MaxEntries = requests.MaxEntries
 
 	// maxWriteWait caps the timeout that a write or a deletion names.
 	maxWriteWait = 5 * time.Minute
-
-	// firstWithTopicIDs is the version from which Produce and Fetch name topics by id (KIP-516).
-	firstWithTopicIDs = 13
 )
 
-// Config is what the routes need.
-type Config struct {
+// Options are what the routes need. Only Backend is required.
+type Options struct {
+	// Backend has the partitions.
 	Backend Backend
 
 	// Followers may be nil, if nothing replicates by fetching.
@@ -51,6 +47,7 @@ type Config struct {
 	InitTransactional func(context.Context, *kmsg.InitProducerIDRequest, *kmsg.InitProducerIDResponse)
 
 	// Explain is given each failure that is not a refusal, to log. It returns what the client is told.
+	// By default that is KAFKA_STORAGE_ERROR, without the cause.
 	Explain func(error) *records.Error
 
 	// Remote says that the logs are far away. Searches by time then run off the workers. And as a
@@ -64,7 +61,7 @@ type Config struct {
 }
 
 type server struct {
-	Config
+	Options
 	consumerSessions, followerSessions *sessionCache
 
 	heldRequests handlers.Local[int] // how many of a connection's Produce requests have yet to write
@@ -73,10 +70,10 @@ type server struct {
 
 // Routes returns Produce, Fetch, ListOffsets, OffsetForLeaderEpoch, InitProducerId, DeleteRecords,
 // DescribeProducers and, if there are transactions, WriteTxnMarkers.
-func Routes(config Config) []handlers.Route {
+func Routes(opts Options) []handlers.Route {
 	s := &server{
-		Config:           config,
-		consumerSessions: newSessionCache(cmp.Or(config.FetchSessions, defaultSessions), consumerSessionBytes),
+		Options:          opts,
+		consumerSessions: newSessionCache(cmp.Or(opts.FetchSessions, defaultSessions), consumerSessionBytes),
 		followerSessions: newSessionCache(followerSessions, followerSessionBytes),
 		compressors:      make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1)),
 	}
@@ -85,11 +82,11 @@ func Routes(config Config) []handlers.Route {
 		handlers.Typed(4, 18, s.fetch),
 		handlers.Typed(1, 11, s.listOffsets),
 		handlers.Typed(2, 4, s.offsetForLeaderEpoch),
-		initProducerID(config.Backend.AwaitProducerID, config.InitTransactional),
+		requests.InitProducerID(opts.Backend.AwaitProducerID, opts.InitTransactional),
 		handlers.Typed(0, 2, s.deleteRecords),
 		handlers.Typed(0, 0, s.describeProducers),
 	}
-	if config.Transactions != nil {
+	if opts.Transactions != nil {
 		routes = append(routes, handlers.Typed(1, 2, s.writeTxnMarkers).Overlapping())
 	}
 	return routes
@@ -98,11 +95,15 @@ func Routes(config Config) []handlers.Route {
 var (
 	errRepeated = reject.With(kerr.InvalidRequest, "the request names this partition more than once")
 	errInternal = reject.With(kerr.InvalidTopicException, "clients may not change an internal topic")
+	errStorage  = &records.Error{Code: kerr.KafkaStorageError, Reason: "the server cannot use its storage"}
 )
 
 func (s *server) refusal(err error) *records.Error {
 	if refusal := reject.From(err); refusal != nil {
 		return refusal
+	}
+	if s.Explain == nil {
+		return errStorage
 	}
 	return s.Explain(err)
 }
@@ -112,26 +113,6 @@ func (s *server) errorCode(err error) int16 {
 		return 0
 	}
 	return s.refusal(err).Code.Code
-}
-
-// forOldClient replaces the code for a storage failure with one that clients from before it retry on (KIP-112).
-func forOldClient(code int16) int16 {
-	if code == kerr.KafkaStorageError.Code {
-		return kerr.NotLeaderForPartition.Code
-	}
-	return code
-}
-
-// countPartitions returns an error, which closes the connection, if a request names too much to be answered.
-func countPartitions[T any](topics []T, partitionsOf func(*T) int) (partitions int, err error) {
-	for i := range topics {
-		partitions += partitionsOf(&topics[i])
-	}
-	if len(topics) > MaxEntries || partitions > MaxEntries {
-		return 0, fmt.Errorf("the request names %d topics and %d partitions; the limit for each is %d",
-			len(topics), partitions, MaxEntries)
-	}
-	return partitions, nil
 }
 
 // A lookup is a topic, or the error that each of its partitions gets.
@@ -146,7 +127,7 @@ func (s *server) topicNamed(name string) lookup {
 }
 
 func (s *server) topicFor(version int16, name string, id [16]byte) lookup {
-	if version < firstWithTopicIDs {
+	if version < requests.FirstWithTopicIDs {
 		return s.topicNamed(name)
 	}
 	topic, err := s.Backend.TopicByID(id)

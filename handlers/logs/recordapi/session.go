@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/logs/internal/requests"
 )
 
 // The epochs of a full fetch. Any other continues a session.
@@ -88,7 +89,7 @@ func nextEpoch(epoch int32) int32 { return epoch%math.MaxInt32 + 1 }
 // newSession starts from a full fetch and its reply.
 func newSession(who owner, req *kmsg.FetchRequest, resp *kmsg.FetchResponse) *session {
 	s := &session{
-		owner: who, topicIDs: req.Version >= firstWithTopicIDs, epoch: nextEpoch(openingEpoch),
+		owner: who, topicIDs: req.Version >= requests.FirstWithTopicIDs, epoch: nextEpoch(openingEpoch),
 		members: map[partitionKey]*member{}, isolation: req.IsolationLevel,
 	}
 	s.update(req.Topics)

@@ -114,7 +114,7 @@ func serveTallied(t *testing.T, partitions, slots int, middleware ...handlers.Mi
 	for i := range b.partitions {
 		b.partitions[i].of = b
 	}
-	mux := handlers.NewMux(Routes(Config{Backend: b, Followers: inStep{tallied: b}, FetchSessions: slots})...)
+	mux := handlers.NewMux(Routes(Options{Backend: b, Followers: inStep{tallied: b}, FetchSessions: slots})...)
 	mux.Use(middleware...)
 	mux.MapPrincipal(func(c *handlers.Conn) (string, error) {
 		return strings.Replace(c.Listener(), "brokers", "public", 1), nil

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/logs/internal/requests"
 	"github.com/sluice/sluice/protocol/records"
 )
 
@@ -26,7 +27,7 @@ const (
 func (s *server) writeTxnMarkers(ctx context.Context, c *handlers.Call,
 	req *kmsg.WriteTxnMarkersRequest, resp *kmsg.WriteTxnMarkersResponse,
 ) error {
-	_, err := countPartitions(req.Markers, func(m *kmsg.WriteTxnMarkersRequestMarker) (entries int) {
+	_, err := requests.CountPartitions(req.Markers, func(m *kmsg.WriteTxnMarkersRequestMarker) (entries int) {
 		for _, t := range m.Topics {
 			entries += max(len(t.Partitions), 1)
 		}
@@ -62,9 +63,9 @@ func (s *server) writeTxnMarkers(ctx context.Context, c *handlers.Call,
 
 // WriteMarkers writes a marker to partitions that this node leads, as WriteTxnMarkers does. It blocks
 // until every in-sync replica of each has the marker, or until ctx ends, so call it off the workers.
-// It returns the error code for each partition.
-func (c Config) WriteMarkers(ctx context.Context, m Marker, partitions []TopicPartition) []int16 {
-	all, codes := marking{server: &server{Config: c}}, make([]int16, len(partitions))
+// It returns the error code for each partition. The options must have Transactions.
+func WriteMarkers(ctx context.Context, opts Options, m Marker, partitions []TopicPartition) []int16 {
+	all, codes := marking{server: &server{Options: opts}}, make([]int16, len(partitions))
 	for i, to := range partitions {
 		all.begin(m, to, &codes[i])
 	}

@@ -41,6 +41,7 @@ func (c Changes) Len() int {
 
 // A View is the cluster, for the client that is asking. Its methods do not block.
 type View interface {
+	// ClusterID returns the name by which clients tell this cluster from another.
 	ClusterID() string
 
 	// Nodes returns the nodes at the addresses where the client can reach them, in order of id, and the
@@ -50,6 +51,7 @@ type View interface {
 	// Candidates returns the nodes that may be given replicas. They need no address.
 	Candidates() []Node
 
+	// Topic and TopicByID report false if there is none.
 	Topic(name string) (Topic, bool)
 	TopicByID(id [16]byte) (Topic, bool)
 

@@ -66,7 +66,7 @@ func (s *Server) create(ctx context.Context, wanted []kmsg.CreateTopicsRequestTo
 	}.make(ctx, s)
 	for i, t := range created {
 		if errs[i] == nil && !validateOnly {
-			s.Logger.Info("created a topic", "topic", t.Name, "partitions", len(t.Assignment), "replicas", len(t.Assignment[0]))
+			s.logChange("created a topic", "topic", t.Name, "partitions", len(t.Assignment), "replicas", len(t.Assignment[0]))
 		}
 	}
 	return created, errs

@@ -43,7 +43,7 @@ func (s *Server) deleteTopics(ctx context.Context, req *kmsg.DeleteTopicsRequest
 	for i, err := range errs {
 		answer := &resp.Topics[i]
 		if answer.ErrorCode, answer.ErrorMessage = reject.Explain(err); err == nil {
-			s.Logger.Info("deleted a topic", "topic", *answer.Topic)
+			s.logChange("deleted a topic", "topic", *answer.Topic)
 		}
 	}
 	return nil

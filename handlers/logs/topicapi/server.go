@@ -34,13 +34,13 @@ const (
 
 // A Server answers requests from a Cluster. It has no state, so one may be made for each request.
 type Server struct {
-	Cluster Cluster
-	NodeID  int32
-	Logger  *slog.Logger
-	Rights  acl.Rights // the client's, from acl.RightsOf; nil is unlimited
+	Cluster Cluster      // is required
+	NodeID  int32        // of the node that answers
+	Logger  *slog.Logger // is told of topics that are created or deleted; by default nothing is logged
+	Rights  acl.Rights   // the client's, from acl.RightsOf; nil is unlimited
 
 	AutoCreateTopics bool // whether Metadata may create one
-	ModuloPlacement  bool // in place of Kafka's striped placer
+	ModuloPlacement  bool // places replicas in order of node id, where Kafka starts at random
 	KeepTopics       bool // delete.topic.enable=false
 
 	// AdmitSetting, if set, may refuse a valid value for a topic's setting, before it is stored.
@@ -118,6 +118,12 @@ func (s *Server) rights() acl.Rights {
 		return acl.Unlimited{}
 	}
 	return s.Rights
+}
+
+func (s *Server) logChange(message string, args ...any) {
+	if s.Logger != nil {
+		s.Logger.Info(message, args...)
+	}
 }
 
 // freshView settles for the current view if the latest is slow to come.

@@ -76,7 +76,7 @@ var definitions = []Definition{{
 }, {
 	Name: "max.decompressed.message.bytes", BrokerName: "max.decompressed.message.bytes", Default: "2147483639",
 	Doc:    "The largest record that a producer may send in a compressed batch.",
-	values: integer(1, 2147483639, func(p *parsed, n int64) { p.MaxInflatedBytes = n }),
+	values: integer(1, 2147483639, func(p *parsed, n int64) { p.MaxInflatedRecordBytes = n }),
 }, {
 	Name: "max.message.bytes", BrokerName: "message.max.bytes", Default: "1048588",
 	Doc:    "The largest batch, both as it is sent and as it is stored.",

@@ -1,5 +1,6 @@
 // Package topicconfig says what a topic may be: its name, its id, its number of partitions, and the
-// names, defaults and valid values of its settings.
+// names, defaults and valid values of its settings. Package logs applies it for a store, so use it
+// directly only in a server that keeps its own topics, or to check a name or a setting in advance.
 package topicconfig
 
 import (
@@ -16,28 +17,29 @@ import (
 
 // Config is a topic's settings, with defaults filled in.
 type Config struct {
-	MaxMessageBytes       int64
-	MaxInflatedBytes      int64 // of one record in a compressed batch
-	SegmentBytes          int64
-	SegmentMillis         int64
-	LogAppendTime         bool
-	TimestampBeforeMillis int64
-	TimestampAfterMillis  int64
-	MinISR                int
-	UncleanElection       bool
-	FlushMessages         int64 // sync before acknowledging once this many records are not yet on the disk
-	FlushMillis           int64 // sync once a record has been off the disk for this long
+	MaxMessageBytes        int64 // max.message.bytes
+	MaxInflatedRecordBytes int64 // max.decompressed.message.bytes
+	SegmentBytes           int64 // segment.bytes
+	SegmentMillis          int64 // segment.ms
+	LogAppendTime          bool  // message.timestamp.type
+	TimestampBeforeMillis  int64 // message.timestamp.before.max.ms
+	TimestampAfterMillis   int64 // message.timestamp.after.max.ms
+	MinISR                 int   // min.insync.replicas
+	UncleanElection        bool  // unclean.leader.election.enable
+	FlushMessages          int64 // flush.messages: sync before acknowledging once so many records are not on the disk
+	FlushMillis            int64 // flush.ms: sync once a record has been off the disk for this long
 
-	// Compression is how batches are stored, or nil for as they were sent.
+	// Compression is how batches are stored (compression.type), or nil for as they were sent.
 	Compression *records.Compression
 
-	Delete, Compact                 bool  // cleanup.policy
-	RetentionMillis, RetentionBytes int64 // negative for no limit
-	DeleteRetentionMillis           int64
-	MinCompactionLagMillis          int64
-	MaxCompactionLagMillis          int64
-	MinDirtyRatio                   float64
+	Delete, Compact                 bool    // cleanup.policy
+	RetentionMillis, RetentionBytes int64   // retention.ms and retention.bytes; negative for no limit
+	DeleteRetentionMillis           int64   // delete.retention.ms
+	MinCompactionLagMillis          int64   // min.compaction.lag.ms
+	MaxCompactionLagMillis          int64   // max.compaction.lag.ms
+	MinDirtyRatio                   float64 // min.cleanable.dirty.ratio
 
+	// These are leader.replication.throttled.replicas and follower.replication.throttled.replicas.
 	LeaderThrottled, FollowerThrottled Replicas
 }
 

@@ -24,7 +24,7 @@ func TestOverridesAreLaidOverDefaults(t *testing.T) {
 		MaxMessageBytes: 1_048_588, SegmentBytes: 1 << 30, SegmentMillis: 5, LogAppendTime: true,
 		TimestampBeforeMillis: math.MaxInt64, TimestampAfterMillis: 3_600_000, MinISR: 2, FlushMessages: math.MaxInt64,
 		Delete: true, RetentionMillis: 604_800_000, RetentionBytes: -1, DeleteRetentionMillis: 86_400_000, MinDirtyRatio: 0.5,
-		MaxInflatedBytes: 2_147_483_639, FlushMillis: math.MaxInt64, MaxCompactionLagMillis: math.MaxInt64,
+		MaxInflatedRecordBytes: 2_147_483_639, FlushMillis: math.MaxInt64, MaxCompactionLagMillis: math.MaxInt64,
 	}, config)
 }
 

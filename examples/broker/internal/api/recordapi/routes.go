@@ -45,8 +45,8 @@ func Routes(replicas *replica.Manager, transactions Transactions, isBroker func(
 	return append(rules.Routes(config), handlers.Typed(1, 5, s.describeLogDirs), handlers.Typed(1, 2, s.alterLogDirs))
 }
 
-// NewConfig returns what the library needs to write markers to this broker's replicas.
-func NewConfig(replicas *replica.Manager, transactions Transactions, logger *slog.Logger) rules.Config {
+// MarkerOptions returns what the library needs to write markers to this broker's replicas.
+func MarkerOptions(replicas *replica.Manager, transactions Transactions, logger *slog.Logger) rules.Options {
 	return newServer(replicas, logger).config(transactions)
 }
 
@@ -54,8 +54,8 @@ func newServer(replicas *replica.Manager, logger *slog.Logger) *server {
 	return &server{replicas: replicas, logger: logger, storageErrors: rate.Sometimes{Interval: time.Second}}
 }
 
-func (s *server) config(transactions Transactions) rules.Config {
-	config := rules.Config{Backend: backend{s.replicas}, Explain: s.explain}
+func (s *server) config(transactions Transactions) rules.Options {
+	config := rules.Options{Backend: backend{s.replicas}, Explain: s.explain}
 	if transactions != nil {
 		config.Transactions, config.InitTransactional = transactions, transactions.InitProducer
 	}

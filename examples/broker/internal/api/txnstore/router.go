@@ -37,7 +37,7 @@ type Options struct {
 type Router struct {
 	*transactions.Coordinator
 	opts  Options
-	local rules.Config
+	local rules.Options
 
 	// A verification may wait for markers, so the two never share a connection.
 	verifications *courier[rules.Verification]
@@ -55,7 +55,7 @@ func New(opts Options) (_ *Router, err error) {
 	if err != nil {
 		return nil, err
 	}
-	r.local = recordapi.NewConfig(opts.Replicas, r, opts.Logger)
+	r.local = recordapi.MarkerOptions(opts.Replicas, r, opts.Logger)
 	journals.Follow(opts.Replicas, transactions.StateTopic, opts.Logger,
 		func(index int32, count int, epoch int32, j journal.Journal) { r.Lead(index, count, epoch, j) }, r.Resign)
 	return r, nil
@@ -140,7 +140,7 @@ func (r *Router) WriteMarkers(ctx context.Context, m rules.Marker, partitions []
 
 func (r *Router) writeMarkersAt(ctx context.Context, to peer, m marking) []int16 {
 	if to.id == r.opts.NodeID {
-		return r.local.WriteMarkers(ctx, m.Marker, m.partitions)
+		return rules.WriteMarkers(ctx, r.local, m.Marker, m.partitions)
 	}
 	if codes, ok := r.markers.deliver(ctx, to, m, len(m.partitions)); ok {
 		return codes

@@ -1,4 +1,4 @@
-package recordapi
+package requests
 
 import (
 	"context"
@@ -9,9 +9,9 @@ import (
 	"github.com/sluice/sluice/handlers"
 )
 
-// initProducerID gives an idempotent producer a fresh id, as Kafka does even if the request names an
+// InitProducerID gives an idempotent producer a fresh id, as Kafka does even if the request names an
 // old one. Transactional may be nil.
-func initProducerID(await func(context.Context, *handlers.Call, func(id int64, ok bool)) error,
+func InitProducerID(await func(context.Context, *handlers.Call, func(id int64, ok bool)) error,
 	transactional func(context.Context, *kmsg.InitProducerIDRequest, *kmsg.InitProducerIDResponse),
 ) handlers.Route {
 	return handlers.Typed(0, 5, func(ctx context.Context, c *handlers.Call,
