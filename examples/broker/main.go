@@ -1,4 +1,3 @@
-// Command broker is a replicated Kafka broker built on Sluice. See docs/running/broker.md and docs/running/cluster.md.
 package main
 
 import (

@@ -1,6 +1,3 @@
-// Package balancer plans where a cluster's replicas and leaders should be. It follows HBase's
-// stochastic load balancer: try a random change, and keep it if the weighted cost falls. It does no
-// IO, and the same cluster, options and seed give the same plan unless time runs out.
 package balancer
 
 import (

@@ -1,4 +1,12 @@
 // Package quorum runs hashicorp/raft among the voters, over the control plane.
+//
+// Unlike plain Raft, it allows for a voter whose disk has been emptied, damaged or put back from a copy: see recall.
+// An acknowledged entry can still be lost in two ways. Every voter that held it may lose it. Or one of its majority
+// may be rolled back unnoticed, and then elect a voter that never had it while the others are silent. That takes a
+// rollback that keeps the file's creation time, or a system that records none, and a copy no older than what the
+// running voters last saw of it.
+//
+// A founder that is given a copy from when it was alone leads a second cluster, unless one of its seeds answers.
 package quorum
 
 import (

@@ -6,6 +6,15 @@
 // An append is one write to the operating system, so it survives the death of
 // the process. It reaches the disk itself at Sync, or when its segment is
 // sealed: after a roll, or at Close.
+//
+// Each file is named for its segment's first offset. The active segment's indexes
+// are in memory until it is sealed, and any file but a .log can be rebuilt, except
+// checkpoint.json, which holds the log's start and how far it is compacted.
+//
+// No CRC covers a batch's offset or leader epoch, so two kinds of damage go
+// unnoticed: a changed epoch that leaves the epochs in order, in a batch past both
+// the seal and the saved high watermark, and a changed offset among compacted
+// batches that have no seal.
 package commitlog
 
 import (

@@ -8,8 +8,12 @@
 //	metadata/                             the controller's Raft log and snapshots
 //	logs/<topic id>/<topic>-<partition>/  a partition's segments, from its first append on
 //	high-watermarks.json                  a recent high watermark for each partition
+//	private/listeners.json                the listeners' stored settings, for use before the metadata arrives
 //	aside/                                records that had to be cut
 //	trash/                                deleted partitions, until their files are unlinked
+//
+// Format 2 adds run.json, voters.json, meta.properties, private/, a leader epoch beside each high watermark, and
+// new commands in metadata/.
 package datadir
 
 import (
