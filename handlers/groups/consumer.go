@@ -71,7 +71,7 @@ func (c *Coordinator) submitHeartbeat(
 	}
 	rights := acl.RightsOf(call)
 	return handlers.Go(ctx, call,
-		func(ctx context.Context) (*consumer.Match, error) { return c.matcher.match(ctx, pattern, rights), nil },
+		func(ctx context.Context) (*consumer.Match, error) { return c.match(ctx, pattern, rights), nil },
 		func(ctx context.Context, match *consumer.Match, _ error) error {
 			hb.Match = match
 			return c.submitHeartbeat(ctx, call, hb, resp)

@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/handlers/groups/internal/consumer"
 	"github.com/sluice/sluice/handlers/groups/internal/group"
+	"github.com/sluice/sluice/handlers/internal/pattern"
 	"github.com/sluice/sluice/handlers/internal/shards"
 	"github.com/sluice/sluice/handlers/journal"
 )
@@ -24,7 +25,7 @@ type Coordinator struct {
 	opts     Options
 	shards   *shards.Set[*group.Shard]
 	consumer *consumer.Config
-	matcher  matcher
+	matcher  pattern.Matcher
 }
 
 type (
@@ -40,7 +41,7 @@ func New(opts Options) (*Coordinator, error) {
 		return nil, err
 	}
 	config := opts.config()
-	c := &Coordinator{opts: opts, consumer: config.Consumer, matcher: newMatcher(opts.Topics)}
+	c := &Coordinator{opts: opts, consumer: config.Consumer, matcher: pattern.NewMatcher()}
 	c.shards = shards.NewSet(shards.Config[*group.Shard]{
 		New:   func(s *shard, now time.Time) *group.Shard { return group.NewShard(config, s.Store, now) },
 		Holds: "groups", Logger: opts.Logger, CommitTimeout: opts.CommitTimeout, TooLarge: kerr.InvalidCommitOffsetSize,

@@ -3,7 +3,6 @@ package transactions
 import (
 	"cmp"
 	"context"
-	"regexp"
 	"slices"
 	"time"
 
@@ -11,11 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-const (
-	maxPatternBytes = 1024
-
-	firstListWithDuration = 1
-)
+const firstListWithDuration = 1
 
 // describe answers a repeated id once, since repeats would multiply the reply's size.
 func (c *Coordinator) describe(
@@ -54,12 +49,7 @@ func (c *Coordinator) list(
 	if err := checkEntries(max(len(req.StateFilters), len(req.ProducerIDFilters))); err != nil {
 		return err
 	}
-	matches, ok := matcher(*cmp.Or(req.TransactionalIDPattern, new("")))
-	if !ok {
-		resp.ErrorCode = kerr.InvalidRegularExpression.Code
-		return nil
-	}
-	found, code := c.filter(req)
+	found, code := c.find(ctx, req)
 	if code != 0 {
 		resp.ErrorCode = code
 		return nil
@@ -69,11 +59,25 @@ func (c *Coordinator) list(
 			resp.UnknownStateFilters = append(resp.UnknownStateFilters, state)
 		}
 	}
-	// A pattern may be slow, so it is tried with no shard locked.
-	found = slices.DeleteFunc(found, func(t listed) bool { return ctx.Err() != nil || !matches(t.TransactionalID) })
 	slices.SortFunc(found, func(a, b listed) int { return cmp.Compare(a.TransactionalID, b.TransactionalID) })
 	resp.TransactionStates = found
-	return ctx.Err()
+	return nil
+}
+
+// find returns the ids that pass all of a request's filters. A pattern may be slow, so it is tried with no shard locked.
+func (c *Coordinator) find(ctx context.Context, req *kmsg.ListTransactionsRequest) (found []listed, errorCode int16) {
+	pattern := *cmp.Or(req.TransactionalIDPattern, new(""))
+	if pattern == "" {
+		return c.filter(req)
+	}
+	refusal := c.matcher.Try(ctx, pattern, func(matches func(id string) bool) {
+		found, errorCode = c.filter(req)
+		found = slices.DeleteFunc(found, func(t listed) bool { return !matches(t.TransactionalID) })
+	})
+	if refusal != nil {
+		return nil, refusal.Code.Code
+	}
+	return found, errorCode
 }
 
 // filter returns the ids that pass all of a request's filters but its pattern.
@@ -104,20 +108,4 @@ func oneOf[T cmp.Ordered](filter []T) func(T) bool {
 		_, found := slices.BinarySearch(sorted, value)
 		return found || len(sorted) == 0
 	}
-}
-
-// matcher returns a test of whole ids, which all pass if the pattern is empty.
-func matcher(pattern string) (matches func(id string) bool, valid bool) {
-	if pattern == "" {
-		return func(string) bool { return true }, true
-	}
-	if len(pattern) > maxPatternBytes {
-		return nil, false
-	}
-	re, err := regexp.Compile(pattern)
-	if err != nil {
-		return nil, false
-	}
-	re.Longest()
-	return func(id string) bool { return slices.Equal(re.FindStringIndex(id), []int{0, len(id)}) }, true
 }

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/internal/pattern"
 	"github.com/sluice/sluice/handlers/internal/shards"
 	"github.com/sluice/sluice/handlers/journal"
 	"github.com/sluice/sluice/handlers/transactions/internal/txn"
@@ -38,8 +39,9 @@ const (
 
 // A Coordinator answers for the shards that it leads. It is safe for concurrent use.
 type Coordinator struct {
-	opts   Options
-	shards *shards.Set[*machine]
+	opts    Options
+	shards  *shards.Set[*machine]
+	matcher pattern.Matcher
 
 	limitWarnings, markerWarnings rate.Sometimes
 }
@@ -50,7 +52,7 @@ func New(opts Options) (*Coordinator, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Coordinator{opts: opts}
+	c := &Coordinator{opts: opts, matcher: pattern.NewMatcher()}
 	c.limitWarnings.Interval, c.markerWarnings.Interval = 10*time.Second, 10*time.Second
 	config := txn.Config{
 		MaxTimeout: opts.MaxTimeout, Expiration: opts.Expiration, SweepEvery: opts.ExpirationCheck,
