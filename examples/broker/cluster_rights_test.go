@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 	"slices"
+	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -121,6 +123,30 @@ func TestACLsFailClosedBeforeTheFeatureLevel(t *testing.T) {
 	assert.NotContains(t, codes, "=29", "a follower of the first release goes on replicating")
 	assert.Equal(t, fmt.Sprint(".Results=", kerr.UnsupportedVersion.Code),
 		ask(startWith(t, append(slices.Clip(held), "super.users=User:ANONYMOUS")...), create))
+}
+
+func TestANodeWithoutTheAuthorizerWarnsThatItIgnoresTheACLs(t *testing.T) {
+	t.Parallel()
+	const warning = "this node has no authorizer"
+	dataDir := t.TempDir()
+	broker := start(t, dataDir, "--config", writeFile(t, withAuthorizer, "super.users=User:ANONYMOUS"))
+	create := &kmsg.CreateACLsRequest{Version: 3, Creations: []kmsg.CreateACLsRequestCreation{
+		allowed("alice", right{onTopic, toRead}, knownTopic),
+	}}
+	admin := planestest.NewClient(dial(t, broker.data))
+	newGuarded(t, "").until("the feature level allows ACLs", func() bool {
+		resp, err := create.RequestWith(t.Context(), admin)
+		require.NoError(t, err)
+		return resp.Results[0].ErrorCode == 0
+	})
+	require.NoError(t, broker.stop(t, syscall.SIGTERM))
+	assert.NotContains(t, broker.log.String(), warning)
+
+	broker = start(t, dataDir)
+	_, err := planestest.NewClient(dial(t, broker.data)).Request(t.Context(), new(kmsg.MetadataRequest))
+	require.NoError(t, err) // which was held until the node had its metadata
+	require.NoError(t, broker.stop(t, syscall.SIGTERM))
+	assert.Equal(t, 1, strings.Count(broker.log.String(), warning))
 }
 
 func TestAuthorizerSettingsAreChecked(t *testing.T) {

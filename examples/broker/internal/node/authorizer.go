@@ -5,6 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/handlers/acl"
 	"github.com/sluice/sluice/planes/settings"
@@ -81,6 +82,16 @@ func (n *node) authorize(s *settings.Settings) error {
 			"listener", control.listener)
 	}
 	return nil
+}
+
+// warnOfIgnoredACLs does not stop the node, since the authorizer is turned on, and off, a node at a time.
+func (n *node) warnOfIgnoredACLs(image *metadata.Image) {
+	acls, _ := image.ACLs()
+	ignores := acls != nil && !authorizes(n.settings.Load())
+	if wasIgnoring := n.ignoresACLs.Swap(ignores); ignores && !wasIgnoring {
+		n.logger.Warn("the cluster has ACLs, but this node has no authorizer, and lets every client do anything",
+			"remedy", "set "+authorizerName+"="+standardAuthorizer+" and restart")
+	}
 }
 
 func (n *node) topicName(id [16]byte) (name string, known bool) {

@@ -39,6 +39,8 @@ type node struct {
 	peers         atomic.Pointer[peers]
 	quotas        storedQuotas
 
+	ignoresACLs atomic.Bool // the cluster has some, and this node no authorizer
+
 	dir      *datadir.Dir
 	voter    *controller.Controller // nil on a node that is only a broker
 	member   *member.Member
@@ -100,6 +102,7 @@ func (n *node) assemble(s *settings.Settings) (err error) {
 func (n *node) observe(image *metadata.Image) {
 	n.retune(image)
 	n.quotas.follow(image)
+	n.warnOfIgnoredACLs(image)
 }
 
 // join starts to look for the controller. Clients' requests are held until that has succeeded.
