@@ -38,6 +38,9 @@ type Options struct {
 //
 // A raw route's request and reply cannot be changed. So there one refused part refuses the whole request,
 // and a request whose reply would have to be filtered closes its connection.
+//
+// A subscription by pattern names no topic, so its handler must ask [RightsOf] about those that it finds, as that
+// of package groups does.
 func Middleware(authorizer Authorizer, opts Options) handlers.Middleware {
 	if opts.Names == nil {
 		opts.Names = func([16]byte) (string, bool) { return "", false }

@@ -54,7 +54,8 @@ func (Unlimited) AllowsSome(kmsg.ACLOperation, kmsg.ACLResourceType) bool { retu
 var current handlers.Local[Rights]
 
 // RightsOf returns the rights of a call's client, for a handler that finds resources which the request
-// does not name. They are [Unlimited] where there is no authorizer.
+// does not name. They are [Unlimited] where there is no authorizer. Behind more than one [Middleware], they are
+// those of the one nearest to the handler.
 func RightsOf(c *handlers.Call) Rights {
 	if rights := *current.Of(c.Conn()); rights != nil {
 		return rights

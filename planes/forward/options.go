@@ -44,6 +44,7 @@ type Options struct {
 	Produced, Fetched Hook
 
 	// Middleware wraps every route. It may change the decoded request, which is what is sent upstream.
+	// Under acl.Middleware, only a client with unlimited rights may have the cluster match a pattern of topics.
 	Middleware []handlers.Middleware
 
 	// Serves, if set, chooses among the APIs that the proxy knows. The others are not advertised.

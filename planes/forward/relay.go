@@ -1,8 +1,10 @@
 package forward
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"time"
 
@@ -10,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sluice/sluice/handlers"
+	"github.com/sluice/sluice/handlers/acl"
 	"github.com/sluice/sluice/planes/forward/internal/upstream"
 )
 
@@ -27,6 +30,10 @@ const (
 	// A partition's records are cheaper to copy than to attach, below attachedBytes.
 	attachedBytes = 64 << 10
 )
+
+// The cluster would match a pattern with the proxy's rights, and assign topics that are hidden from the client.
+var errPatternNeedsAllTopics = fmt.Errorf(
+	"%w: through this proxy, only a client with every right may subscribe by pattern", kerr.TopicAuthorizationFailed)
 
 // A relay is one call on its way upstream and back. It holds no worker while it waits.
 type relay struct {
@@ -48,6 +55,10 @@ func (p *Proxy) forward(ctx context.Context, c *handlers.Call) error {
 	case *kmsg.MetadataRequest:
 		if req.Version < 4 && !req.AllowAutoTopicCreation { // which cannot be said before then
 			return errors.New("middleware has forbidden a Metadata request to create topics, and its version must")
+		}
+	case *kmsg.ConsumerGroupHeartbeatRequest:
+		if _, seesAll := acl.RightsOf(c).(acl.Unlimited); !seesAll && *cmp.Or(req.SubscribedTopicRegex, new("")) != "" {
+			return c.Refuse(errPatternNeedsAllTopics)
 		}
 	case *kmsg.ProduceRequest:
 		rest, err := p.hookProduced(ctx, c, req)

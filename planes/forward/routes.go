@@ -13,6 +13,9 @@ import (
 
 // forwarded lists what the proxy passes on. It is a closed list of decoded APIs, because a version
 // that nobody has looked at could carry a broker's address or a topic's name past the proxy.
+//
+// The APIs for ACLs, credentials and quotas are left out. They are about the cluster's own clients, which
+// the proxy's are not, and with the proxy's rights a client could give itself a way round the proxy.
 var forwarded = []protocol.API{
 	api(kmsg.Produce, 3, 13),
 	api(kmsg.Fetch, 4, 18),
@@ -41,6 +44,9 @@ var forwarded = []protocol.API{
 	api(kmsg.AddOffsetsToTxn, 0, 4),
 	api(kmsg.TxnOffsetCommit, 0, 5),
 	api(kmsg.EndTxn, 0, 5),
+	api(kmsg.DescribeProducers, 0, 0),
+	api(kmsg.DescribeTransactions, 0, 0),
+	api(kmsg.ListTransactions, 0, 2),
 
 	api(kmsg.ConsumerGroupHeartbeat, 0, 1),
 	api(kmsg.ConsumerGroupDescribe, 0, 1),

@@ -14,13 +14,15 @@ import (
 	"github.com/sluice/sluice/handlers/acl"
 )
 
-// inspected lists the APIs whose every use of a topic the policy can see.
+// inspected lists the APIs whose every use of a topic the policy can see. Those that list or describe groups and
+// transactions are left out, since an id is all that a principal needs to disturb another's.
 var inspected = []kmsg.Key{
 	kmsg.Produce, kmsg.Fetch, kmsg.ListOffsets, kmsg.OffsetForLeaderEpoch, kmsg.DeleteRecords,
 	kmsg.Metadata, kmsg.DescribeCluster, kmsg.FindCoordinator,
 	kmsg.CreateTopics, kmsg.CreatePartitions, kmsg.DeleteTopics, kmsg.DescribeConfigs,
 	kmsg.JoinGroup, kmsg.SyncGroup, kmsg.Heartbeat, kmsg.LeaveGroup, kmsg.OffsetCommit, kmsg.OffsetFetch,
 	kmsg.InitProducerID, kmsg.AddPartitionsToTxn, kmsg.AddOffsetsToTxn, kmsg.TxnOffsetCommit, kmsg.EndTxn,
+	kmsg.DescribeProducers,
 }
 
 // Inspects reports whether an API may be served under a policy.

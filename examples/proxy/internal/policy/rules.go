@@ -64,8 +64,8 @@ func parse(text []byte) (Rules, error) {
 		}
 		for _, prefix := range prefixes {
 			if prefix != everyTopic && !topicPrefix.MatchString(prefix) {
-				return nil, fmt.Errorf(`principal %q: %q cannot start a topic's name; use 1 to 249 of a-z A-Z 0-9 . _ -, or "*" alone for every topic`,
-					principal, prefix)
+				return nil, fmt.Errorf(`principal %q: %q cannot start a topic's name; `+
+					`use 1 to 249 of a-z A-Z 0-9 . _ -, or "*" alone for every topic`, principal, prefix)
 			}
 		}
 	}
@@ -73,5 +73,7 @@ func parse(text []byte) (Rules, error) {
 }
 
 func covers(prefixes []string, topic string) bool {
-	return slices.ContainsFunc(prefixes, func(prefix string) bool { return prefix == everyTopic || strings.HasPrefix(topic, prefix) })
+	return slices.ContainsFunc(prefixes, func(prefix string) bool {
+		return prefix == everyTopic || strings.HasPrefix(topic, prefix)
+	})
 }

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -32,4 +33,19 @@ func TestBadRulesAreExplained(t *testing.T) {
 		_, err := parse([]byte(text))
 		assert.ErrorContains(t, err, want)
 	}
+}
+
+func FuzzRules(f *testing.F) {
+	f.Add([]byte("alice: [orders., \"*\"]\nbob:\n"))
+	f.Add([]byte("alice: &own [a, ~]\nbob: *own\n"))
+	f.Fuzz(func(t *testing.T, text []byte) {
+		rules, err := parse(text)
+		if err != nil {
+			return
+		}
+		require.NotEmpty(t, rules)
+		for _, prefixes := range rules {
+			assert.Equal(t, slices.Contains(prefixes, everyTopic), covers(prefixes, ""), `only "*" covers every topic`)
+		}
+	})
 }
