@@ -34,7 +34,8 @@ type Mechanism interface {
 // the attempt: it is logged, so it must hold no secret, and the client is told only that it failed.
 //
 // It runs on a goroutine of its own, so it may wait on the network. Its context gives the connection
-// to [LoginConn], and ends when the client leaves or after the plane's LoginTimeout.
+// to [LoginConn], and ends when the client leaves or after the plane's LoginTimeout. An error after
+// that counts as [ErrCannotCheck].
 type Exchange func(ctx context.Context, token []byte) (reply []byte, login *Login, err error)
 
 // ErrCannotCheck is what an [Exchange] returns, or wraps, when it cannot tell just now whether the

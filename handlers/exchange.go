@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/clock"
+	"github.com/sluice/sluice/requestchannel"
 )
 
 const (
@@ -43,6 +44,11 @@ func takeToken(ctx context.Context, c *Call, token []byte, answer func(reply []b
 	}
 	exchange, turns := l.exchange, conn.pool.table.login.turns
 	timeout := conn.pool.channel.Limits().LoginTimeout
+	if l.renewing && c.started.Sub(l.lastRenewal) > timeout { // its exchange may hold a password that has been revoked
+		err := fmt.Errorf("the client did not finish renewing its login in %v", timeout)
+		conn.pipe.Refuse(requestchannel.LoginTimeout, err)
+		return err
+	}
 	work := func(ctx context.Context) (result exchanged, err error) {
 		ctx, cancel := context.WithTimeout(context.WithValue(ctx, connKey{}, conn), timeout)
 		defer cancel()
@@ -50,9 +56,12 @@ func takeToken(ctx context.Context, c *Call, token []byte, answer func(reply []b
 		case turns <- struct{}{}:
 			defer func() { <-turns }()
 		case <-ctx.Done():
-			return result, fmt.Errorf("waiting behind %d other logins: %w", maxExchanges, ctx.Err())
+			return result, fmt.Errorf("%w: it waited behind %d other logins", ErrCannotCheck, maxExchanges)
 		}
 		result.reply, result.login, err = exchange(ctx, token)
+		if err != nil && ctx.Err() != nil { // a check that was cut short has not found the credentials wrong
+			return result, fmt.Errorf("%w: %w", ErrCannotCheck, ctx.Err())
+		}
 		return result, err
 	}
 	return Go(ctx, c, work, func(_ context.Context, result exchanged, err error) error {

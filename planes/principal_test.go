@@ -5,7 +5,9 @@ import (
 	"crypto/tls"
 	"errors"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -78,6 +80,36 @@ func TestSlowLoginEndsWithItsClientOrAtTheLoginDeadline(t *testing.T) {
 	receive(t, check.Done())
 	srv.awaitCloses("login_timeout", 1)
 	srv.awaitEmpty()
+}
+
+// A client that is told that its password is wrong gives up, where one that is cut off tries again.
+func TestRenewalWhoseCheckRunsOutOfTimeIsNotAnswered(t *testing.T) {
+	var loggedIn atomic.Bool
+	check := func(ctx context.Context, _, _ string) bool {
+		if loggedIn.Swap(true) {
+			<-ctx.Done()
+		}
+		return ctx.Err() == nil
+	}
+	srv := serveListener(t, planes.Listener{SASL: offering(sasl.Plain(check))}, noFailureDelay)
+	w := srv.dial()
+	w.logIn(1, plainAs("alice"))
+	srv.change(func(cfg *planes.Config) { cfg.Data.Limits.LoginTimeout = shortDeadline })
+	w.beginPlainLogin()
+	w.expectEOF()
+}
+
+// Otherwise a client could begin one, lose its password, and finish against the old one whenever it liked.
+func TestRenewalMustFinishWithinTheLoginTimeout(t *testing.T) {
+	srv := serveLogin(t, never, noFailureDelay)
+	w := srv.dial()
+	w.logIn(1, plainAs("alice"))
+	w.saslHandshake(1, "PLAIN")
+	srv.change(func(cfg *planes.Config) { cfg.Data.Limits.LoginTimeout = shortDeadline })
+	time.Sleep(shortDeadline)
+	w.send(encoded(&kmsg.SASLAuthenticateRequest{SASLAuthBytes: plainToken("alice", rightSecret)}, 1))
+	w.expectEOF()
+	srv.awaitCloses("login_timeout", 1)
 }
 
 // serveTokens takes tokens of the form "user tenant scope". Principals are mapped to their tenants.
