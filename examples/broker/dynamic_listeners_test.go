@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"regexp"
 	"syscall"
 	"testing"
 
@@ -96,12 +97,13 @@ func TestAListenerIsAddedAndRemovedThroughTheAPI(t *testing.T) {
 	inFile := *describe("listeners").Value
 	add := func(addr string) error {
 		return alterBroker(t, broker.data, "1", "listeners="+inFile+",EXTRA://"+addr,
-			"listener.security.protocol.map=CONTROLLER:PLAINTEXT,EXTRA:SASL_PLAINTEXT",
+			"listener.security.protocol.map=CONTROLLER:PLAINTEXT,TWIN:PLAINTEXT,EXTRA:SASL_PLAINTEXT",
 			"listener.name.extra.sasl.enabled.mechanisms=PLAIN", users+"="+plainUsers+"user_alice="+password+";")
 	}
 	logIn := func() error { return intrude(t, extra, kgo.SASL(mechanisms["PLAIN"]("alice", password))) }
 
 	require.ErrorContains(t, add(broker.metrics), "address already in use")
+	require.ErrorContains(t, add(extra+",TWIN://"+extra), "address already in use")
 	require.NoError(t, add(extra))
 	require.NoError(t, logIn())
 	require.ErrorContains(t, add("127.0.0.1:0"), "cannot change")
@@ -123,6 +125,51 @@ func TestAListenerIsAddedAndRemovedThroughTheAPI(t *testing.T) {
 		"listener.name.extra.sasl.enabled.mechanisms", "listener.security.protocol.map"))
 	_, err = net.Dial("tcp", extra)
 	require.ErrorIs(t, err, syscall.ECONNREFUSED)
+}
+
+func TestFilesThatAreLostOverARestartLetNobodyNewIn(t *testing.T) {
+	t.Parallel()
+	const guarded, added = "listener.name.guarded.ssl.", "listener.name.added.ssl."
+	dir, ca := t.TempDir(), testcert.NewCA(t)
+	server, renewed, alice := ca.Server(t), ca.Server(t), ca.Client(t, "alice")
+	authority, err := os.ReadFile(ca.CertFile)
+	require.NoError(t, err)
+	truststore := writeFile(t, string(authority))
+	const anyPort = "://127.0.0.1:0"
+	file := writeFile(t, "listeners=PLAINTEXT"+anyPort+",GUARDED"+anyPort+",OLD"+anyPort, "ssl.keystore.location="+server.Keystore,
+		"listener.security.protocol.map=GUARDED:SSL,ADDED:SSL,OLD:PLAINTEXT")
+	broker := start(t, dir, "--config", file)
+	awaitDynamicSettings(t, broker.control)
+	require.NoError(t, alterBroker(t, broker.control, "1", "listeners=PLAINTEXT"+anyPort+",GUARDED"+anyPort+",ADDED"+anyPort,
+		guarded+"client.auth=required", guarded+"truststore.location="+truststore,
+		guarded+"keystore.location="+renewed.Keystore, added+"keystore.location="+renewed.Keystore))
+
+	restartWithout := func(path string) (admits func(...testcert.Cert) bool) {
+		broker.kill(t)
+		require.NoError(t, os.Remove(path))
+		broker = start(t, dir, "--config", file)
+		listeners := broker.reload(t)
+		assert.NotContains(t, listeners, "OLD://")
+		addr := regexp.MustCompile(`GUARDED://([\d.:]+)`).FindStringSubmatch(listeners)[1]
+		return func(certs ...testcert.Cert) bool {
+			config := ca.ClientConfig(certs...)
+			config.ServerName = "127.0.0.1"
+			conn := planestest.NewClient(tls.Client(dial(t, addr), config))
+			defer conn.Close()
+			_, err := conn.Request(t.Context(), &kmsg.ApiVersionsRequest{})
+			return err == nil
+		}
+	}
+	admits := restartWithout(renewed.Keystore)
+	assert.False(t, admits())
+	assert.True(t, admits(alice))
+
+	admits = restartWithout(truststore)
+	assert.False(t, admits())
+	rewrite(t, truststore, string(authority))
+	broker.reload(t)
+	assert.False(t, admits())
+	assert.True(t, admits(alice))
 }
 
 func TestAUserWhoWasRemovedThroughTheAPICannotLogInBeforeTheNodeHasMetadata(t *testing.T) {

@@ -90,7 +90,9 @@ func (n *node) logAddresses(metrics net.Addr) {
 func (n *node) boundListeners(cfg planes.Config) string {
 	var bound []string
 	for _, l := range append(cfg.Data.Listeners, cfg.Control.Listeners...) {
-		bound = append(bound, l.Name+"://"+n.server.Addr(l.Name).String())
+		if addr := n.server.Addr(l.Name); addr != nil {
+			bound = append(bound, l.Name+"://"+addr.String())
+		}
 	}
 	return strings.Join(bound, ",")
 }

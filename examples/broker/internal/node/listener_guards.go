@@ -19,11 +19,8 @@ import (
 // admitListeners refuses listeners that the server could not open, or that would shut the other nodes out.
 func (n *node) admitListeners(next *settings.Settings) error {
 	current := n.settings.Load()
-	open := current.Config(nil, nil, nil).Data.Listeners
-	for _, l := range next.Config(nil, nil, nil).Data.Listeners {
-		if err := checkSocket(open, l); err != nil {
-			return fmt.Errorf("the listener %s: %w", l.Name, err)
-		}
+	if err := checkSockets(current, next); err != nil {
+		return err
 	}
 	control, replication := peerListeners(current)
 	nextControl, nextReplication := peerListeners(next)
@@ -36,19 +33,28 @@ func (n *node) admitListeners(next *settings.Settings) error {
 	return nil
 }
 
-func checkSocket(open []planes.Listener, l planes.Listener) error {
-	i := slices.IndexFunc(open, func(old planes.Listener) bool { return old.Name == l.Name })
-	if i < 0 {
-		trial, err := net.Listen("tcp", l.Addr)
-		if err != nil {
-			return err
+// checkSockets binds all the new listeners at once for a moment, so that two cannot ask for the same port.
+func checkSockets(current, next *settings.Settings) error {
+	open := current.Config(nil, nil, nil).Data.Listeners
+	for _, l := range next.Config(nil, nil, nil).Data.Listeners {
+		i := slices.IndexFunc(open, func(old planes.Listener) bool { return old.Name == l.Name })
+		if i >= 0 && !sameSocket(open[i], l) {
+			return fmt.Errorf("the listener %s: its address and protocol cannot change; remove it, and then add it again",
+				l.Name)
 		}
-		return trial.Close()
-	}
-	if old := open[i]; old.Addr != l.Addr || (old.TLS == nil) != (l.TLS == nil) || (old.SASL == nil) != (l.SASL == nil) {
-		return errors.New("its address and protocol cannot change; remove it, and then add it again")
+		if i < 0 {
+			trial, err := net.Listen("tcp", l.Addr)
+			if err != nil {
+				return fmt.Errorf("the listener %s: %w", l.Name, err)
+			}
+			defer trial.Close()
+		}
 	}
 	return nil
+}
+
+func sameSocket(a, b planes.Listener) bool {
+	return a.Addr == b.Addr && (a.TLS == nil) == (b.TLS == nil) && (a.SASL == nil) == (b.SASL == nil)
 }
 
 // checkPeersTLS takes the other nodes to be as this one is now, so an authority is replaced in three steps:

@@ -9,7 +9,6 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/replica"
 	"github.com/sluice/sluice/examples/broker/internal/tuning"
 	"github.com/sluice/sluice/planes"
-	"github.com/sluice/sluice/planes/settings"
 )
 
 // reload reads the file again. The values that are stored in the metadata go on beating it.
@@ -96,8 +95,11 @@ func (n *node) reread() {
 	n.adopt(next)
 }
 
-func (n *node) install(s *settings.Settings) error {
-	if err := n.server.Reconfigure(n.config(s)); !errors.Is(err, planes.ErrServerClosed) {
+func (n *node) install(f *tuning.InForce) error {
+	cfg := n.config(f.Settings)
+	_, replication := peerListeners(f.Settings)
+	cfg.Data.Listeners = f.Restrict(cfg.Data.Listeners, replication.Name)
+	if err := n.server.Reconfigure(cfg); !errors.Is(err, planes.ErrServerClosed) {
 		return err
 	}
 	return nil

@@ -8,7 +8,7 @@ import (
 	"github.com/sluice/sluice/planes/settings"
 )
 
-const listenerPrefix = "listener.name."
+const listenersName, listenerPrefix = "listeners", "listener.name."
 
 // Listeners returns the values that are about the node's listeners. They may be secrets.
 func (s Stored) Listeners() map[string]string {
@@ -39,19 +39,24 @@ func secure(static *settings.Settings, values map[string]string) *secured {
 	byListener := map[string][]string{}
 	for _, name := range names {
 		listener := listenerOf(name)
-		if !strings.Contains(","+strings.ToLower(static.Get("listeners")), ","+listener+"://") {
+		if !lists(static.Get(listenersName), listener) {
 			listener = "" // it comes and goes with the list of listeners
 		}
 		byListener[listener] = append(byListener[listener], name)
 	}
 	for _, listener := range slices.Sorted(maps.Keys(byListener)) {
 		if group := byListener[listener]; !s.try(group) && listener != "" {
-			for _, name := range group {
-				s.try([]string{name})
-			}
+			s.tryOneByOne(group)
 		}
 	}
 	return s
+}
+
+// tryOneByOne goes round twice, since one value may depend on another, as ssl.client.auth does on a truststore.
+func (s *secured) tryOneByOne(names []string) {
+	for range 2 {
+		names = slices.DeleteFunc(names, func(name string) bool { return s.try([]string{name}) })
+	}
 }
 
 // try applies all of the named values, or none.
@@ -76,4 +81,12 @@ func listenerOf(name string) string {
 		return listener
 	}
 	return ""
+}
+
+// lists reports whether a value of the setting "listeners" has the named one.
+func lists(listeners, name string) bool {
+	return slices.ContainsFunc(strings.Split(listeners, ","), func(entry string) bool {
+		listed, _, _ := strings.Cut(entry, "://")
+		return strings.EqualFold(strings.TrimSpace(listed), name)
+	})
 }

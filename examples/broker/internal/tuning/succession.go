@@ -10,7 +10,7 @@ import (
 )
 
 // An Install makes the running server match some settings. After an error, nothing has changed.
-type Install func(*settings.Settings) error
+type Install func(*InForce) error
 
 // Follow returns the settings for newly stored values. It returns them even with install's error, since
 // the logs must obey what is stored.
@@ -47,7 +47,7 @@ func (f *InForce) with(stored Stored) *InForce {
 // giveWayTo installs next. If the system denies it a port or a thread, the value that asked for one stays as
 // it was, is described so, and is tried again at the next change or reload.
 func (f *InForce) giveWayTo(next *InForce, install Install) (*InForce, error) {
-	err := install(next.Settings)
+	err := install(next)
 	if err == nil {
 		return next.described(), nil
 	}
@@ -61,10 +61,10 @@ func (f *InForce) giveWayTo(next *InForce, install Install) (*InForce, error) {
 			Cluster: heldBack(next.Stored.Cluster, f.resolved.Cluster, names),
 			Own:     heldBack(next.Stored.Own, f.resolved.Own, names),
 		})
-		if len(names) == 0 || install(held.Settings) != nil {
+		held.described().Stored = next.Stored
+		if len(names) == 0 || install(held) != nil {
 			continue
 		}
-		held.described().Stored = next.Stored
 		for _, name := range names {
 			held.Refused[name] = err
 		}

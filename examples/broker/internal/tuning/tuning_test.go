@@ -106,8 +106,8 @@ func TestAChangeIsJudgedByItsOutcome(t *testing.T) {
 }
 
 func TestALimitThatTheServerCannotTakeIsNotShownAndStopsNoReload(t *testing.T) {
-	install := func(s *settings.Settings) error {
-		if s.Get("num.network.threads") == "1000" {
+	install := func(f *InForce) error {
+		if f.Settings.Get("num.network.threads") == "1000" {
 			return syscall.EMFILE
 		}
 		return nil
@@ -126,7 +126,7 @@ func TestALimitThatTheServerCannotTakeIsNotShownAndStopsNoReload(t *testing.T) {
 		require.ErrorIs(t, f.Refused["num.network.threads"], syscall.EMFILE)
 	}
 
-	f, err = reloaded.Reload(static, func(*settings.Settings) error { return nil })
+	f, err = reloaded.Reload(static, func(*InForce) error { return nil })
 	require.NoError(t, err)
 	assert.Equal(t, stored.Own, f.Applied)
 }
