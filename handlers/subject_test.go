@@ -4,6 +4,7 @@ import (
 	"crypto/x509"
 	"encoding/hex"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -37,4 +38,16 @@ func TestSubjectNameIsKafkas(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, tc.name, handlers.SubjectName(&x509.Certificate{RawSubject: raw}))
 	}
+}
+
+func FuzzSubjectName(f *testing.F) {
+	f.Add([]byte("\x30\x0c\x31\x0a\x30\x08\x06\x03\x55\x04\x03\x0c\x01a"))
+	f.Add([]byte("\x30\x0e\x31\x0c\x30\x0a\x06\x03\x55\x04\x03\x1e\x03\xd8\x00\x00"))
+	f.Add([]byte("\x30\x02\x31\x00"))
+	f.Fuzz(func(t *testing.T, subject []byte) {
+		name := handlers.SubjectName(&x509.Certificate{RawSubject: subject})
+		assert.True(t, utf8.ValidString(name))
+		assert.NotContains(t, name, "\x00")
+		assert.NotEqual(t, "ANONYMOUS", name)
+	})
 }

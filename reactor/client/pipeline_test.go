@@ -3,6 +3,7 @@ package client_test
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"io"
 	"net"
 	"strconv"
@@ -165,6 +166,35 @@ func TestBadRepliesAreNamed(t *testing.T) {
 		assert.ErrorContains(t, err, "closed")
 	}
 }
+
+func FuzzReply(f *testing.F) {
+	f.Add([]byte("\x00\x00\x00\x0a\x00\x00\x00\x01\x01\x07\x01tok"), int16(12))
+	f.Add([]byte("\x00\x00\x00\x07\x00\x00\x00\x01\x7f\x00\x7f"), int16(12))
+	f.Add([]byte("\x00\x00\x00\x0c\x00\x00\x00\x01\x00\x00\x00\x00\x00\x00\x00\x00"), int16(0))
+	f.Fuzz(func(t *testing.T, stream []byte, version int16) {
+		conn, err := client.Dialer{MaxReplyBytes: 1 << 16}.Open(t.Context(), recorded{in: bytes.NewReader(stream)}, "")
+		require.NoError(t, err)
+		sent, err := conn.Send(t.Context(), &kmsg.MetadataRequest{Version: version})
+		require.NoError(t, err)
+		body, err := sent.Body(t.Context())
+		if err != nil {
+			return
+		}
+		frame := stream[4:][:binary.BigEndian.Uint32(stream)]
+		assert.True(t, bytes.HasSuffix(frame[4:], body))
+		_, _ = sent.Response(t.Context())
+	})
+}
+
+// recorded is a server that says the same whatever it is asked.
+type recorded struct {
+	net.Conn
+	in io.Reader
+}
+
+func (r recorded) Read(p []byte) (int, error) { return r.in.Read(p) }
+func (recorded) Write(p []byte) (int, error)  { return len(p), nil }
+func (recorded) Close() error                 { return nil }
 
 // Followers fetch this way. Each call allocates its Pending, its response, its release, and two
 // objects to watch its context.
