@@ -22,6 +22,8 @@ type conformCommand struct {
 	Differ  differ.Options  `embed:"" group:"Comparing with Kafka"`
 	JSON    bool            `help:"Print JSON."`
 	List    listFlag        `help:"List the cases, other than those for each advertised version, and exit."`
+
+	ListDifferences differencesFlag `group:"Comparing with Kafka" help:"List the known differences from Kafka, which --against allows, and exit."`
 }
 
 func (c *conformCommand) Run(ctx context.Context) error {
@@ -78,6 +80,16 @@ func (listFlag) BeforeReset(app *kong.Kong) error {
 		fmt.Fprintf(table, "%s\t%s\n", c.Name, c.Rule)
 	}
 	if err := table.Flush(); err != nil {
+		return err
+	}
+	app.Exit(0)
+	return nil
+}
+
+type differencesFlag bool
+
+func (differencesFlag) BeforeReset(app *kong.Kong) error {
+	if err := differ.WriteListed(app.Stdout); err != nil {
 		return err
 	}
 	app.Exit(0)

@@ -206,3 +206,8 @@ func TestBadFlags(t *testing.T) {
 		require.Contains(t, string(out), want)
 	}
 }
+
+func TestTheKnownDifferencesAreListedWithoutAServer(t *testing.T) {
+	listed := string(output(t, bench(t, "conform", "--list-differences")))
+	require.Contains(t, listed, "Metadata\n  fields: ErrorCode\n  when:   the request creates the topic\n  Sluice waits")
+}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/sluice/sluice/examples/broker/internal/replica/throttle"
 	"github.com/sluice/sluice/examples/broker/internal/testkit/clustertest"
+	"github.com/sluice/sluice/internal/reference"
 )
 
 // sumOf adds up a series over the nodes that have it.
@@ -195,8 +195,7 @@ func TestSeriesFollowTopicsAndGroupsOverTheClusterAndAreDocumented(t *testing.T)
 		`sluice_topic_consumed_bytes_total{topic="t"}`:   len(cluster.Node(1).Stored("t", 0)),
 	})
 
-	docs, err := os.ReadFile("../../docs/reference/metrics.md")
-	require.NoError(t, err)
+	listed := reference.Read(t, "metrics.md", "## Every server") + reference.Read(t, "metrics.md", "## The broker")
 	for _, n := range cluster.Nodes {
 		page, err := n.Get("/metrics")
 		require.NoError(t, err)
@@ -204,7 +203,7 @@ func TestSeriesFollowTopicsAndGroupsOverTheClusterAndAreDocumented(t *testing.T)
 		require.NoError(t, err)
 		assert.Empty(t, problems)
 		for _, match := range regexp.MustCompile(`# TYPE (sluice_\w+)`).FindAllStringSubmatch(page, -1) {
-			assert.Contains(t, string(docs), "`"+match[1]+"`")
+			assert.Regexp(t, "`"+match[1]+"[`{]", listed)
 		}
 	}
 

@@ -48,14 +48,19 @@ func (p *proxy) newRegistry() *prometheus.Registry {
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		metrics.NewCollector(p.Server()),
-		prometheus.NewGaugeFunc(
-			prometheus.GaugeOpts{Name: "sluice_upstream_connections", Help: "Connections to the cluster for clients."},
-			func() float64 { return float64(p.UpstreamStats().Connections) }),
-		prometheus.NewCounterFunc(
-			prometheus.CounterOpts{Name: "sluice_upstream_failures_total", Help: "Connections that failed or broke."},
-			func() float64 { return float64(p.UpstreamStats().Failures) }),
 	)
+	registry.MustRegister(p.upstreamSeries())
 	return registry
+}
+
+func (p *proxy) upstreamSeries() (connections prometheus.GaugeFunc, failures prometheus.CounterFunc) {
+	connections = prometheus.NewGaugeFunc(
+		prometheus.GaugeOpts{Name: "sluice_upstream_connections", Help: "Connections to the cluster for clients."},
+		func() float64 { return float64(p.UpstreamStats().Connections) })
+	failures = prometheus.NewCounterFunc(
+		prometheus.CounterOpts{Name: "sluice_upstream_failures_total", Help: "Connections that failed or broke."},
+		func() float64 { return float64(p.UpstreamStats().Failures) })
+	return connections, failures
 }
 
 func serveMonitor(monitor *http.Server, listener net.Listener) error {

@@ -28,31 +28,31 @@ func NewCollector(server *planes.Server) prometheus.Collector {
 		{c.gauge("connections", "Open connections."), func(p *stats) float64 { return float64(p.Connections) }},
 		{c.gauge("connections_limit", "The most connections that the plane holds."), func(p *stats) float64 { return float64(p.Limits.MaxConnections) }},
 		{c.gauge("connections_paused", "Connections not being read because their backlog, the queue or the budget is full."), func(p *stats) float64 { return float64(p.PausedConnections) }},
-		{c.counter("connections_accepted_total", "Connections let in."), func(p *stats) float64 { return float64(p.Accepted) }},
-		{c.counter("acceptor_blocked_seconds_total", "Time that acceptors waited on connection counts and rates."), func(p *stats) float64 { return p.AcceptorBlocked.Seconds() }},
+		{c.counter("connections_accepted_total", "Connections accepted."), func(p *stats) float64 { return float64(p.Accepted) }},
+		{c.counter("acceptor_blocked_seconds_total", "Time that acceptors waited because of connection limits."), func(p *stats) float64 { return p.AcceptorBlocked.Seconds() }},
 		{c.counter("logins_total", "SASL logins and re-authentications."), func(p *stats) float64 { return float64(p.Logins) }},
 		{c.counter("failed_logins_total", "Logins that failed or ran out of time, and failed TLS handshakes."), func(p *stats) float64 { return float64(p.FailedLogins) }},
 		{c.gauge("request_queue_entries", "Entries in the request queue."), func(p *stats) float64 { return float64(p.QueuedRequests) }},
 		{c.gauge("request_queue_limit", "The length of the request queue."), func(p *stats) float64 { return float64(p.Limits.QueuedRequests) }},
 		{c.gauge("response_queue_entries", "Connections with replies that their sockets have not accepted."), func(p *stats) float64 { return float64(p.QueuedResponses) }},
-		{c.gauge("parked_calls", "Delayed replies."), func(p *stats) float64 { return float64(p.ParkedCalls) }},
+		{c.gauge("parked_calls", "Calls that are waiting for a delayed reply."), func(p *stats) float64 { return float64(p.ParkedCalls) }},
 		{c.gauge("budget_used_bytes", "Memory in frames, decoded requests and unsent replies."), func(p *stats) float64 { return float64(p.BudgetUsedBytes) }},
-		{c.gauge("budget_limit_bytes", "The size of the memory budget."), func(p *stats) float64 { return float64(p.Limits.BudgetBytes) }},
+		{c.gauge("budget_limit_bytes", "The size of the byte budget."), func(p *stats) float64 { return float64(p.Limits.BudgetBytes) }},
 		{c.gauge("processors", "Event loops that read sockets."), func(p *stats) float64 { return float64(p.Limits.Processors) }},
-		{c.gauge("processor_idle_ratio", "The share of time that processors waited for work, since the previous scrape."), func(p *stats) float64 { return p.ProcessorIdleRatio }},
+		{c.gauge("processor_idle_ratio", "The share of recent time that processors waited for work."), func(p *stats) float64 { return p.ProcessorIdleRatio }},
 		{c.gauge("workers", "Goroutines that run handlers."), func(p *stats) float64 { return float64(p.Limits.Workers) }},
-		{c.gauge("worker_idle_ratio", "The share of time that workers waited for work, since the previous scrape."), func(p *stats) float64 { return p.WorkerIdleRatio }},
+		{c.gauge("worker_idle_ratio", "The share of recent time that workers waited for work."), func(p *stats) float64 { return p.WorkerIdleRatio }},
 		{c.counter("processor_idle_seconds_total", "Time that processors waited for work."), func(p *stats) float64 { return p.ProcessorIdle.Seconds() }},
 		{c.counter("worker_idle_seconds_total", "Time that workers waited for work."), func(p *stats) float64 { return p.WorkerIdle.Seconds() }},
 	}
 	c.closes = c.counter("connections_closed_total", "Connections closed or turned away.", "reason")
 	c.requests = c.counter("requests_total", "Calls, by how they ended.", "api", "result")
 	c.versions = c.counter("request_versions_total", "Calls, by API version; -1 stands for any outside 0 to 31.", "api", "version")
-	c.errors = c.counter("reply_errors_total", "Typed replies, by their first Kafka error code.", "api", "code")
+	c.errors = c.counter("reply_errors_total", "Typed replies, by their first error code; -1 stands for any outside -1 to 255.", "api", "code")
 	c.requestBytes = c.counter("request_bytes_total", "Bytes of requests.", "api")
 	c.replyBytes = c.counter("reply_bytes_total", "Bytes of replies.", "api")
 	c.stages = c.counter("request_stage_seconds_total", "Time that calls spent in each stage.", "api", "stage")
-	c.duration = c.describe("request_duration_seconds", "Time from a request's last byte to its reply's.", "api")
+	c.duration = c.describe("request_duration_seconds", "A histogram of the time from a request's last byte to its reply's.", "api")
 	return c
 }
 

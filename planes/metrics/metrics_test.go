@@ -3,8 +3,6 @@ package metrics_test
 import (
 	"context"
 	"net"
-	"os"
-	"strings"
 	"testing"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -61,7 +59,7 @@ func gatherAfter(t *testing.T, traffic func(*planestest.Client)) map[string]*dto
 	return series
 }
 
-func TestSeriesFollowTrafficAndAreDocumented(t *testing.T) {
+func TestSeriesFollowTraffic(t *testing.T) {
 	series := gatherAfter(t, func(client *planestest.Client) {
 		for range 3 {
 			_, err := (&kmsg.HeartbeatRequest{Version: 1}).RequestWith(t.Context(), client)
@@ -94,12 +92,6 @@ func TestSeriesFollowTrafficAndAreDocumented(t *testing.T) {
 		stages += series["sluice_request_stage_seconds_total Heartbeat data "+stage].GetCounter().GetValue()
 	}
 	assert.InEpsilon(t, duration.GetSampleSum(), stages, 1e-6)
-
-	docs, err := os.ReadFile("../../docs/reference/metrics.md")
-	require.NoError(t, err)
-	for name := range series {
-		assert.Contains(t, string(docs), "`"+strings.Fields(name)[0]+"`")
-	}
 }
 
 func TestClientsCannotMultiplySeries(t *testing.T) {

@@ -2,11 +2,8 @@ package conform
 
 import (
 	"context"
-	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -61,29 +58,6 @@ func requireNothingLeft(t *testing.T, server target.Target) {
 	}, 20*time.Second, 50*time.Millisecond)
 }
 
-// documented returns one column of the first table under a heading of the compatibility page, by its first column.
-func documented(t *testing.T, heading string, column int) map[string]string {
-	page, err := os.ReadFile("../../../docs/reference/compatibility.md")
-	require.NoError(t, err)
-	_, section, found := strings.Cut(strings.ReplaceAll(string(page), "\r\n", "\n"), "\n## "+heading+"\n")
-	require.True(t, found, heading)
-	rows := map[string]string{}
-	for _, line := range strings.Split(regexp.MustCompile(`(?m)(^\|.*\n)+`).FindString(section), "\n")[2:] {
-		if cells := strings.Split(line, "|"); len(cells) > 1 {
-			rows[strings.Trim(cells[1], " `")] = strings.TrimSpace(cells[1+column])
-		}
-	}
-	return rows
-}
-
-func (r Report) ranges() map[string]string {
-	ranges := map[string]string{}
-	for key, offered := range r.advertised {
-		ranges[target.APIName(key)] = strings.TrimSuffix(fmt.Sprint(offered.Min, "-", offered.Max), fmt.Sprint("-", offered.Min))
-	}
-	return ranges
-}
-
 func TestTheBrokerConformsAsDocumented(t *testing.T) {
 	users := filepath.Join(t.TempDir(), "users.properties")
 	require.NoError(t, os.WriteFile(users, []byte("alice=secret\n"), 0o600))
@@ -91,14 +65,7 @@ func TestTheBrokerConformsAsDocumented(t *testing.T) {
 		"security.protocol=SASL_PLAINTEXT", "sasl.users.file="+users, "node.sasl.username=alice", "node.sasl.password=secret")
 
 	assert.Empty(t, report.With(Skipped), "every advertised version needs a case, and every case must run")
-	assert.Equal(t, documented(t, "APIs", 1), report.ranges(), "docs/reference/compatibility.md is out of date")
-	differences := map[string]string{}
-	for _, r := range report.With(Differs) {
-		differences[r.Name] = r.Why
-	}
-	listed := documented(t, "Differences", 1)
-	maps.DeleteFunc(listed, func(row, _ string) bool { return strings.Contains(row, " ") }) // which is not a case's name
-	assert.Equal(t, listed, differences, "docs/reference/compatibility.md is out of date")
+	checkReference(t, report)
 }
 
 // A suite that passed everything would prove nothing, so each of these breaks one rule.

@@ -3,11 +3,14 @@
 package conform
 
 import (
+	"cmp"
+	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 
 	"github.com/sluice/sluice/bench/internal/brokers"
+	"github.com/sluice/sluice/internal/reference"
 )
 
 // TestKafkaGivesTheExpectedAnswers is what makes those answers right.
@@ -23,7 +26,11 @@ func TestKafkaGivesTheExpectedAnswers(t *testing.T) {
 	for _, r := range report.With(Skipped) {
 		assert.Equal(t, noCase, r.Why, r.Name)
 	}
-	for api, versions := range documented(t, "APIs", 2) {
-		assert.Equal(t, versions, report.ranges()[api], "Kafka's versions of %s in docs/reference/compatibility.md", api)
+	// Kafka's versions are the broker's, unless others follow in parentheses.
+	table := reference.Read(t, "compatibility.md", "## APIs")
+	listed := regexp.MustCompile(`(\w+) ([\d-]+)(?: \(([\d-]+)\))?`).FindAllStringSubmatch(table, -1)
+	assert.NotEmpty(t, listed)
+	for _, api := range listed {
+		assert.Equal(t, cmp.Or(api[3], api[2]), report.ranges()[api[1]], "mend widerInKafka for %s", api[1])
 	}
 }

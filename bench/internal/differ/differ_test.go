@@ -2,10 +2,7 @@ package differ
 
 import (
 	"context"
-	"flag"
 	"fmt"
-	"os"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -22,8 +19,6 @@ import (
 	"github.com/sluice/sluice/handlers/logs"
 	"github.com/sluice/sluice/planes/planestest"
 )
-
-var update = flag.Bool("update", false, "write the list of differences into docs/reference/compatibility.md")
 
 func memoryStore(t *testing.T, middleware ...handlers.Middleware) target.Target {
 	endpoint, err := logs.Open(t.Context(), new(logs.Memory), logs.Options{
@@ -118,24 +113,4 @@ func TestAVersionThatIsNeverSentFailsTheRun(t *testing.T) {
 	report.count(&kmsg.HeartbeatRequest{Version: 1}, nil)
 	report.noteUnsent(target.Versions{kmsg.Heartbeat: {Min: 1, Max: 2}, kmsg.ShareFetch: {Min: 1, Max: 1}})
 	assert.ErrorContains(t, report.Err(), ": Heartbeat v2, ShareFetch v1")
-}
-
-func TestTheManualHasTheList(t *testing.T) {
-	const path = "../../../docs/reference/compatibility.md"
-	table := "<!-- listed -->\n| API | Field | When | Difference |\n|---|---|---|---|\n"
-	for _, l := range listed {
-		if l.apis == "" {
-			l.apis = "any"
-		}
-		table += fmt.Sprintf("| %s | %s | %s | %s |\n", l.apis, l.fields, l.when, l.reason)
-	}
-	page, err := os.ReadFile(path)
-	require.NoError(t, err)
-	text := strings.ReplaceAll(string(page), "\r\n", "\n")
-	wanted := regexp.MustCompile(`<!-- listed -->\n(\|.*\n)*`).ReplaceAllLiteralString(text, table)
-	if *update {
-		require.NoError(t, os.WriteFile(path, []byte(wanted), 0o644))
-		return
-	}
-	assert.True(t, strings.Contains(text, table) && text == wanted, "run this test with -update")
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
-// listed is every difference that a run allows. A test keeps docs/reference/compatibility.md the same.
+// listed is every difference that a run allows. `bench conform --list-differences` prints it.
 var listed = slices.Concat(listedInGeneral, listedForRecords, listedForGroups, listedForTopics, listedForClusters)
 
 var listedInGeneral = []listing{

@@ -68,7 +68,8 @@ var listedForRecords = []listing{
 		sent(func(b kmsg.RecordBatch) bool { return b.Attributes&logAppendTimeBit != 0 }),
 	},
 	{
-		"Produce", "ErrorCode", "a producer's first batch is not at sequence 0", "See above.",
+		"Produce", "ErrorCode", "a producer's first batch is not at sequence 0",
+		"Sluice refuses it, or a second batch could overtake a refused first one, which would be lost.",
 		all(kafka(nil), sluice(kerr.OutOfOrderSequenceNumber), sent(func(b kmsg.RecordBatch) bool { return b.FirstSequence > 0 })),
 	},
 	{

@@ -1,6 +1,9 @@
 package differ
 
 import (
+	"cmp"
+	"fmt"
+	"io"
 	"reflect"
 	"slices"
 	"strings"
@@ -27,6 +30,18 @@ func (l listing) covers(m mismatch) bool {
 }
 
 func (l listing) title() string { return strings.TrimSpace(l.apis + " " + l.fields + ": " + l.when) }
+
+// WriteListed prints the differences that a run allows, with their reasons. Fields have franz-go's names.
+func WriteListed(w io.Writer) error {
+	for _, l := range listed {
+		_, err := fmt.Fprintf(w, "%s\n  fields: %s\n  when:   %s\n  %s\n\n",
+			cmp.Or(l.apis, "Any API"), l.fields, l.when, l.reason)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 func always(mismatch) bool { return true }
 func never(mismatch) bool  { return false }

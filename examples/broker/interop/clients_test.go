@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/internal/reference"
 )
 
 type client struct {
@@ -68,7 +70,7 @@ var clients = []client{
 	{name: "kafka-go", codecs: allCodecs, command: golang, quickStart: true},
 }
 
-func TestTheManualListsTheseClients(t *testing.T) {
+func TestTheReferenceListsTheseClients(t *testing.T) {
 	read := func(paths ...string) (text string) {
 		for _, path := range paths {
 			content, err := os.ReadFile(path)
@@ -81,18 +83,32 @@ func TestTheManualListsTheseClients(t *testing.T) {
 	require.NoError(t, err)
 	pins := read("go.mod", "clients/python/requirements.txt", "clients/node/package.json") +
 		strings.Replace(read(kafkaDir+"/pom.xml"), "<kafka.version>", "java ", 1) + strings.Replace(string(kcatVersion), "Version", "kcat", 1)
-	page := read("../../../docs/reference/compatibility.md")
-	says := map[bool]string{true: "yes", false: "no"}
+	table := "| Client | Version | Also tested with |\n|---|---|---|\n"
 	for _, c := range clients {
 		version := regexp.MustCompile(c.name + `[ v=":]+(\d+\.\d+\.\d+)`).FindStringSubmatch(pins)
 		require.NotNil(t, version, c.name)
-		row := fmt.Sprintf("| %s | %s | %s | %s | %s | %s | %s |\n",
-			c.name, version[1], strings.Join(c.codecs[1:], ", "),
-			says[c.fetchSessions], says[c.transactions], says[c.newProtocol], says[c.thorough])
-		if !strings.Contains(page, row) {
-			t.Errorf("the page lacks the row %s", row)
+		table += fmt.Sprintf("| %s | %s | %s |\n", c.name, version[1], strings.Join(c.features(), ", "))
+	}
+	reference.Check(t, "compatibility.md", "## Clients", table)
+}
+
+func (c client) features() []string {
+	features := slices.Clone(c.codecs[1:])
+	if slices.Equal(c.codecs, allCodecs) {
+		features = []string{"every codec"}
+	}
+	for _, feature := range []struct {
+		name string
+		has  bool
+	}{
+		{"transactions", c.transactions}, {"fetch sessions", c.fetchSessions}, {"KIP-848", c.newProtocol},
+		{"the proxy, writing during failover", c.thorough},
+	} {
+		if feature.has {
+			features = append(features, feature.name)
 		}
 	}
+	return features
 }
 
 func those(wanted func(client) bool) []client {

@@ -21,10 +21,10 @@ var definitions = []Definition{{
 	Doc: "`delete`, `compact`, both, or empty to keep everything.", values: list(readPolicy),
 }, {
 	Name: "compression.gzip.level", BrokerName: "compression.gzip.level", Default: "-1",
-	Doc: "The level for `compression.type=gzip`, from 1 to 9, or -1 for the codec's own.", values: gzipLevel(),
+	Doc: "The gzip level, from 1 to 9, or -1 for the codec's default.", values: gzipLevel(),
 }, {
 	Name: "compression.lz4.level", BrokerName: "compression.lz4.level", Default: "9",
-	Doc:    "The level for `compression.type=lz4`, from 1 to 17, of which 9 is the fastest, as in Kafka.",
+	Doc:    "The lz4 level, from 1 to 17. As in Kafka, 9 is the fastest.",
 	values: integer(1, 17, func(p *parsed, n int64) { p.levels[records.LZ4] = int(n) }),
 }, {
 	Name: "compression.type", BrokerName: "compression.type", Default: "producer",
@@ -32,7 +32,7 @@ var definitions = []Definition{{
 	values: compressionType(),
 }, {
 	Name: "compression.zstd.level", BrokerName: "compression.zstd.level", Default: "3",
-	Doc:    "The level for `compression.type=zstd`, up to 22, of which the nearest of four speeds is used.",
+	Doc:    "The zstd level, up to 22. The nearest of four speeds is used.",
 	values: integer(-131072, 22, func(p *parsed, n int64) { p.levels[records.Zstd] = int(n) }),
 }, {
 	Name: "delete.retention.ms", BrokerName: "log.cleaner.delete.retention.ms", Default: day,
@@ -102,7 +102,7 @@ var definitions = []Definition{{
 	values: long(0, func(p *parsed, n int64) { p.MinCompactionLagMillis = n }),
 }, {
 	Name: "min.insync.replicas", BrokerName: "min.insync.replicas", Default: "1",
-	Doc:    "The fewest in-sync replicas that take acks=all writes, up to the number of replicas.",
+	Doc:    "How many replicas must be in sync for acks=all writes, capped at the replication factor.",
 	values: integer(1, math.MaxInt32, func(p *parsed, n int64) { p.MinISR = int(n) }),
 }, {
 	Name: "preallocate", BrokerName: "log.preallocate", Default: "false", Doc: hint, values: boolean(nil),
@@ -117,7 +117,7 @@ var definitions = []Definition{{
 	Name: "remote.log.delete.on.disable", Default: "false", Doc: untiered, values: boolean(nil),
 }, {
 	Name: "remote.storage.enable", Default: "false",
-	Doc: "Must be false, as there is no tiered storage.", values: onlyFalse("there is no tiered storage"),
+	Doc: "This must be false, as there is no tiered storage.", values: onlyFalse("there is no tiered storage"),
 }, {
 	Name: "retention.bytes", BrokerName: "log.retention.bytes", Default: "-1",
 	Doc:    "Deletes a partition's oldest segments while this much would remain; -1 for no limit.",

@@ -24,11 +24,11 @@ func authorizerSettings() []settings.Setting {
 		{Name: authorizerName, Check: checkAuthorizerName, Doc: "Turns on ACLs if it is " + standardAuthorizer + "."},
 		{
 			Name: superUsersName, Check: checkSuperUsers,
-			Doc: "The principals that may do anything, as in User:admin;User:ops.",
+			Doc: "The principals that may do anything, as in `User:admin;User:ops`.",
 		},
 		{
 			Name: allowIfNoACLName, Check: checkBoolean, Type: kmsg.ConfigTypeBoolean,
-			Doc: "Opens to everyone each resource that no ACL's pattern matches.",
+			Doc: "If true, everyone may use a resource that no ACL matches.",
 		},
 	}
 }

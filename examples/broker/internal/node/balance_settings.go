@@ -33,15 +33,15 @@ func balanceSettings() []settings.Setting {
 		{Name: balanceName, Default: "false", Check: checkBoolean,
 			Doc: "Whether the controller moves replicas by itself."},
 		{Name: balanceIntervalName, Default: "300", Check: between(1, math.MaxInt32),
-			Doc: "The pause between rounds of balancing, which measure rates for a tenth of it, up to 30 seconds."},
+			Doc: "The pause between rounds. Each measures traffic for a tenth of this, up to 30 seconds."},
 		{Name: balanceCopiesName, Default: "5", Check: between(1, 1000),
-			Doc: "The replicas that balancing copies at once, in the whole cluster."},
+			Doc: "How many replicas balancing copies at once in the whole cluster."},
 		{Name: balanceCostsName, Check: func(list string) error { return new(balancer.Defaults()).SetMultipliers(list) },
 			Live: true,
 			Doc:  "The multipliers of balancing's costs, as for `broker balance --cost`."},
 		{Name: balanceDrainName, Check: func(list string) error { _, err := brokerIDs(list); return err },
 			Live: true, Type: kmsg.ConfigTypeList,
-			Doc: "The ids of brokers that balancing keeps empty, which should include any drained by hand."},
+			Doc: "The ids of brokers to keep empty. Include any that you drained by hand."},
 	}
 }
 

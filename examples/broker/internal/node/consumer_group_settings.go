@@ -36,11 +36,11 @@ func (n spanName) names() (value, least, most string) {
 
 func (n spanName) settings(value, least, most string, lowest int, doc string) []settings.Setting {
 	valueName, leastName, mostName := n.names()
-	check, bound := between(lowest, math.MaxInt32), " that a group may set consumer."+string(n)+" to."
+	check, bound := between(lowest, math.MaxInt32), "The bounds on a group's own `consumer."+string(n)+"`."
 	return []settings.Setting{
 		{Name: valueName, Default: value, Check: check, Doc: doc, Dynamic: n == consumerAssignment},
-		{Name: leastName, Default: least, Check: check, Doc: "The least" + bound},
-		{Name: mostName, Default: most, Check: check, Doc: "The most" + bound},
+		{Name: leastName, Default: least, Check: check, Doc: bound},
+		{Name: mostName, Default: most, Check: check, Doc: bound},
 	}
 }
 
@@ -52,9 +52,9 @@ func (n spanName) read(s *settings.Settings) groups.Span {
 
 func consumerSpanSettings() []settings.Setting {
 	return slices.Concat(
-		consumerSession.settings("45000", "45000", "60000", 1, "How long a member of a consumer group may be silent."),
+		consumerSession.settings("45000", "45000", "60000", 1, "How long a KIP-848 member may be silent."),
 		consumerHeartbeat.settings("5000", "5000", "15000", 1,
-			"How often the members of a consumer group send heartbeats."),
+			"How often a KIP-848 member sends heartbeats."),
 		consumerAssignment.settings("1000", "0", "15000", 0, "The least time between two runs of a group's assignor."),
 	)
 }
@@ -66,11 +66,11 @@ func consumerGroupSettings() []settings.Setting {
 		[]settings.Setting{
 			{
 				Name: consumerSizeName, Default: "5000", Check: between(1, math.MaxInt32),
-				Doc: "The most members of one group under the consumer protocol.",
+				Doc: "The most members of a KIP-848 group.",
 			},
 			{
 				Name: assignorsName, Default: "uniform,range", Type: kmsg.ConfigTypeList,
-				Doc: "The assignors that members may ask for, of which the first is the default.",
+				Doc: "The assignors that members may ask for. The first is the default.",
 			},
 			{
 				Name: migrationPolicyName, Default: "bidirectional",
@@ -80,7 +80,7 @@ func consumerGroupSettings() []settings.Setting {
 			},
 			{
 				Name: patternRefreshName, Default: "600000", Check: between(10_000, math.MaxInt32),
-				Doc: "How often a subscription's pattern is matched again though no topic has changed.",
+				Doc: "How often subscription patterns are matched again.",
 			},
 		})
 }

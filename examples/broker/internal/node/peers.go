@@ -30,17 +30,17 @@ const (
 func credentialSettings() []settings.Setting {
 	return []settings.Setting{
 		{Name: usernameName, Live: true,
-			Doc: "The user as which this node logs in to the others, in place of the one in `sasl.jaas.config`."},
+			Doc: "The user as which this node logs in to the others. It overrides `sasl.jaas.config`."},
 		{Name: passwordName, Live: true, Secret: true,
 			Doc: "The password for `node.sasl.username`."},
 		{Name: mechanismName, Live: true, Check: oneOf("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"),
-			Doc: "The mechanism for logging in to other nodes on either plane: PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512."},
+			Doc: "How this node logs in to the others: PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512."},
 		{Name: brokerMechanismName, Live: true,
-			Doc: "The mechanism for the data plane if `node.sasl.mechanism` is unset; by default the listener's first."},
+			Doc: "That plane's mechanism if `node.sasl.mechanism` is unset. The default is the listener's first."},
 		{Name: controllerMechanismName, Live: true,
-			Doc: "The mechanism for the control plane if `node.sasl.mechanism` is unset; by default the listener's first."},
+			Doc: "That plane's mechanism if `node.sasl.mechanism` is unset. The default is the listener's first."},
 		{Name: principalsName, Live: true,
-			Doc: "Who may act as a node, separated by `;`; by default this node's own principal."},
+			Doc: "The principals that may act as nodes, separated by semicolons. The default is this node's own."},
 	}
 }
 

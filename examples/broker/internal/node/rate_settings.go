@@ -22,9 +22,9 @@ func rateSettings() []settings.Setting {
 	return []settings.Setting{
 		{Name: cleanerRateName, Default: "1.7976931348623157E308", Check: checkCleanerRate,
 			Live: true, Dynamic: true, Type: kmsg.ConfigTypeDouble,
-			Doc: "The bytes a second that compaction may read and write."},
+			Doc: "How fast compaction may read and write."},
 		{Name: balanceRateName, Default: "0", Check: between(0, math.MaxInt), Live: true,
-			Doc: "The bytes a second that periodic balancing may copy to or from a broker, from feature level 2; 0 for no limit."},
+			Doc: "How fast balancing may copy to or from a broker, from feature level 2; 0 for no limit."},
 	}
 }
 

@@ -41,16 +41,16 @@ func transactionSettings() []settings.Setting {
 		Doc: "The memory that a broker's transactional ids may use.",
 	}, {
 		Name: txnPartitionsName, Default: "50", Check: between(1, topicconfig.MaxTopicPartitions),
-		Doc: "How many partitions the transactions' topic is made with.",
+		Doc: "The number of partitions of `__transaction_state`.",
 	}, {
 		Name: txnReplicasName, Check: between(1, metadata.MaxBrokers), Type: kmsg.ConfigTypeShort,
-		Doc: "The replicas of the transactions' topic: by default three, or as many as there are brokers.",
+		Doc: "The replication factor of `__transaction_state`. The default is three, or fewer in a smaller cluster.",
 	}, {
 		Name: txnMinISRName, Check: between(1, metadata.MaxBrokers), Type: kmsg.ConfigTypeInt,
-		Doc: "The min.insync.replicas of the transactions' topic: by default two, or one with under three replicas.",
+		Doc: "The `min.insync.replicas` of `__transaction_state`. The default is two, or one below three replicas.",
 	}, {
 		Name: txnSegmentName, Default: "104857600", Check: between(1<<20, math.MaxInt32),
-		Doc: "The size of the segments of the transactions' topic.",
+		Doc: "The `segment.bytes` of `__transaction_state`.",
 	}}
 }
 

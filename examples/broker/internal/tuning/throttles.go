@@ -15,9 +15,9 @@ import (
 // Throttles declares the settings that exist only in the metadata, at any feature level. Kafka's
 // reassignment tool also clears the last.
 var Throttles = []settings.Setting{
-	throttleSetting(throttle.FollowerRate, "The bytes a second that throttled replicas may fetch."),
-	throttleSetting(throttle.LeaderRate, "The bytes a second that throttled replicas may be sent."),
-	throttleSetting("replica.alter.log.dirs.io.max.bytes.per.second", "Stored, and has no effect with one directory."),
+	throttleSetting(throttle.FollowerRate, "How many bytes a second throttled replicas may fetch."),
+	throttleSetting(throttle.LeaderRate, "How many bytes a second throttled replicas may be sent."),
+	throttleSetting("replica.alter.log.dirs.io.max.bytes.per.second", "This is stored and has no effect."),
 }
 
 func throttleSetting(name, doc string) settings.Setting {

@@ -57,7 +57,7 @@ func TopicDefaultSettings() (own []settings.Setting) {
 		for i, p := range periods[d.Name] {
 			setting.Name, setting.Default, setting.Check, setting.Type = p.name, p.fallback, p.check, p.kind()
 			if i > 0 {
-				setting.Doc, setting.Dynamic = "Counts if `"+periods[d.Name][i-1].name+"` has no value.", false
+				setting.Doc, setting.Dynamic = "Applies if `"+periods[d.Name][i-1].name+"` is unset.", false
 			}
 			own = append(own, setting)
 		}

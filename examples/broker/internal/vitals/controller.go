@@ -14,13 +14,13 @@ const silentElections = 4
 var (
 	brokerFenced = gauge("sluice_broker_fenced",
 		"On the controller, 1 if this broker is down or not caught up.", "broker")
-	voterUp  = gauge("sluice_voter_up", "On the controller, 1 if this voter has answered lately.", "voter")
+	voterUp  = gauge("sluice_voter_up", "On the controller, 1 if this voter has answered recently.", "voter")
 	voterLag = gauge("sluice_voter_lag_entries",
 		"On the controller, the entries of its log that this voter is not known to hold.", "voter")
 	partitionsWaiting = gauge("sluice_partitions_waiting",
-		"On the controller, the partitions that have no leader because this broker may hold more.", "broker")
+		"On the controller, the partitions that have no leader because this broker may hold more records.", "broker")
 	partitionsInConflict = gauge("sluice_partitions_in_conflict",
-		"On the controller, the partitions that have no leader because their replicas' logs have parted.")
+		"On the controller, the partitions that have no leader because their replicas' logs have diverged.")
 )
 
 func (v *Vitals) collectController(out chan<- prometheus.Metric, image *metadata.Image) {

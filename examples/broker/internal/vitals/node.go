@@ -14,7 +14,7 @@ var (
 	buildInfo = gauge("sluice_build_info", "Always 1.", "node", "version", "go_version")
 
 	controllerActive    = gauge("sluice_controller_active", "1 on the node that is the controller.")
-	controllerReachable = gauge("sluice_controller_reachable", "1 if a controller has answered this node lately.")
+	controllerReachable = gauge("sluice_controller_reachable", "1 if a controller has answered this node recently.")
 	featureLevel        = gauge("sluice_feature_level", "The cluster's feature level.")
 	metadataVersion     = gauge("sluice_metadata_version",
 		"The last change to the cluster that this node has acted on.")

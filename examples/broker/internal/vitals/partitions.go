@@ -17,13 +17,13 @@ var (
 		"Partitions led here that have a replica out of sync.")
 	underMinISR = gauge("sluice_partitions_under_min_isr", "Partitions led here that refuse writes with acks=all.")
 	offline     = gauge("sluice_partitions_offline",
-		"Partitions with no leader. The controller counts them, or failing that the running broker with the lowest id.")
+		"Partitions with no leader. The controller counts them or, if there is none, the running broker with the lowest id.")
 	replicasHosted    = gauge("sluice_replicas", "Replicas assigned to this node.")
 	replicasOutOfSync = gauge("sluice_replicas_out_of_sync", "Replicas on this node that are not in sync.")
 
 	followerExpected = gauge("sluice_follower_expected_bytes",
 		"The size of the logs led here that this broker follows.", "broker")
-	followerMissing = gauge("sluice_follower_missing_bytes", "About how much of those it has yet to copy.", "broker")
+	followerMissing = gauge("sluice_follower_missing_bytes", "Roughly how much of the logs led here this broker has yet to copy.", "broker")
 	logFaults       = counter("sluice_log_faults_total", "Failed writes and syncs of logs, and findings of damage.")
 )
 

@@ -14,8 +14,8 @@ const maxNamedTopics = 1000
 
 var (
 	logSize         = gauge("sluice_log_size_bytes", "The size of this node's replicas.", "topic")
-	producedBytes   = counter("sluice_topic_produced_bytes_total", "Bytes of batches taken as the leader.", "topic")
-	producedRecords = counter("sluice_topic_produced_records_total", "Records taken as the leader.", "topic")
+	producedBytes   = counter("sluice_topic_produced_bytes_total", "Bytes of batches accepted as the leader.", "topic")
+	producedRecords = counter("sluice_topic_produced_records_total", "Records accepted as the leader.", "topic")
 	consumedBytes   = counter("sluice_topic_consumed_bytes_total", "Bytes of batches sent to consumers.", "topic")
 )
 
