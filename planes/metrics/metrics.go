@@ -45,8 +45,8 @@ func NewCollector(server *planes.Server) prometheus.Collector {
 		{c.counter("processor_idle_seconds_total", "Time that processors waited for work."), func(p *stats) float64 { return p.ProcessorIdle.Seconds() }},
 		{c.counter("worker_idle_seconds_total", "Time that workers waited for work."), func(p *stats) float64 { return p.WorkerIdle.Seconds() }},
 	}
-	c.closes = c.counter("connections_closed_total", "Connections closed or turned away.", "reason")
-	c.requests = c.counter("requests_total", "Calls, by how they ended.", "api", "result")
+	c.closes = c.counter("connections_closed_total", "Connections closed or turned away, for a reason such as idle_timeout.", "reason")
+	c.requests = c.counter("requests_total", "Calls, by how they ended: replied, no_reply, failed or abandoned.", "api", "result")
 	c.versions = c.counter("request_versions_total", "Calls, by API version; -1 stands for any outside 0 to 31.", "api", "version")
 	c.errors = c.counter("reply_errors_total", "Typed replies, by their first error code; -1 stands for any outside -1 to 255.", "api", "code")
 	c.requestBytes = c.counter("request_bytes_total", "Bytes of requests.", "api")

@@ -36,9 +36,9 @@ func credentialSettings() []settings.Setting {
 		{Name: mechanismName, Live: true, Check: oneOf("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"),
 			Doc: "How this node logs in to the others: PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512."},
 		{Name: brokerMechanismName, Live: true,
-			Doc: "That plane's mechanism if `node.sasl.mechanism` is unset. The default is the listener's first."},
+			Doc: "The data plane's mechanism if `node.sasl.mechanism` is unset. The default is the listener's first."},
 		{Name: controllerMechanismName, Live: true,
-			Doc: "That plane's mechanism if `node.sasl.mechanism` is unset. The default is the listener's first."},
+			Doc: "The control plane's mechanism if `node.sasl.mechanism` is unset. The default is the listener's first."},
 		{Name: principalsName, Live: true,
 			Doc: "The principals that may act as nodes, separated by semicolons. The default is this node's own."},
 	}

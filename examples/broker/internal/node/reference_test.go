@@ -89,11 +89,11 @@ func topicEntry(d topicconfig.Definition) entry {
 }
 
 func planeEntry(s settings.Setting, controlDefault string) entry {
-	if controlDefault == s.Default && !strings.HasSuffix(s.Name, ".threads") {
-		return settingEntry(s)
-	}
 	if strings.HasSuffix(s.Name, ".threads") {
 		s.Default = "" // it depends on the machine, as Doc says
+	}
+	if controlDefault == s.Default {
+		return settingEntry(s)
 	}
 	return settingEntry(s, "control plane: "+controlDefault)
 }
@@ -102,10 +102,12 @@ func settingEntry(s settings.Setting, notes ...string) entry {
 	if s.Alias != "" {
 		notes = append(notes, "or `"+s.Alias+"`")
 	}
-	if s.Live {
+	switch {
+	case s.Live && s.Dynamic:
+		notes = append(notes, "reload, API")
+	case s.Live:
 		notes = append(notes, "reload")
-	}
-	if s.Dynamic {
+	case s.Dynamic:
 		notes = append(notes, "API")
 	}
 	return entry{label(s.Name, s.Default, notes...), s.Doc}
@@ -115,14 +117,14 @@ func label(name, fallback string, notes ...string) string {
 	switch fallback {
 	case "":
 	case "9223372036854775807", "1.7976931348623157E308":
-		notes = slices.Insert(notes, 0, "unlimited")
+		notes = slices.Insert(notes, 0, "unlimited by default")
 	default:
 		name += "=" + fallback
 	}
 	if len(notes) == 0 {
 		return "`" + name + "`"
 	}
-	return "`" + name + "` (" + strings.Join(notes, ", ") + ")"
+	return "`" + name + "` (" + strings.Join(notes, "; ") + ")"
 }
 
 // list gives one item to all the settings that share a description.

@@ -62,7 +62,7 @@ func ownSettings() []settings.Setting {
 			Live: true,
 			Doc:  "The highest feature level that this node lets the cluster reach."},
 		{Name: openControlName, Default: "false", Check: checkBoolean, Live: true,
-			Doc: "Allows a control listener that neither is on loopback nor authenticates."},
+			Doc: "Allows a control listener that is not on loopback and does not authenticate."},
 	}
 	own = append(own, transactionSettings()...)
 	own = slices.Concat(own,

@@ -47,7 +47,7 @@ func transactionSettings() []settings.Setting {
 		Doc: "The replication factor of `__transaction_state`. The default is three, or fewer in a smaller cluster.",
 	}, {
 		Name: txnMinISRName, Check: between(1, metadata.MaxBrokers), Type: kmsg.ConfigTypeInt,
-		Doc: "The `min.insync.replicas` of `__transaction_state`. The default is two, or one below three replicas.",
+		Doc: "The `min.insync.replicas` of `__transaction_state`. The default is two, or one with fewer than three replicas.",
 	}, {
 		Name: txnSegmentName, Default: "104857600", Check: between(1<<20, math.MaxInt32),
 		Doc: "The `segment.bytes` of `__transaction_state`.",
