@@ -47,24 +47,18 @@ func (t *trial) to(addr string) *conn {
 
 func (t *trial) bootstrap() *conn { return t.to(t.server.Addr) }
 
-// request is a kmsg request whose reply is an R.
-type request[R kmsg.Response] interface {
-	kmsg.Request
-	RequestWith(context.Context, kmsg.Requestor) (R, error)
-}
-
 // call sends req, in the case's version of its API, and waits for the reply.
-func call[R kmsg.Response](c *conn, req request[R]) R { return start(c, req)() }
+func call[R kmsg.Response](c *conn, req target.Request[R]) R { return start(c, req)() }
 
 // start sends req, and returns what waits for the reply.
-func start[R kmsg.Response](c *conn, req request[R]) (wait func() R) {
+func start[R kmsg.Response](c *conn, req target.Request[R]) (wait func() R) {
 	frame, wait := prepare(c, req)
 	c.write(frame)
 	return wait
 }
 
 // prepare leaves the sending to the caller.
-func prepare[R kmsg.Response](c *conn, req request[R]) (frame []byte, wait func() R) {
+func prepare[R kmsg.Response](c *conn, req target.Request[R]) (frame []byte, wait func() R) {
 	req.SetVersion(c.t.version(kmsg.Key(req.Key())))
 	c.lastID++
 	id := c.lastID

@@ -5,6 +5,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/bench/internal/target"
 )
 
 // cleanUp asks one server what the sequence left there, and removes it. Transactional ids cannot be deleted,
@@ -31,7 +33,7 @@ func (s *sequence) cleanUp(l *link) {
 }
 
 // tidy does nothing if the API is not shared, for then there is nothing that it could remove.
-func tidy[R kmsg.Response](s *sequence, l *link, req request[R]) R {
+func tidy[R kmsg.Response](s *sequence, l *link, req target.Request[R]) R {
 	if !s.offers(kmsg.Key(req.Key())) {
 		return req.ResponseKind().(R)
 	}

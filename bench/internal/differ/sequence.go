@@ -10,6 +10,8 @@ import (
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sluice/sluice/bench/internal/target"
 )
 
 // move makes a request of one API, or the few that belong together.
@@ -130,7 +132,7 @@ func (s *sequence) version(key kmsg.Key) int16 {
 
 // send gives req to both servers, and compares their replies. It returns Kafka's, or an empty one if Kafka
 // hung up, and whether that was free of errors.
-func send[R kmsg.Response](s *sequence, req request[R]) (R, bool) {
+func send[R kmsg.Response](s *sequence, req target.Request[R]) (R, bool) {
 	resp := s.judge(req, s.start(s.links, req).wait(s))
 	s.report.count(req, resp)
 	if resp == nil {

@@ -79,14 +79,8 @@ func (l *link) close() {
 	}
 }
 
-// request is a kmsg request whose reply is an R.
-type request[R kmsg.Response] interface {
-	kmsg.Request
-	RequestWith(context.Context, kmsg.Requestor) (R, error)
-}
-
 // query asks one server, in its newest version, for the harness's own purposes.
-func query[R kmsg.Response](ctx context.Context, l *link, req request[R]) (none R, _ error) {
+func query[R kmsg.Response](ctx context.Context, l *link, req target.Request[R]) (none R, _ error) {
 	key := kmsg.Key(req.Key())
 	version, err := l.versions.Highest(key, target.Range{Max: req.MaxVersion()})
 	if err != nil {

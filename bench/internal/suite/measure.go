@@ -32,10 +32,7 @@ func throughput(shape load.Shape, exchange func(contender) load.Exchange) measur
 			return nil, err
 		}
 		defer fleet.Close()
-		if _, err := fleet.Run(ctx, d/warmUpDivisor); err != nil {
-			return nil, err
-		}
-		return sampleRun(ctx, s, fleet.Run, d)
+		return warmUpAndSample(ctx, s, fleet.Run, d)
 	}
 }
 
@@ -87,10 +84,7 @@ func wakeUps(ctx context.Context, s *server, d time.Duration) (report.Sample, er
 		return nil, err
 	}
 	defer parked.Close()
-	if _, err := parked.Run(ctx, d/warmUpDivisor); err != nil {
-		return nil, err
-	}
-	return sampleRun(ctx, s, parked.Run, d)
+	return warmUpAndSample(ctx, s, parked.Run, d)
 }
 
 // idleMemory finds how much the server grows for each connection. No collection
@@ -119,6 +113,13 @@ func idleMemory(connections int) measureFunc {
 }
 
 type runFunc func(ctx context.Context, d time.Duration) (load.Result, error)
+
+func warmUpAndSample(ctx context.Context, s *server, run runFunc, d time.Duration) (report.Sample, error) {
+	if _, err := run(ctx, d/warmUpDivisor); err != nil {
+		return nil, err
+	}
+	return sampleRun(ctx, s, run, d)
+}
 
 // sampleRun runs a load for d and charges what both processes used to its requests.
 func sampleRun(ctx context.Context, s *server, run runFunc, d time.Duration) (report.Sample, error) {

@@ -21,10 +21,7 @@ func relayed(ctx context.Context, s *server, d time.Duration) (report.Sample, er
 		return nil, err
 	}
 	defer relay.Close()
-	if _, err := relay.Run(ctx, d/warmUpDivisor); err != nil {
-		return nil, err
-	}
-	return sampleRun(ctx, s, relay.Run, d)
+	return warmUpAndSample(ctx, s, relay.Run, d)
 }
 
 // atRest finds what the busiest node uses while no client is connected.

@@ -1,6 +1,8 @@
 package target
 
 import (
+	"context"
+
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -11,6 +13,12 @@ import (
 const MaxReplyBytes = 100 << 20
 
 var formatter = kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID))
+
+// Request is a kmsg request whose reply is an R.
+type Request[R kmsg.Response] interface {
+	kmsg.Request
+	RequestWith(context.Context, kmsg.Requestor) (R, error)
+}
 
 // Frame encodes req with its length and header. The correlation id is zero.
 func Frame(req kmsg.Request) []byte {
