@@ -3,7 +3,9 @@ package logs_test
 import (
 	"context"
 	"net"
+	"runtime"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -14,6 +16,8 @@ import (
 
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/handlers/logs"
+	"github.com/sluice/sluice/handlers/logs/recordapi"
+	"github.com/sluice/sluice/planes/planestest"
 	"github.com/sluice/sluice/protocol/records"
 )
 
@@ -58,4 +62,47 @@ func TestNoWriteOvertakesOneThatIsCompressedAgain(t *testing.T) {
 	require.NoError(t, conn.Close())
 	require.Eventually(t, func() bool { return len(s.values(0)) == len(sent) }, patience, time.Millisecond)
 	assert.Equal(t, sent, s.values(0))
+}
+
+// A watched coordinator allows every transaction, and notes the memory that is in use while it is asked.
+type watched struct {
+	recordapi.Transactions
+	heapBytes atomic.Int64
+}
+
+func (w *watched) Verify(context.Context, recordapi.Verification) []error {
+	w.heapBytes.Store(heapBytes())
+	return nil
+}
+
+func heapBytes() int64 {
+	runtime.GC()
+	runtime.GC() // which empties the pools
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+func TestAWaitingRequestKeepsNoInflatedBatches(t *testing.T) {
+	const partitions, valueBytes = 32, 512 << 10
+	value := string(make([]byte, valueBytes))
+	batch := oneRecordIn(t, records.Zstd, value)
+	batch.SetTransaction(7, 0, 0)
+	req := transactional(t, 9, 7, 0, "")
+	req.Topics[0].Partitions = make([]kmsg.ProduceRequestTopicPartition, partitions)
+	for i := range req.Topics[0].Partitions {
+		req.Topics[0].Partitions[i] = kmsg.ProduceRequestTopicPartition{Partition: int32(i), Records: batch}
+	}
+	for _, stored := range []string{"uncompressed", "lz4"} {
+		s, coordinator := serve(t, new(logs.Memory), logs.Options{}), new(watched)
+		require.NoError(t, s.kafka.CreateTopic(t.Context(), orders, partitions, map[string]string{"compression.type": stored}))
+		s.Server = planestest.Start(t, handlers.NewMux(s.kafka.RoutesUnder(coordinator)...))
+
+		before := heapBytes()
+		for _, answer := range ask[*kmsg.ProduceResponse](s, req).Topics[0].Partitions {
+			require.NoError(t, kerr.ErrorForCode(answer.ErrorCode))
+		}
+		assert.Less(t, coordinator.heapBytes.Load()-before, int64(partitions*valueBytes/4), stored)
+		assert.Equal(t, []string{value}, s.values(partitions-1))
+	}
 }

@@ -1,6 +1,7 @@
 package records
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math"
 
@@ -106,4 +107,14 @@ func (w *writer) finish() ([]byte, error) {
 	binary.BigEndian.PutUint32(b[lengthAt:], uint32(len(b)-leaderEpochAt))
 	b.updateChecksum()
 	return w.out, nil
+}
+
+// finishCopy is finish for a batch that may be kept. A compressed one leaves its buffer, which had room for the
+// records as they were before.
+func (w *writer) finishCopy() (Batch, error) {
+	b, err := w.finish()
+	if cap(b) > 2*len(b) {
+		b = bytes.Clone(b)
+	}
+	return b, err
 }

@@ -21,5 +21,5 @@ func (r *Rules) recompressed(b Batch) (Batch, error) {
 		return nil, err
 	}
 	r.Budget.Spend(int64(len(w.out)) + encoderCost)
-	return w.finish()
+	return w.finishCopy()
 }

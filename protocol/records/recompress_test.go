@@ -92,3 +92,13 @@ func TestOnlyACompressedRecordCanInflateTooFar(t *testing.T) {
 		}
 	}
 }
+
+func TestACopyKeepsNoRoomForItsInflatedRecords(t *testing.T) {
+	all := batchtest.Records(0, "a", string(make([]byte, 1<<20)))
+	all[1].OffsetDelta = 0 // so that it is copied even in its own codec
+	for _, codec := range []records.Codec{records.Gzip, records.Zstd} {
+		stored, err := records.Validate(batchtest.Encode(batchtest.New(t, records.Gzip, all)), storedAs(codec, 0))
+		require.NoError(t, err)
+		assert.Less(t, cap(stored), 16<<10, codec)
+	}
+}

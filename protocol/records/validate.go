@@ -205,5 +205,5 @@ func (b Batch) renumbered(budget *Budget) (Batch, error) {
 	if b.Codec() != None {
 		budget.Spend(int64(len(w.out)) + rebuildCost)
 	}
-	return w.finish()
+	return w.finishCopy()
 }

@@ -22,21 +22,23 @@ type produceAnswer = kmsg.ProduceResponseTopicPartition
 type production struct {
 	*server
 	req     *kmsg.ProduceRequest
+	budget  records.Budget
 	changes []change
 	ended   int64 // for [Verification.Ended]
 }
 
-// A write is a valid batch, and where it is to go.
+// A write is a batch, and where it is to go.
 type write struct {
-	topic      Topic
-	partition  Partition
-	batch      records.Batch
-	appendTime int64
-	verified   *producers.Verified
-	answer     *produceAnswer
+	topic     Topic
+	partition Partition
+	config    *topicconfig.Config
+	sent      records.Batch // on loan from the request
+	answer    *produceAnswer
 
-	// recompressFor is the topic's settings while the batch is still as it was sent, unchecked and in another codec.
-	recompressFor *topicconfig.Config
+	batch      records.Batch // is sent or a copy, once that has been validated, and nil until then
+	appendTime int64
+	charged    bool // the request's budget has paid for its validation
+	verified   *producers.Verified
 }
 
 // produce validates and appends one batch per partition, and answers once all are as safe as was asked.
@@ -47,7 +49,7 @@ func (s *server) produce(ctx context.Context, c *handlers.Call, req *kmsg.Produc
 	if err := requests.LayOut(req, resp); err != nil {
 		return err
 	}
-	pr, budget, seen := production{server: s, req: req}, requests.Budget, partitionSet{}
+	pr, seen := production{server: s, req: req, budget: requests.Budget}, partitionSet{}
 	inTurn := *s.heldRequests.Of(c.Conn()) == 0
 	var held []write
 	for i, sent := range req.Topics {
@@ -57,31 +59,37 @@ func (s *server) produce(ctx context.Context, c *handlers.Call, req *kmsg.Produc
 		}
 		for j, part := range sent.Partitions {
 			p, standing, err := seen.claim(topic, part.Partition, NoEpoch)
-			w := write{topic: topic.topic, partition: p, answer: &resp.Topics[i].Partitions[j]}
-			if err == nil && changesCodec(standing.Config, part.Records) {
-				w.batch, w.recompressFor = part.Records, standing.Config
+			w := write{
+				topic: topic.topic, partition: p, config: standing.Config,
+				sent: part.Records, answer: &resp.Topics[i].Partitions[j],
+			}
+			if err == nil && w.changesCodec() {
 				held = append(held, w)
 				continue
 			}
 			if err == nil {
-				err = pr.validate(&w, part.Records, requests.Rules(standing.Config, req.Version, &budget))
+				err = pr.validate(&w)
 			}
 			if err != nil {
 				s.fail(w.answer, req.Version, err)
 			} else if !inTurn || !pr.append(w) {
-				held = append(held, w)
+				held = append(held, w.lightened())
 			}
 		}
 	}
 	if held != nil {
-		return pr.finishLater(ctx, c, held, budget)
+		return pr.finishLater(ctx, c, held)
 	}
 	return pr.await(ctx, c)
 }
 
-func (pr *production) validate(w *write, raw []byte, rules records.Rules) (err error) {
-	rules.Transactions, w.appendTime = pr.Transactions != nil, rules.AppendTime
-	w.batch, err = records.Validate(raw, rules)
+func (pr *production) validate(w *write) (err error) {
+	rules := requests.Rules(w.config, pr.req.Version, &pr.budget)
+	if w.charged { // a request that paid twice might never fit its budget, however often it was sent
+		rules.Budget = nil
+	}
+	rules.Transactions, w.appendTime, w.charged = pr.Transactions != nil, rules.AppendTime, true
+	w.batch, err = records.Validate(w.sent, rules)
 	if err == nil && w.batch.Transactional() && pr.req.TransactionID == nil {
 		return errNoTransactionalID
 	}
@@ -118,12 +126,12 @@ func (pr *production) append(w write) bool {
 
 func (pr *production) await(ctx context.Context, c *handlers.Call) error {
 	timeout := pr.req.TimeoutMillis
+	if acks := pr.req.Acks; acks == 0 || acks == 1 && timeout <= 0 {
+		timeout = remoteWait
+	}
 	if !pr.Remote {
 		// Otherwise waiting writes would fill the byte budget, and keep out the fetches that they wait for.
 		c.ReleaseFrame()
-	}
-	if acks := pr.req.Acks; acks == 0 || acks == 1 && timeout <= 0 {
-		timeout = remoteWait
 	}
 	return pr.awaitChanges(ctx, c, pr.changes, timeout)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/handlers/logs/internal/reject"
@@ -65,7 +66,7 @@ type server struct {
 	consumerSessions, followerSessions *sessionCache
 
 	heldRequests handlers.Local[int] // how many of a connection's Produce requests have yet to write
-	compressors  chan struct{}       // a place for each batch that is being compressed again
+	compressors  *semaphore.Weighted // a place for each batch that is being compressed again, for half of the CPUs
 }
 
 // Routes returns Produce, Fetch, ListOffsets, OffsetForLeaderEpoch, InitProducerId, DeleteRecords,
@@ -75,7 +76,7 @@ func Routes(opts Options) []handlers.Route {
 		Options:          opts,
 		consumerSessions: newSessionCache(cmp.Or(opts.FetchSessions, defaultSessions), consumerSessionBytes),
 		followerSessions: newSessionCache(followerSessions, followerSessionBytes),
-		compressors:      make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1)),
+		compressors:      semaphore.NewWeighted(int64(max(runtime.GOMAXPROCS(0)/2, 1))),
 	}
 	routes := []handlers.Route{
 		handlers.Typed(3, 13, s.produce).Overlapping(),

@@ -9,10 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/handlers/logs/internal/reject"
 	"github.com/sluice/sluice/handlers/logs/producers"
-	"github.com/sluice/sluice/protocol/records"
 )
 
 const (
@@ -40,37 +38,20 @@ var (
 	errFenced   = reject.With(kerr.InvalidProducerEpoch, "the transactional id has a later producer")
 )
 
-// finishLater makes the held writes off the workers, where a connection's requests take turns. While it
-// has any there, the connection's later writes are held too, or they would overtake.
-func (pr production) finishLater(ctx context.Context, c *handlers.Call, held []write, budget records.Budget) error {
-	waiting := pr.heldRequests.Of(c.Conn())
-	*waiting++
-	return handlers.Go(ctx, c, func(ctx context.Context) (struct{}, error) {
-		pr.appendHeld(ctx, pr.recompress(ctx, held, budget))
-		return struct{}{}, nil
-	}, func(ctx context.Context, _ struct{}, _ error) error {
-		*waiting--
-		return pr.await(ctx, c)
-	})
-}
-
-func (pr *production) appendHeld(ctx context.Context, held []write) {
-	held = slices.DeleteFunc(held, pr.append)
-	if len(held) == 0 {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, verifyWait)
+// verifyAndAppend makes the writes that would open a transaction, if its coordinator allows them.
+func (pr *production) verifyAndAppend(ctx context.Context, held []write) {
+	asking, cancel := context.WithTimeout(ctx, verifyWait)
 	defer cancel()
-	first := held[0].batch
+	first := held[0].sent
 	held = pr.refuseWhere(held, func(w *write) error {
-		if w.batch.ProducerID() != first.ProducerID() || w.batch.ProducerEpoch() != first.ProducerEpoch() {
+		if w.sent.ProducerID() != first.ProducerID() || w.sent.ProducerEpoch() != first.ProducerEpoch() {
 			return errTwoProducers
 		}
 		return nil
 	})
 	for range maxVerifications {
 		held = pr.refuseWhere(held, pr.noteStanding)
-		held = slices.DeleteFunc(pr.verify(ctx, held), pr.append)
+		held = pr.appendHeld(ctx, pr.verify(asking, held))
 	}
 	pr.refuseWhere(held, func(*write) error { return producers.ErrUnverified })
 }
@@ -108,7 +89,7 @@ func (pr *production) verify(ctx context.Context, held []write) []write {
 	}
 	v := Verification{
 		TransactionalID: strings.Clone(*pr.req.TransactionID), Add: pr.req.Version >= firstProduceThatAdds,
-		ProducerID: held[0].batch.ProducerID(), ProducerEpoch: held[0].batch.ProducerEpoch(), Ended: pr.ended,
+		ProducerID: held[0].sent.ProducerID(), ProducerEpoch: held[0].sent.ProducerEpoch(), Ended: pr.ended,
 	}
 	for _, w := range held {
 		v.Partitions = append(v.Partitions, TopicPartition{w.topic.Name(), w.answer.Partition})
