@@ -38,6 +38,7 @@ type Endpoint struct {
 	acls  acl.Store           // nil unless Options.ACLs is set
 	guard handlers.Middleware // nil if every client may do anything
 
+	inflaters   inflaters
 	waiting     handlers.Waitlist[*partition]
 	producerIDs atomic.Int64
 	background  sync.WaitGroup
@@ -50,7 +51,7 @@ func Open(ctx context.Context, store Store, opts Options) (*Endpoint, error) {
 	if err != nil {
 		return nil, fmt.Errorf("logs: %w", err)
 	}
-	e := &Endpoint{opts: opts}
+	e := &Endpoint{opts: opts, inflaters: newInflaters()}
 	e.writer = &writer{
 		owner: newOwner(store, opts), cache: &cache{room: opts.CacheBytes},
 		maxBytes: int64(opts.MaxPendingBytes), appendBytes: maxAppendBytes, wake: newSignal(),

@@ -55,6 +55,16 @@ func (p *partition) readFrom(ctx context.Context, offset int64) ([]byte, error) 
 	return slice.Load(ctx)
 }
 
+// timestamps is [records.Batch.Timestamps], in its turn.
+func (p *partition) timestamps(ctx context.Context, b records.Batch, budget *records.Budget,
+	visit func(offset, timestamp int64) bool,
+) error {
+	if p.e.writer.instant { // the search is on a worker, and those are few
+		return b.Timestamps(budget, visit)
+	}
+	return p.e.inflaters.run(ctx, b, func() error { return b.Timestamps(budget, visit) })
+}
+
 // FirstAtOrAfter implements [recordapi.Partition].
 func (p *partition) FirstAtOrAfter(ctx context.Context, target int64, budget *records.Budget) (recordapi.Match, error) {
 	match := recordapi.NoMatch
@@ -64,7 +74,7 @@ func (p *partition) FirstAtOrAfter(ctx context.Context, target int64, budget *re
 		}
 		for b, err := range p.batchesIn(ctx, x, budget) {
 			if err == nil && b.MaxTimestamp() >= target {
-				err = b.Timestamps(budget, func(offset, timestamp int64) bool {
+				err = p.timestamps(ctx, b, budget, func(offset, timestamp int64) bool {
 					if offset >= x.start && timestamp >= target {
 						match = recordapi.Match{Offset: offset, Timestamp: timestamp, LeaderEpoch: b.LeaderEpoch()}
 					}
@@ -92,7 +102,7 @@ func (p *partition) MaxTimestamp(ctx context.Context, below int64, budget *recor
 			if err == nil && b.BaseOffset() >= x.start {
 				largest = max(largest, b.MaxTimestamp())
 			} else if err == nil {
-				err = b.Timestamps(budget, func(offset, timestamp int64) bool {
+				err = p.timestamps(ctx, b, budget, func(offset, timestamp int64) bool {
 					if offset >= x.start {
 						largest = max(largest, timestamp)
 					}

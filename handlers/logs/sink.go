@@ -75,6 +75,7 @@ type sink struct {
 	logger      *slog.Logger
 	failures    rate.Sometimes
 	config      topicconfig.Config
+	inflaters   inflaters
 	memory      *semaphore.Weighted
 	seed        maphash.Seed
 	fixed       bool // topics does not change
@@ -91,7 +92,7 @@ func newSink(receive func(context.Context, string, []records.Record) error, opts
 	s := &sink{
 		receive: receive, advertised: opts.Advertised, fixed: len(opts.Topics) > 0,
 		logger: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)), failures: rate.Sometimes{Interval: time.Second},
-		memory: semaphore.NewWeighted(sinkBytes), seed: maphash.MakeSeed(),
+		inflaters: newInflaters(), memory: semaphore.NewWeighted(sinkBytes), seed: maphash.MakeSeed(),
 		busy: map[int64]chan struct{}{}, topics: map[string]bool{},
 	}
 	for _, name := range opts.Topics {

@@ -46,7 +46,7 @@ func (s *sink) produce(ctx context.Context, c *handlers.Call, req *kmsg.ProduceR
 		for i, sent := range req.Topics {
 			for j, part := range sent.Partitions {
 				answer := &resp.Topics[i].Partitions[j]
-				valid, err := s.validate(req, part.Records, &budget)
+				valid, err := s.validate(ctx, req, part.Records, &budget)
 				if err == nil {
 					answer.BaseOffset, err = s.accept(ctx, sent.Topic, part.Partition, valid)
 				}
@@ -59,11 +59,16 @@ func (s *sink) produce(ctx context.Context, c *handlers.Call, req *kmsg.ProduceR
 	}, nil)
 }
 
-func (s *sink) validate(req *kmsg.ProduceRequest, raw []byte, budget *records.Budget) (records.Batch, error) {
+func (s *sink) validate(ctx context.Context, req *kmsg.ProduceRequest, raw []byte, budget *records.Budget,
+) (valid records.Batch, err error) {
 	if err := requests.CheckAcks(req.Acks); err != nil {
 		return nil, err
 	}
-	return records.Validate(raw, requests.Rules(&s.config, req.Version, budget))
+	err = s.inflaters.run(ctx, raw, func() (err error) {
+		valid, err = records.Validate(raw, requests.Rules(&s.config, req.Version, budget))
+		return err
+	})
+	return valid, err
 }
 
 // explain logs a failure whose text is not for clients.
