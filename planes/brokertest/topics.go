@@ -60,6 +60,7 @@ func (b *Broker) SeedRecords(topic string, partition int32, all ...records.Recor
 }
 
 // Records returns a copy of all that a partition holds, or nothing if there is no such partition.
+// As for a read_uncommitted consumer, that includes the records of open and aborted transactions.
 func (b *Broker) Records(topic string, partition int32) []records.Record {
 	b.t.Helper()
 	all, _ := b.read(topic, partition)
@@ -99,13 +100,21 @@ func (b *Broker) read(topic string, partition int32) (all []records.Record, exis
 					if err != nil {
 						return err
 					}
-					all = append(all, r)
+					if len(all) > 0 || !b.isDeleted(ctx, topic, partition, r.Offset) {
+						all = append(all, r)
+					}
 				}
 				next = batch.LastOffset() + 1
 			}
 		}
 	})
 	return all, exists
+}
+
+// isDeleted is for the first batch, within which DeleteRecords may have left the log's start.
+func (b *Broker) isDeleted(ctx context.Context, topic string, partition int32, offset int64) bool {
+	_, err := b.endpoint.Read(ctx, topic, partition, offset)
+	return errors.Is(err, kerr.OffsetOutOfRange)
 }
 
 // TopicName finds a topic by its id. Give it to Call.RefuseTopics in [Broker.Intercept].
