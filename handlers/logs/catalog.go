@@ -153,7 +153,16 @@ func (c *catalog) loadTopic(encoded []byte) error {
 	if err := json.Unmarshal(encoded, &stored); err != nil {
 		return err
 	}
-	for _, replicas := range stored.Replicas {
+	if other := c.byID[stored.ID]; other != nil {
+		return fmt.Errorf("it has the id of topic %q", other.Name)
+	}
+	if err := topicconfig.CheckPartitionCount(len(stored.Replicas)); err != nil {
+		return err
+	}
+	for index, replicas := range stored.Replicas {
+		if len(replicas) == 0 {
+			return fmt.Errorf("its partition %d has no replicas", index)
+		}
 		if node := slices.Max(replicas); int(node) >= c.e.opts.Nodes {
 			return fmt.Errorf("it has a replica on node %d, and Options.Nodes is %d", node, c.e.opts.Nodes)
 		}
@@ -167,7 +176,7 @@ func (c *catalog) loadTopic(encoded []byte) error {
 
 func (c *catalog) loadPartition(ctx context.Context, p *partition, exists bool) error {
 	if stored, found := c.table.live[string(checkpointKey(p.name))]; found {
-		if err := json.Unmarshal(stored.Value, &p.history); err != nil {
+		if err := p.history.load(stored.Value); err != nil {
 			return fmt.Errorf("the checkpoint of log %s: %w", p.name, err)
 		}
 	}

@@ -1,6 +1,8 @@
 package logs
 
 import (
+	"encoding/json"
+	"errors"
 	"slices"
 	"time"
 
@@ -32,6 +34,24 @@ type span struct {
 	End    int64 `json:"end"`
 	Bytes  int64 `json:"bytes"`
 	Newest int64 `json:"newest"` // no timestamp in it is later
+}
+
+// load reads a checkpoint.
+func (h *history) load(encoded []byte) error {
+	if err := json.Unmarshal(encoded, h); err != nil {
+		return err
+	}
+	covered := h.Start
+	for _, s := range h.Spans {
+		if s.End <= covered || s.Bytes <= 0 {
+			return errors.New("its spans are empty or out of order")
+		}
+		covered = s.End
+	}
+	if h.Start < 0 || covered != h.End || !h.Producers.WellFormed() {
+		return errors.New("its offsets or its producers do not add up")
+	}
+	return nil
 }
 
 func (h *history) add(b records.Batch, config *topicconfig.Config, durable int64) {

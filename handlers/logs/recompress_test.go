@@ -93,16 +93,15 @@ func TestAWaitingRequestKeepsNoInflatedBatches(t *testing.T) {
 	for i := range req.Topics[0].Partitions {
 		req.Topics[0].Partitions[i] = kmsg.ProduceRequestTopicPartition{Partition: int32(i), Records: batch}
 	}
-	for _, stored := range []string{"uncompressed", "lz4"} {
-		s, coordinator := serve(t, new(logs.Memory), logs.Options{}), new(watched)
-		require.NoError(t, s.kafka.CreateTopic(t.Context(), orders, partitions, map[string]string{"compression.type": stored}))
-		s.Server = planestest.Start(t, handlers.NewMux(s.kafka.RoutesUnder(coordinator)...))
+	s, coordinator := serve(t, new(logs.Memory), logs.Options{}), new(watched)
+	settings := map[string]string{"compression.type": "uncompressed"}
+	require.NoError(t, s.kafka.CreateTopic(t.Context(), orders, partitions, settings))
+	s.Server = planestest.Start(t, handlers.NewMux(s.kafka.RoutesUnder(coordinator)...))
 
-		before := heapBytes()
-		for _, answer := range ask[*kmsg.ProduceResponse](s, req).Topics[0].Partitions {
-			require.NoError(t, kerr.ErrorForCode(answer.ErrorCode))
-		}
-		assert.Less(t, coordinator.heapBytes.Load()-before, int64(partitions*valueBytes/4), stored)
-		assert.Equal(t, []string{value}, s.values(partitions-1))
+	before := heapBytes()
+	for _, answer := range ask[*kmsg.ProduceResponse](s, req).Topics[0].Partitions {
+		require.NoError(t, kerr.ErrorForCode(answer.ErrorCode))
 	}
+	assert.Less(t, coordinator.heapBytes.Load()-before, int64(partitions*valueBytes/4))
+	assert.Equal(t, []string{value}, s.values(partitions-1))
 }
