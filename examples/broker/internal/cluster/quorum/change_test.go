@@ -5,8 +5,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -327,4 +329,48 @@ func FuzzSeats(f *testing.F) {
 		all, err := decodeSeats(encoded)
 		require.True(t, errors.Is(err, errBadSeats) || bytes.Equal(encoded, raft.EncodeConfiguration(all.configuration())))
 	})
+}
+
+type lineWatcher func(line []byte)
+
+func (w lineWatcher) Write(line []byte) (int, error) {
+	w(line)
+	return len(line), nil
+}
+
+// It can fail only under the race detector. The leader is held just before it rewrites a seat, which
+// it announces in its log, until the follower has stored the entry that moves that seat.
+func TestAnAnswerDoesNotRaceTheMoveOfItsSeat(t *testing.T) {
+	t.Parallel()
+	s := startShifting(t, 2)
+	s.change(s.members[1], true)
+	s.settle(s.members...)
+	stop(s.members...)
+	var moves atomic.Int32
+	hold := func(line []byte) {
+		if !bytes.Contains(line, []byte("updating peer")) {
+			return
+		}
+		first, second := s.members[0].running.Load(), s.members[1].running.Load()
+		for began := time.Now(); first.LastIndex() != second.LastIndex() && time.Since(began) < time.Second; {
+			runtime.Gosched()
+		}
+		moves.Add(1)
+	}
+	for _, m := range s.members {
+		m.options.Logger = slog.New(slog.NewTextHandler(lineWatcher(hold), &slog.HandlerOptions{Level: slog.LevelDebug}))
+	}
+	s.start(s.members...)
+	s.settle(s.members...)
+	round := 0
+	eventually(t, "a seat has moved four times", func() bool {
+		round++
+		leader := s.leader()
+		v := s.voter(s.members[1-leader.options.NodeID])
+		if round%2 == 1 {
+			v.Addr = strings.Replace(v.Addr, "127.0.0.1", "localhost", 1)
+		}
+		return leader.running.Load().place(v) == nil && moves.Load() >= 4
+	})
+	s.settle(s.members...)
 }

@@ -155,7 +155,19 @@ func (t *transport) AppendEntries(
 	for _, entry := range req.Entries {
 		size += len(entry.Data)
 	}
-	return t.persist(to, req.Term, func() error { return t.sendEntries(to, logLane, t.writeTimeout(size), req, resp) })
+	err := t.persist(to, req.Term, func() error { return t.sendEntries(to, logLane, t.writeTimeout(size), req, resp) })
+	if err == nil && len(req.Entries) > 0 {
+		t.awaitMove(to.ID, at)
+	}
+	return err
+}
+
+// awaitMove holds an answer from a seat's old address until Raft has rewritten the seat. Raft does
+// that on its main loop, and reads the seat without a lock when it counts the answer.
+func (t *transport) awaitMove(id int32, at raft.ServerAddress) {
+	if s, seated := t.seats().find(id); seated && addressOf(s.Voter) != at {
+		_ = t.raft.Load().BootstrapCluster(raft.Configuration{}).Error() // the main loop refuses this in every state
+	}
 }
 
 func (t *transport) sendEntries(

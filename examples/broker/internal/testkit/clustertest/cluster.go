@@ -117,8 +117,10 @@ func (c *Cluster) stop() {
 	Kill(c.Nodes...)
 	for _, n := range c.Nodes {
 		log := n.Log()
-		if n.crashed.Load() || strings.Contains(log, "DATA RACE") {
-			c.t.Errorf("node %d crashed or has a data race", n.ID)
+		if _, report, found := strings.Cut(log, "DATA RACE"); found {
+			c.t.Errorf("node %d has a data race:%s", n.ID, report[:min(len(report), 4<<10)])
+		} else if n.crashed.Load() {
+			c.t.Errorf("node %d crashed", n.ID)
 		}
 		if c.t.Failed() {
 			c.t.Logf("the end of node %d's log:\n%s", n.ID, log[max(0, len(log)-16<<10):])
