@@ -2,10 +2,12 @@ package group
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 func (w *world) cooperator() *cooperator {
@@ -93,4 +95,31 @@ func TestClassicMembersOfAConsumerGroupMustShareAProtocol(t *testing.T) {
 	w.mixed()
 	assert.Equal(t, kerr.InconsistentGroupProtocol.Code, w.consumer("range").join().joined.ErrorCode)
 	assert.Zero(t, w.consumer("range", "cooperative").join().joined.ErrorCode)
+}
+
+// The coordinator reads a classic member's subscription and assignment only when the group changes protocol.
+func FuzzClassicMetadata(f *testing.F) {
+	owned := []kmsg.ConsumerMemberMetadataOwnedPartition{{Topic: "orders", Partitions: []int32{0, 9, -1}}}
+	subscription := kmsg.ConsumerMemberMetadata{Version: 3, Topics: []string{"orders"}, OwnedPartitions: owned}
+	assignment := kmsg.ConsumerMemberAssignment{
+		Topics: []kmsg.ConsumerMemberAssignmentTopic{{Topic: "orders", Partitions: []int32{1, 1}}},
+	}
+	f.Add(subscription.AppendTo(nil), assignment.AppendTo(nil))
+	f.Add([]byte{0xff, 0xff}, []byte{0})
+	f.Fuzz(func(t *testing.T, subscription, assignment []byte) {
+		w := newWorld(t)
+		old := w.consumer("range")
+		old.Protocols[0].Metadata = subscription
+		old.join()
+		w.Sync(w.now, &kmsg.SyncGroupRequest{
+			Group: "g", Generation: old.generation, MemberID: old.MemberID,
+			GroupAssignment: []kmsg.SyncGroupRequestGroupAssignment{{MemberID: old.MemberID, MemberAssignment: assignment}},
+		}, func(kmsg.SyncGroupResponse) {})
+		upgraded := w.beater("b", "orders").try() == nil
+		old.join()
+		w.failOver()
+		assert.Equal(t, upgraded, w.groupType() == "consumer")
+		w.pass(time.Hour)
+		w.failOver() // which checks that all memory is given back
+	})
 }
