@@ -212,13 +212,19 @@ func TestAStoreThatKeepsFailingRefusesWritesUntilItMends(t *testing.T) {
 	assert.Equal(t, append(accepted, "mended"), s.values(0))
 }
 
-func TestARefusedFirstBatchIsNotOvertaken(t *testing.T) {
+// serveStalled returns a server that refuses writes until release, as one record waits for its store.
+func serveStalled(t *testing.T) (_ server, release func()) {
 	store := new(distant)
 	s := serveOrders(t, store, logs.Options{MaxPendingBytes: 1}, nil)
-	_, release := store.hold("Append")
+	_, release = store.hold("Append")
 	_, err := s.produceWithin(time.Millisecond, plain(t, "filler"))
 	require.ErrorIs(t, err, kerr.RequestTimedOut)
-	_, err = s.produceWithin(patience, batchtest.Sequenced(t, 1, 0, 0, "first"))
+	return s, release
+}
+
+func TestARefusedFirstBatchIsNotOvertaken(t *testing.T) {
+	s, release := serveStalled(t)
+	_, err := s.produceWithin(patience, batchtest.Sequenced(t, 1, 0, 0, "first"))
 	require.ErrorIs(t, err, kerr.KafkaStorageError)
 	release()
 	require.Eventually(t, func() bool { return s.offsetAt(latest) == 1 }, patience, time.Millisecond)
@@ -350,12 +356,7 @@ func TestAStoreThatSortsItsChunksMixesUpNoPartitions(t *testing.T) {
 }
 
 func TestChangesToTopicsDoNotPileUpBehindAStalledStore(t *testing.T) {
-	store := new(distant)
-	s := serveOrders(t, store, logs.Options{MaxPendingBytes: 1}, nil)
-	_, release := store.hold("Append")
-	_, err := s.produceWithin(time.Millisecond, plain(t, "filler"))
-	require.ErrorIs(t, err, kerr.RequestTimedOut)
-
+	s, release := serveStalled(t)
 	brief, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
 	require.ErrorIs(t, s.kafka.CreateTopic(brief, "refused", 1, nil), kerr.RequestTimedOut)
