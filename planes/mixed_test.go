@@ -96,7 +96,7 @@ func TestRandomMixOfCallsIsAnsweredInOrderUnderAnyLimits(t *testing.T) {
 			srv := serve(t, limits, raw(testKey, actOut(f)).Overlapping(), raw(otherKey, actOut(f)),
 				raw(quickKey, actOut(f)).Overlapping().NonBlocking())
 			var clients []<-chan error
-			for seed := range uint64(12) {
+			for seed := range uint64(halvedIfShort(12)) {
 				stream, check := randomConversation(rand.New(rand.NewPCG(seed, 0)), f)
 				w := srv.dial()
 				w.sendInBackground(stream)

@@ -125,12 +125,20 @@ func serveForSeed(t *testing.T, seed uint64, cfg planes.Config) *server {
 	return &server{Server: &planestest.Server{Server: srv}, t: t}
 }
 
+// halvedIfShort is for the tests that cost the most under the race detector.
+func halvedIfShort(count int) int {
+	if testing.Short() {
+		return (count + 1) / 2
+	}
+	return count
+}
+
 // forEachSeed stops at the first seed that fails.
 func forEachSeed(t *testing.T, seeds int, play func(t *testing.T, seed uint64)) {
 	if os.Getenv("SLUICE_FULL") == "1" {
 		seeds *= 50
 	}
-	for seed := range uint64(seeds) {
+	for seed := range uint64(halvedIfShort(seeds)) {
 		if !t.Run(fmt.Sprint(seed), func(t *testing.T) { play(t, seed) }) {
 			break
 		}

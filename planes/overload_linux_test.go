@@ -21,6 +21,9 @@ import (
 // budget, the crowd and its frames are a quarter of the size, and it stays for a shorter time.
 func TestCrowdOfBadClientsNeitherLocksOutANewOneNorExhaustsMemory(t *testing.T) {
 	scale, stay := 4, time.Second
+	if testing.Short() {
+		stay = 0 // only until the server is under load
+	}
 	if os.Getenv("SLUICE_FULL") == "1" {
 		scale, stay = 1, 10*time.Second
 	}

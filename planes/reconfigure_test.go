@@ -84,7 +84,8 @@ func (l *checkedLoad) round(w *wire, last, count int32) error {
 }
 
 func TestResizingBothPoolsUnderLoadLosesNothing(t *testing.T) {
-	const resizes, perRound = 150, 40
+	const perRound = 40
+	resizes := halvedIfShort(150)
 	ca, load := testcert.NewCA(t), &checkedLoad{file: newRegionFile(t, 200_000)}
 	srv := serveFrontEnd(t, planes.Config{APIStats: true, Data: planes.Plane{
 		Mux: frontEndMux(raw(testKey, load.handle).Overlapping(), raw(otherKey, load.handle)),
