@@ -92,3 +92,22 @@ func TestAControlListenerOnlyRereadsItsCertificate(t *testing.T) {
 	require.NoError(t, err)
 	assert.True(t, renewed.TLS.Leaf.Equal(configOf(next).Control.Listeners[0].TLS.Certificates[0].Leaf))
 }
+
+// However the listeners are changed, the two by which servers reach each other stay as they were.
+func FuzzWithListeners(f *testing.F) {
+	const both = "PLAINTEXT://127.0.0.1:0,CONTROLLER://127.0.0.1:0"
+	f.Add(both+",extra://[::1]:0", "CONTROLLER:PLAINTEXT,EXTRA:PLAINTEXT", "EXTRA://example.com:9092")
+	f.Add("EXTRA://:0,"+both, "CONTROLLER:PLAINTEXT,EXTRA:PLAINTEXT", "")
+	f.Add(" , ", "", "")
+	s, err := Load(withFile(""))
+	require.NoError(f, err)
+	f.Fuzz(func(t *testing.T, listeners, protocols, advertised string) {
+		next, err := s.With(map[string]string{
+			listenersName: listeners, protocolMapName: protocols, advertisedName: advertised,
+		})
+		if err == nil {
+			assert.Equal(t, configOf(s).Control.Listeners, configOf(next).Control.Listeners)
+			assert.Equal(t, configOf(s).Data.Listeners[0], configOf(next).Data.Listeners[0])
+		}
+	})
+}
