@@ -4,9 +4,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"sync"
 	"testing"
@@ -14,28 +14,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sluice/sluice/examples/broker/internal/testkit/clustertest"
 )
-
-// firstRelease is the commit whose clusters must upgrade a node at a time. It is at feature level 1.
-const firstRelease = "ff810aa"
-
-// buildRelease needs the repository's history, so a shallow clone will not do.
-func buildRelease(t *testing.T, commit string) func(flags ...string) *exec.Cmd {
-	dir := t.TempDir()
-	archive, binary := filepath.Join(dir, "source.tar"), filepath.Join(dir, "broker")
-	for _, command := range [][]string{
-		{"git", "-C", "../..", "archive", "--output", archive, commit},
-		{"tar", "-C", dir, "-xf", archive},
-		{"go", "-C", dir, "build", "-buildvcs=false", "-o", binary, "./examples/broker"},
-	} {
-		output, err := exec.CommandContext(t.Context(), command[0], command[1:]...).CombinedOutput()
-		require.NoError(t, err, "%v: %s", command, output)
-	}
-	return func(flags ...string) *exec.Cmd { return exec.Command(binary, flags...) }
-}
 
 // An upgrade is a cluster under load whose nodes are being replaced.
 type upgrade struct {
@@ -51,7 +34,7 @@ type upgrade struct {
 
 func TestUpgradeFromTheFirstRelease(t *testing.T) {
 	const voterOnly, latecomer = 9, 4
-	old, current := buildRelease(t, firstRelease), nodeCommand(t)
+	old, current := firstReleaseBroker(t), nodeCommand(t)
 	cluster := clustertest.New(t, clustertest.Config{
 		Command: old, Voters: []int32{1, 2, voterOnly}, Brokers: []int32{1, 2, 3, latecomer},
 		Settings: []string{ // each release must read the other's snapshots
@@ -95,6 +78,24 @@ func TestUpgradeFromTheFirstRelease(t *testing.T) {
 		n.Start()
 		u.settle(n)
 	}
+
+	t.Log("the authorizer is turned on a node at a time, and then its ACLs hold on every broker")
+	for _, id := range []int32{1, voterOnly, 2, 3} {
+		n := cluster.Node(id)
+		n.Flags = append(n.Flags, "--override", withAuthorizer, "--override", "allow.everyone.if.no.acl.found=true")
+		u.replace(id, current)
+	}
+	cluster.CreateTopic("secret", [][]int32{{1, 2, 3}})
+	require.NoError(t, createACLs(cluster.Node(1), allowed("alice", right{onTopic, toRead}, "secret")))
+	for _, id := range []int32{1, 2, 3} {
+		cluster.Await(func() error {
+			if _, err := cluster.Node(id).Read("secret"); !errors.Is(err, kerr.TopicAuthorizationFailed) {
+				return errors.Join(fmt.Errorf("node %d does not refuse a reader", id), err)
+			}
+			return nil
+		})
+	}
+	u.workload.AwaitProgress()
 
 	acknowledged, err := u.workload.Finish()
 	require.NoError(t, err)

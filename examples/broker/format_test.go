@@ -1,10 +1,13 @@
 package main
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -17,6 +20,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluice/sluice/examples/broker/internal/testkit/clustertest"
 	"github.com/sluice/sluice/internal/batchtest"
 	"github.com/sluice/sluice/protocol/records"
 )
@@ -25,6 +29,9 @@ import (
 const storedFormats = "testdata/formats"
 
 var recordFormat = flag.String("record-format", "", "write testdata/formats/VERSION with this build, if it does not exist")
+
+// The process that wrote a directory is fenced, and a later format's ACLs are not enforced here.
+var expectedWarnings = regexp.MustCompile(`level=WARN msg="(fenced brokers|the cluster has ACLs, but)`)
 
 var storedCodecs = []records.Codec{records.None, records.Gzip, records.Snappy, records.LZ4, records.Zstd}
 
@@ -52,10 +59,9 @@ func newProducerID(t *testing.T, client *kgo.Client) int64 {
 	return resp.ProducerID
 }
 
-func recordStoredFormat(t *testing.T, dir string) {
-	require.NoDirExists(t, dir)
-	p := start(t, dir, append(quickGroups, "--override", "metadata.snapshot.entries=4")...)
-	client, ctx := connect(t, p.data), patience(t)
+// storeFirstFormat leaves what the first release could store.
+func storeFirstFormat(t *testing.T, addr string) {
+	client, ctx := connect(t, addr), patience(t)
 	admin := kadm.NewClient(client)
 	_, err := admin.CreateTopic(ctx, 2, 1, map[string]*string{"retention.ms": new("-1"), "segment.ms": new("1500")}, "events")
 	require.NoError(t, err)
@@ -64,40 +70,80 @@ func recordStoredFormat(t *testing.T, dir string) {
 		_, err := produceStored(t, client, n)
 		require.NoError(t, err)
 	}
-	member := connect(t, p.data, inGroup("readers", kgo.InstanceID("reader-1"), kgo.SessionTimeout(30*time.Minute))...)
+	member := connect(t, addr, inGroup("readers", kgo.InstanceID("reader-1"), kgo.SessionTimeout(30*time.Minute))...)
 	consume(t, member, 5)
 	member.Close() // a static member stays in its group
 	deleted, err := admin.DeleteRecords(ctx, kadm.Offsets{"events": {0: {Topic: "events", At: 1}}})
 	require.NoError(t, err)
 	require.NoError(t, deleted.Error())
-	require.Eventually(t, func() bool {
-		snapshots, _ := filepath.Glob(filepath.Join(dir, "metadata", "snapshots", "*[0-9]"))
-		return len(snapshots) > 0
-	}, time.Minute, 10*time.Millisecond)
-	_, err = admin.CreateTopic(ctx, 1, 1, nil, "after-the-snapshot")
-	require.NoError(t, err)
-	require.NoError(t, p.stop(t, syscall.SIGTERM))
+}
+
+// recordStoredFormat keeps node 1's directory. The other nodes only come and go.
+func recordStoredFormat(t *testing.T, dir string) {
+	require.NoDirExists(t, dir)
+	config := oneAndSpares(t, inSnapshot.visitor, inLog.visitor)
+	config.Settings = []string{
+		withAuthorizer, "super.users=User:ANONYMOUS", "group.initial.rebalance.delay.ms=0",
+		"offsets.topic.num.partitions=1", "transaction.state.log.num.partitions=1",
+	}
+	c := clustertest.New(t, config)
+	kept, usual := c.Node(1), c.Node(1).Flags
+	kept.Flags = append(slices.Clip(usual), "--override", "metadata.snapshot.entries=4")
+	kept.Start()
+	kept.AwaitReady()
+	awaitDynamicSettings(t, kept.Advertised)
+	storeFirstFormat(t, kept.Advertised)
+	storeTransactions(t, c)
+	inSnapshot.store(t, c)
+	c.Await(func() error { // each change brings the next snapshot nearer
+		require.NoError(t, kept.SetConfig("events", "flush.ms", "987654321"))
+		snapshots, _ := filepath.Glob(filepath.Join(kept.Dir, "metadata", "snapshots", "*[0-9]", "state.bin"))
+		for _, path := range snapshots {
+			if state, _ := os.ReadFile(path); strings.Contains(string(state), "987654321") {
+				return nil
+			}
+		}
+		return errors.New("no snapshot has the last change")
+	})
+	kept.Stop()
+
+	kept.Flags = usual
+	kept.Start()
+	kept.AwaitReady()
+	c.CreateTopic("after-the-snapshot", [][]int32{{1}})
+	inLog.store(t, c)
+	leaveTransactionsOpen(t, c)
+	kept.Stop()
+	require.NoError(t, os.CopyFS(dir, os.DirFS(kept.Dir)))
+}
+
+func openStored(t *testing.T, version string, flags ...string) *process {
+	dir := t.TempDir()
+	require.NoError(t, os.CopyFS(dir, os.DirFS(filepath.Join(storedFormats, version))))
+	return start(t, dir, flags...)
+}
+
+func TestRecordStoredFormat(t *testing.T) {
+	if *recordFormat == "" {
+		t.Skip("it runs with -record-format")
+	}
+	recordStoredFormat(t, filepath.Join(storedFormats, *recordFormat))
 }
 
 func TestEveryStoredFormatOpensWhole(t *testing.T) {
 	t.Parallel()
-	if *recordFormat != "" {
-		recordStoredFormat(t, filepath.Join(storedFormats, *recordFormat))
-	}
 	versions, err := os.ReadDir(storedFormats)
 	require.NoError(t, err)
 	require.NotEmpty(t, versions)
 	for _, version := range versions {
 		t.Run(version.Name(), func(t *testing.T) {
-			dir := t.TempDir()
-			require.NoError(t, os.CopyFS(dir, os.DirFS(filepath.Join(storedFormats, version.Name()))))
-			p := start(t, dir)
+			p := openStored(t, version.Name())
 			client, ctx := connect(t, p.data), patience(t)
 			admin := kadm.NewClient(client)
 
 			topics, err := admin.ListTopics(ctx)
 			require.NoError(t, err)
-			assert.Equal(t, []string{"after-the-snapshot", "events"}, topics.Names())
+			assert.Subset(t, topics.Names(), []string{"after-the-snapshot", "events"})
 			assert.Len(t, topics["events"].Partitions, 2)
 			configs, err := admin.DescribeTopicConfigs(ctx, "events")
 			require.NoError(t, err)
@@ -131,7 +177,7 @@ func TestEveryStoredFormatOpensWhole(t *testing.T) {
 			assert.Positive(t, newProducerID(t, client), "no id is given out twice")
 
 			require.NoError(t, p.stop(t, syscall.SIGTERM))
-			log := strings.ReplaceAll(p.log.String(), `level=WARN msg="fenced brokers"`, "") // that is, the process that wrote it
+			log := expectedWarnings.ReplaceAllString(p.log.String(), "")
 			assert.NotRegexp(t, "level=(WARN|ERROR)", log, "nothing had to be repaired")
 		})
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 func TestUpgradeFromTheFirstReleaseWithAnEmptiedVoter(t *testing.T) {
-	old := buildRelease(t, firstRelease)
+	old := firstReleaseBroker(t)
 	c := clustertest.New(t, threeNodes(t, "controller.quorum.founding.wait.ms=600000"))
 	keeper, loser, behind := c.Node(1), c.Node(2), c.Node(3)
 	keeper.Command, behind.Command = old, old
