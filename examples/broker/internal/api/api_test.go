@@ -3,7 +3,6 @@ package api
 import (
 	"fmt"
 	"log/slog"
-	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluice/sluice/examples/broker/internal/api/apitest"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/controller"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/member"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
@@ -121,21 +121,8 @@ func (f *fixture) onEachPlane(t *testing.T, key kmsg.Key, lowest int16, test fun
 	}
 }
 
-func advertised(t *testing.T, by kmsg.Requestor) []kmsg.ApiVersionsResponseApiKey {
-	resp, err := new(kmsg.ApiVersionsRequest).RequestWith(t.Context(), by)
-	require.NoError(t, err)
-	return resp.ApiKeys
-}
-
-// eachVersion runs test for every version that the broker advertises, from lowest on.
 func (f *fixture) eachVersion(t *testing.T, key kmsg.Key, lowest int16, test func(t *testing.T, version int16)) {
-	apis := advertised(t, f.server)
-	i := slices.IndexFunc(apis, func(api kmsg.ApiVersionsResponseApiKey) bool { return api.ApiKey == key.Int16() })
-	require.GreaterOrEqual(t, i, 0)
-	require.GreaterOrEqual(t, apis[i].MaxVersion, lowest)
-	for version := lowest; version <= apis[i].MaxVersion; version++ {
-		t.Run(fmt.Sprint("v", version), func(t *testing.T) { test(t, version) })
-	}
+	apitest.EachVersion(t, f.server, key, lowest, test)
 }
 
 // since picks what to expect of a field that changed in version first.
@@ -163,7 +150,7 @@ func TestAdvertisedVersions(t *testing.T) {
 	}
 	for listener, want := range map[string][]string{"data": append(both, "FindCoordinator 0-6"), "control": both} {
 		var got []string
-		for _, api := range advertised(t, server.DialListener(listener)) {
+		for _, api := range apitest.Advertised(t, server.DialListener(listener)) {
 			if api.ApiKey != kmsg.ApiVersions.Int16() && api.ApiKey <= kmsg.MaxKey {
 				got = append(got, fmt.Sprintf("%s %d-%d", kmsg.NameForKey(api.ApiKey), api.MinVersion, api.MaxVersion))
 			}

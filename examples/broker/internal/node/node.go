@@ -38,6 +38,7 @@ type node struct {
 	settings      atomic.Pointer[settings.Settings] // those of inForce
 	peers         atomic.Pointer[peers]
 	quotas        storedQuotas
+	storedIn      int64 // the version of the image that inForce has its stored values from
 
 	ignoresACLs atomic.Bool // the cluster has some, and this node no authorizer
 

@@ -47,6 +47,7 @@ func (n *node) retune(image *metadata.Image) {
 	}
 	n.reconfiguring.Lock()
 	defer n.reconfiguring.Unlock()
+	n.storedIn = image.Version
 	if values := stored.Listeners(); !maps.Equal(values, n.inForce.Load().Stored.Listeners()) {
 		if err := n.dir.SaveListeners(values); err != nil {
 			n.logger.Error("cannot note the listeners' stored settings for the next start", "error", err)
@@ -121,7 +122,7 @@ func (n *node) adopt(f *tuning.InForce) {
 		return
 	}
 	if err := n.replicas.Retune(replica.Tuning{
-		Defaults:       f.TopicDefaults,
+		Defaults: f.TopicDefaults, From: n.storedIn,
 		CleanerBackoff: millis(s, cleanerBackoffName), ProducerExpiration: millis(s, producerExpiryName),
 	}); err != nil {
 		n.logger.Error("cannot apply the settings to the logs", "error", err)

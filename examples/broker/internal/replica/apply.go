@@ -62,6 +62,10 @@ type topicChange struct{ before, after *hostedTopic }
 // apply also opens a successor for each replica that has been retired for repair. It needs applyMu.
 func (m *Manager) apply(image *metadata.Image, successors map[*Partition]*Partition) error {
 	first := m.image.Swap(image) == nil
+	if m.takeUpTuning(image) {
+		defer m.cleanerRetuned.raise()
+		defer m.expiryRetuned.raise()
+	}
 	held, changes, added := m.plan(image, successors)
 	m.open(added, first)
 	if first {

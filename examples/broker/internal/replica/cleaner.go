@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"time"
@@ -75,19 +76,28 @@ func (m *Manager) compactLogs() {
 	}
 }
 
+// compact gives up if the topic stops being a compacted one, since a pass with a rate limit can take hours.
 func (p *Partition) compact() error {
+	ctx, cancel := context.WithCancel(p.m.ctx)
+	defer cancel()
+	p.mu.Lock()
+	p.stopCompaction = cancel
+	p.mu.Unlock()
 	config, committed, ok := p.cleanable()
 	if !ok || !config.Compact {
 		return nil
 	}
 	began, before := time.Now(), p.log.Size()
-	done, err := p.log.Compact(p.m.ctx, commitlog.Compaction{
+	done, err := p.log.Compact(ctx, commitlog.Compaction{
 		MinDirtyRatio: config.MinDirtyRatio,
 		MinLagMillis:  config.MinCompactionLagMillis, MaxLagMillis: config.MaxCompactionLagMillis,
 		TombstoneMillis: config.DeleteRetentionMillis, MaxKeys: maxCompactionKeys, Throttle: p.m.throttleCleaner,
 	}, committed, began)
 	if done {
 		p.m.opts.Logger.Info("compacted", "partition", p.String(), "bytes_before", before, "bytes_after", p.log.Size(), "took", time.Since(began))
+	}
+	if ctx.Err() != nil {
+		return nil
 	}
 	p.complainOfDisk("cannot compact a log", err)
 	return err

@@ -99,7 +99,7 @@ type Manager struct {
 	image atomic.Pointer[metadata.Image]
 	held  atomic.Pointer[holdings]
 
-	tuning                        atomic.Pointer[Tuning] // replaced under applyMu
+	tuning, wantedTuning          atomic.Pointer[Tuning] // replaced under applyMu
 	cleanerRetuned, expiryRetuned signal
 
 	applyMu  sync.Mutex                  // held by Apply and Close
@@ -147,7 +147,10 @@ func NewManager(opts Options) *Manager {
 	m.files = commitlog.NewFiles(cmp.Or(opts.OpenSegments, defaultOpenSegments))
 	m.proposals.added, m.reports.added, m.grown = newSignal(), newSignal(), newSignal()
 	m.held.Store(new(holdings))
-	m.tuning.Store(&Tuning{opts.Defaults, opts.CleanerBackoff, opts.ProducerExpiration})
+	m.tuning.Store(&Tuning{
+		Defaults: opts.Defaults, CleanerBackoff: opts.CleanerBackoff, ProducerExpiration: opts.ProducerExpiration,
+	})
+	m.wantedTuning.Store(m.tuning.Load())
 	m.cleanerRetuned, m.expiryRetuned = newSignal(), newSignal()
 	m.marks = watermarks{byLog: map[datadir.LogName]datadir.Watermark{}, stored: true}
 	m.ctx, m.cancel = context.WithCancel(context.Background())

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -61,9 +62,10 @@ type Partition struct {
 	objects           bool        // the leader has asked it to give up committed records
 	hasConsumers      bool        // some have read from it as a follower
 	retired           bool
-	awaiting, unsaved bool        // it is in the Manager's set of that name
-	flush, trim       chore       // sync the log; raise its start
-	flushTimer        *time.Timer // set while flush.ms is running out
+	awaiting, unsaved bool               // it is in the Manager's set of that name
+	flush, trim       chore              // sync the log; raise its start
+	flushTimer        *time.Timer        // set while flush.ms is running out
+	stopCompaction    context.CancelFunc // of the latest pass, if there has been one
 }
 
 func newPartition(m *Manager, t *hostedTopic, index int32) *Partition {
@@ -142,6 +144,9 @@ func (p *Partition) update(state metadata.Partition, config *topicconfig.Config,
 	if p.configErr = configErr; reconfigured {
 		p.config = config
 		p.resetFlushTimer()
+		if !config.Compact && p.stopCompaction != nil {
+			p.stopCompaction()
+		}
 	}
 	p.log.SetLimits(int32(p.config.SegmentBytes), p.config.SegmentMillis)
 	switch {

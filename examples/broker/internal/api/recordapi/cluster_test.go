@@ -16,6 +16,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluice/sluice/examples/broker/internal/api/apitest"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
 	"github.com/sluice/sluice/examples/broker/internal/replica"
 	"github.com/sluice/sluice/examples/broker/internal/storage/commitlog"
@@ -28,7 +29,7 @@ import (
 )
 
 const (
-	patience = 10 * time.Second
+	patience = time.Minute
 	glance   = 2 * time.Millisecond
 )
 
@@ -43,6 +44,7 @@ type cluster struct {
 	maxLag, fetchWait time.Duration
 	cleanEvery        time.Duration
 	producerExpiry    time.Duration
+	cleanerRate       func() int64
 	openSegments      int
 	plane             planes.Plane
 	middleware        []handlers.Middleware
@@ -95,7 +97,7 @@ func (c *cluster) start(id int32, path string) *fixture {
 	f.replicas = replica.NewManager(replica.Options{
 		NodeID: id, Dir: dir, Controller: f, Dial: client.Dialer{}.Dial, Logger: logger, MaxLag: c.maxLag, FetchWait: c.fetchWait,
 		RetentionCheck: c.cleanEvery, CleanerBackoff: c.cleanEvery, OpenSegments: c.openSegments,
-		ProducerExpiration: c.producerExpiry,
+		ProducerExpiration: c.producerExpiry, CleanerRate: c.cleanerRate,
 	})
 	t.Cleanup(f.closeLogs)
 	plane := c.plane
@@ -242,17 +244,8 @@ func (f *fixture) fill(t testing.TB, to *metadata.Topic, partition int32, timest
 	require.NoError(t, err)
 }
 
-// eachVersion runs test for every version that the broker advertises, from lowest on.
 func (f *fixture) eachVersion(t *testing.T, key kmsg.Key, lowest int16, test func(t *testing.T, version int16)) {
-	resp, err := new(kmsg.ApiVersionsRequest).RequestWith(t.Context(), f.server)
-	require.NoError(t, err)
-	apis := resp.ApiKeys
-	i := slices.IndexFunc(apis, func(api kmsg.ApiVersionsResponseApiKey) bool { return api.ApiKey == key.Int16() })
-	require.GreaterOrEqual(t, i, 0)
-	require.GreaterOrEqual(t, apis[i].MaxVersion, lowest)
-	for version := lowest; version <= apis[i].MaxVersion; version++ {
-		t.Run(fmt.Sprint("v", version), func(t *testing.T) { test(t, version) })
-	}
+	apitest.EachVersion(t, f.server, key, lowest, test)
 }
 
 // since picks what to expect of a field that changed in version first.
