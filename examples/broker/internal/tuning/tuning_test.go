@@ -19,7 +19,7 @@ import (
 
 type values = map[string]string
 
-func load(t *testing.T, overrides string) *settings.Settings {
+func load(t testing.TB, overrides string) *settings.Settings {
 	static, err := settings.Load(settings.Options{
 		Overrides: strings.Fields(overrides), Own: TopicDefaultSettings(), Listen: settings.Address{Default: ":0"},
 	})
