@@ -30,8 +30,10 @@ const storedFormats = "testdata/formats"
 
 var recordFormat = flag.String("record-format", "", "write testdata/formats/VERSION with this build, if it does not exist")
 
-// The process that wrote a directory is fenced, and a later format's ACLs are not enforced here.
-var expectedWarnings = regexp.MustCompile(`level=WARN msg="(fenced brokers|the cluster has ACLs, but)`)
+// The process that wrote a directory is fenced, its ACLs are not enforced here, and a transaction that has timed
+// out may be aborted before the groups are loaded.
+var expectedWarnings = regexp.MustCompile(
+	`level=WARN msg="(fenced brokers|the cluster has ACLs, but|a transaction's marker was not written)`)
 
 var storedCodecs = []records.Codec{records.None, records.Gzip, records.Snappy, records.LZ4, records.Zstd}
 
