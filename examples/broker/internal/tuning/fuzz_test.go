@@ -5,8 +5,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-
-	"github.com/sluice/sluice/planes/settings"
 )
 
 // storedIn leaves out the values that would have the node read a file or look up a host.
@@ -29,7 +27,7 @@ func FuzzStoredValues(f *testing.F) {
 	static := load(f, "")
 	f.Fuzz(func(t *testing.T, cluster, own string) {
 		stored := Stored{Cluster: storedIn(cluster), Own: storedIn(own)}
-		next, err := Resolve(static, Stored{}).Follow(stored, func(*settings.Settings) error { return nil })
+		next, err := Resolve(static, Stored{}).Follow(stored, func(*InForce) error { return nil })
 		require.NoError(t, err, "nothing that is stored may stop a node")
 		for name := range stored.Own {
 			_, applied := next.Applied[name]
