@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/sluice/sluice/internal/clock"
 	"github.com/sluice/sluice/internal/machine"
 	"github.com/sluice/sluice/internal/waiting"
@@ -166,6 +168,7 @@ func (w *worker) endRun(c *Conn, last step) {
 	w.flush(c)
 	state := last.wait
 	state.Unanswered = c.pending.Len() > 0
+	state.Writing = state.Unanswered && c.pending.At(0).key == int16(kmsg.Produce)
 	if c.backlogged {
 		state.For, state.TakesRequests = waiting.Socket, false
 	}

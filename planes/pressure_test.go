@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -29,6 +30,25 @@ func TestCrowdOfHealthyProducersIsNotEvicted(t *testing.T) {
 	}
 	s.await("most wait for the budget", func(p planes.PlaneStats) bool { return p.PausedConnections > len(crowd)/2 })
 	release()
+	for _, w := range crowd {
+		w.reply(1)
+	}
+	assert.Zero(t, s.Snapshot().Data.Closes["memory_pressure"])
+}
+
+func TestProducersThatWaitForSlowStorageAreNotEvicted(t *testing.T) {
+	t.Parallel()
+	const produceKey = 0
+	storedAt := time.Now().Add(1500 * time.Millisecond) // longer than any other delayed call may keep requests out
+	s := serve(t, planes.Limits{BudgetBytes: 4 << 20}, raw(produceKey, func(_ context.Context, c *handlers.Call) error {
+		c.Delay(max(time.Until(storedAt), 0), replyNow)
+		return nil
+	}))
+	crowd := make([]*wire, 60)
+	for i := range crowd {
+		crowd[i] = s.dial()
+		crowd[i].sendInBackground(request(produceKey, 1, strings.Repeat("x", 100<<10)))
+	}
 	for _, w := range crowd {
 		w.reply(1)
 	}

@@ -144,7 +144,7 @@ func (c *Conn) stall(now clock.Instant) (s budget.Stall[*Conn], stalled bool) {
 	case c.life.readAt != clock.Never:
 		s.For, s.ByClient = now.Sub(c.life.readAt), true
 	default:
-		s.For = now.Sub(c.life.activeAt)
+		s.For, s.Writing = now.Sub(c.life.activeAt), c.run.Writing
 	}
 	return s, true
 }

@@ -187,3 +187,23 @@ func TestParkedLargeFramesAreSparedWhileAnyLargeTransferMoves(t *testing.T) {
 	s.holds("reader", largeResults, -50*mib)
 	assert.Equal(t, []string{"parked"}, s.victims(s.parked("parked", time.Hour)))
 }
+
+func TestAWriteThatWaitsForStorageIsSparedUntilSmallRequestsWaitToo(t *testing.T) {
+	writing := func(s *script, d time.Duration) Stall[string] {
+		return Stall[string]{Account: s.of("writer"), For: d, Writing: true}
+	}
+	for kind, frameBytes := range map[Kind]int{Frames: mib / 2, largeFrames: 40 * mib} {
+		s := newScript(t)
+		s.holds("writer", kind, 170*mib)
+		require.False(t, s.MayRead(s.of("waiter"), 64*kib, frameBytes))
+		s.wakes()
+		assert.Equal(t, []string{"writer"}, s.victims(s.parked("writer", writePatience/2)))
+		assert.Empty(t, s.victims(writing(s, writePatience/2)))
+		assert.Equal(t, []string{"writer"}, s.victims(writing(s, writePatience)))
+	}
+
+	s := newScript(t)
+	s.holds("writer", Frames, 260*mib)
+	require.False(t, s.MayRead(s.of("heartbeat"), kib, 0))
+	assert.Equal(t, []string{"writer"}, s.victims(writing(s, urgentPatience)))
+}

@@ -140,7 +140,9 @@ func (c *crowd) play(t *testing.T, random *rand.Rand) (evicted int) {
 		}
 		var stalls []Stall[*member]
 		for _, m := range c.members {
-			stalls = append(stalls, Stall[*member]{&m.account, time.Hour, m.stalled() && m.stage != building})
+			stalls = append(stalls, Stall[*member]{
+				Account: &m.account, For: time.Hour, ByClient: m.stalled() && m.stage != building,
+			})
 		}
 		victims := c.Victims(stalls)
 		require.NotEmpty(t, victims, "some wait, and nobody can proceed or be evicted: %+v", c.usage())

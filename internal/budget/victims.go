@@ -11,6 +11,10 @@ const (
 	patience       = time.Second
 	urgentPatience = 100 * time.Millisecond // even those that hold nothing are waiting
 	largePatience  = 5 * time.Second        // only other large transfers are waiting
+
+	// A write waits for the server's own storage, which closing its client would not speed up. Only a
+	// server whose writes wait for the very requests that they keep out needs this to end.
+	writePatience = 30 * time.Second
 )
 
 // Stall describes an account whose memory will not be freed by the workers' progress.
@@ -18,7 +22,10 @@ type Stall[T any] struct {
 	Account  *Account[T]
 	For      time.Duration // since it last made progress
 	ByClient bool          // it neither finishes its frame nor reads its replies; else it is parked or in a line
+	Writing  bool          // what is parked is a write
 }
+
+func (s *Stall[T]) awaitsStorage() bool { return s.Writing && s.For < writePatience }
 
 // Victims chooses the stalled accounts that must be closed for those in line to go on.
 func (b *Budget[T]) Victims(stalls []Stall[T]) []Stall[T] {
@@ -72,7 +79,8 @@ func (b *Budget[T]) smallVictims(u *usage, holders []holder[T]) (victims []Stall
 		return nil
 	}
 	holders = slices.DeleteFunc(slices.Clone(holders), func(h holder[T]) bool {
-		return h.For < allowed || (h.small.total() == 0 && b.turns[readSmall].Load() != h.Account)
+		return h.For < allowed || (h.awaitsStorage() && !urgent) ||
+			(h.small.total() == 0 && b.turns[readSmall].Load() != h.Account)
 	})
 	stuck := u.largeWeight()
 	for _, h := range holders {
@@ -102,7 +110,7 @@ func (b *Budget[T]) largeVictims(u *usage, holders []holder[T]) (victims []Stall
 	var stuck int64
 	var hoarders []Stall[T]
 	for _, h := range holders {
-		if h.For < largePatience {
+		if h.For < largePatience || h.awaitsStorage() {
 			continue
 		}
 		stuck += h.large.total()

@@ -50,4 +50,5 @@ type State struct {
 	For           For
 	TakesRequests bool // a new request might start, so one that arrives needs a worker
 	Unanswered    bool // some call still awaits its reply
+	Writing       bool // the oldest such call is a Produce
 }
