@@ -161,8 +161,9 @@ func checkSettings(t *testing.T, source, old, today string) {
 			return line == "" || strings.HasPrefix(line, "#") || strings.HasPrefix(line, "time=")
 		})
 	}
-	every := inForce(old)
-	require.Greater(t, len(every), 100)
+	// The first release printed unset settings in a way that it could not read back.
+	every := slices.DeleteFunc(inForce(old), func(line string) bool { return strings.HasSuffix(line, "=") })
+	require.Greater(t, len(every), 80)
 	files := append(settingsSamples(t, source), writeFile(t, every...), writeFile(t, "broker.id=7", "log.dir=elsewhere"))
 	for _, file := range files {
 		// The defaults of these now follow the machine's cores.
