@@ -24,7 +24,6 @@ import (
 	"github.com/sluice/sluice/examples/broker/internal/cluster/controller"
 	"github.com/sluice/sluice/examples/broker/internal/cluster/rpc"
 	"github.com/sluice/sluice/examples/broker/internal/testkit/clustertest"
-	"github.com/sluice/sluice/handlers/logs/topicconfig"
 	"github.com/sluice/sluice/internal/testcert"
 	"github.com/sluice/sluice/planes/planestest"
 	"github.com/sluice/sluice/reactor/client"
@@ -190,7 +189,7 @@ func TestAVoterCatchesUpFromASnapshot(t *testing.T) {
 	create := &kmsg.CreateTopicsRequest{Version: 7, TimeoutMillis: 60_000}
 	for i := range 1000 {
 		create.Topics = append(create.Topics, kmsg.CreateTopicsRequestTopic{
-			Topic: fmt.Sprintf("%0*d", topicconfig.MaxNameBytes, i), NumPartitions: 1, ReplicationFactor: 1,
+			Topic: fmt.Sprintf("%0*d", 249, i), NumPartitions: 1, ReplicationFactor: 1,
 		})
 	}
 	created, err := clustertest.Call[*kmsg.CreateTopicsResponse](leader, clustertest.Control, create)

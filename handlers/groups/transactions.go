@@ -23,9 +23,9 @@ const (
 	plainCommitWithoutIDs = firstWithTopicIDs - 1
 )
 
-// Mark is [recordapi.Transactions.MarkOffsets]: it commits or drops the offsets that a transaction has in one shard,
-// and returns once that is safe.
-func (c *Coordinator) Mark(ctx context.Context, index int32, m recordapi.Marker) error {
+// MarkOffsets commits or drops the offsets that a transaction has in one shard, and returns once that is safe. It is
+// for [recordapi.Transactions].
+func (c *Coordinator) MarkOffsets(ctx context.Context, index int32, m recordapi.Marker) error {
 	s := c.shards.At(index)
 	if s == nil {
 		return kerr.NotLeaderForPartition

@@ -23,7 +23,9 @@ func TestOffsetsThatTheirMarkerOvertakesDoNotJoinTheNextTransaction(t *testing.T
 	j := newHeldJournal()
 	j.safe = 1 << 30
 	verify := func(ctx context.Context, _ recordapi.Verification) []error {
-		once.Do(func() { assert.NoError(t, c.Mark(ctx, 0, recordapi.Marker{Marker: records.Marker{Serial: 1}})) })
+		once.Do(func() {
+			assert.NoError(t, c.MarkOffsets(ctx, 0, recordapi.Marker{Marker: records.Marker{Serial: 1}}))
+		})
 		return nil // as it would once the next transaction had begun
 	}
 	c, err := groups.New(groups.Options{Topics: oneTopic{}, Verify: verify})

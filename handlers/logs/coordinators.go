@@ -57,5 +57,5 @@ func (c coordination) Verify(ctx context.Context, v recordapi.Verification) []er
 }
 
 func (c coordination) MarkOffsets(ctx context.Context, partition int32, m recordapi.Marker) error {
-	return c.e.groups.Mark(ctx, partition, m)
+	return c.e.groups.MarkOffsets(ctx, partition, m)
 }

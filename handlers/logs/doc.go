@@ -8,10 +8,10 @@
 // # Writes
 //
 // A producer is answered, and a consumer sees a record, only once the store's Append has returned.
-// There is one Append at a time, and it takes all that has gathered for every log, so a store that
-// needs 50 ms for a call still serves thousands of requests a second. After an Append, the next
-// lingers until as many batches have gathered as were then outstanding, but for no more than half
-// of the time that the last one took, and at most 25 ms.
+// There is one Append at a time, and it takes all that has gathered for every log, so even a slow
+// store can serve many producers. After an Append, the next lingers until as many batches have
+// gathered as were then outstanding, but for no more than half of the time that the last one took,
+// and at most 25 ms.
 //
 // # Failures
 //
@@ -28,13 +28,14 @@
 // Each partition is a log, named by its topic's id and its index, whose chunks are whole record
 // batches in Kafka's format. The log "catalog" has the topics, users, quotas and each partition's
 // checkpoint, "groups" has the groups and their offsets, and "transactions" has the transactional ids.
-// They are rewritten and trimmed as they grow. Start-up reads those three, and about 8 MiB at most
-// of each partition.
+// If ACLs are on, "acls" has those. These logs are rewritten and trimmed as they grow. Start-up reads
+// them whole, and about 8 MiB at most of each partition.
 //
 // A compacted topic keeps every record. Retention stops at the oldest open transaction.
 //
 // # Your own replication
 //
 // A server that replicates its own logs can share the rules without the store. They are in packages
-// recordapi, topicapi, topicconfig and producers.
+// recordapi, topicapi, topicconfig, userapi and producers below this one, and in packages groups,
+// transactions and acl beside it.
 package logs

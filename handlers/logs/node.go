@@ -26,7 +26,7 @@ const coordinatorNode = 0
 func (n node) records() recordapi.Options {
 	return recordapi.Options{
 		Backend: n, Explain: n.e.explain, Remote: !n.e.writer.instant, FetchSessions: n.e.opts.FetchSessions,
-		Transactions: coordination{n.e}, InitTransactional: n.e.transactions.InitProducer,
+		Transactions: coordination{n.e}, InitTransactional: n.e.transactions.InitTransactional,
 	}
 }
 

@@ -1,5 +1,8 @@
 // Package sasl provides the mechanisms PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 and OAUTHBEARER, for a
 // listener's [handlers.SASL]. To a client, an unknown user looks just like a wrong password.
+//
+// Use [ForPasswords] for a fixed set of users, and [Plain], [Scram] or [OAuthBearer] to check them
+// with a function of your own. A server that is configured by package settings needs neither.
 package sasl
 
 import (

@@ -70,7 +70,7 @@ func New(opts Options) (*Coordinator, error) {
 }
 
 // Routes returns AddPartitionsToTxn, AddOffsetsToTxn, EndTxn, DescribeTransactions and ListTransactions. Package
-// recordapi serves InitProducerId, with [Coordinator.InitProducer], and package groups serves TxnOffsetCommit.
+// recordapi serves InitProducerId, with [Coordinator.InitTransactional], and package groups serves TxnOffsetCommit.
 func (c *Coordinator) Routes() []handlers.Route {
 	version := handlers.Feature{Name: "transaction.version", MaxLevel: newestProtocol, Level: func() int16 {
 		if c.opts.Enabled() {

@@ -49,7 +49,7 @@ func Example() {
 	ctx := context.Background()
 	start := &kmsg.InitProducerIDRequest{TransactionalID: new("billing"), TransactionTimeoutMillis: 60_000}
 	var producer kmsg.InitProducerIDResponse
-	coordinator.InitProducer(ctx, start, &producer)
+	coordinator.InitTransactional(ctx, start, &producer)
 	coordinator.Verify(ctx, recordapi.Verification{ // as a partition's leader does at the first write
 		TransactionalID: "billing", ProducerID: producer.ProducerID, ProducerEpoch: producer.ProducerEpoch,
 		Partitions: []recordapi.TopicPartition{{Topic: "orders"}}, Add: true,
@@ -57,7 +57,7 @@ func Example() {
 	unfinished, _ := coordinator.Unfinished()
 	fmt.Println("unfinished:", unfinished)
 
-	coordinator.InitProducer(ctx, start, &producer)
+	coordinator.InitTransactional(ctx, start, &producer)
 	// Output:
 	// unfinished: 1
 	// marker for [{orders 0}] commits: false

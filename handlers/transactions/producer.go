@@ -18,9 +18,9 @@ const (
 	firstEndInNewEpoch    = 5 // KIP-890
 )
 
-// InitProducer answers an InitProducerId that names a transactional id. It is for
+// InitTransactional answers an InitProducerId that names a transactional id. It is for
 // [recordapi.Options.InitTransactional], and blocks.
-func (c *Coordinator) InitProducer(
+func (c *Coordinator) InitTransactional(
 	ctx context.Context, req *kmsg.InitProducerIDRequest, resp *kmsg.InitProducerIDResponse,
 ) {
 	id, asker, given := *req.TransactionalID, txn.Nobody, txn.Nobody

@@ -1,4 +1,5 @@
-// Package planestest starts real Sluice servers on loopback for tests.
+// Package planestest starts real Sluice servers on loopback, to test handlers and middleware of your
+// own. To test a Kafka client's code, use package brokertest.
 //
 // In a test, the server overwrites each request's bytes with 0xDB when their loan ends, and never
 // reuses them. A handler that keeps them too long then sees plain garbage, and one that keeps the

@@ -11,7 +11,7 @@
 //
 // A transaction ends with a [Marker], which is a batch of its own.
 //
-// No input can make them decompress more than [MaxInflatedBytes], and a [Budget] bounds the total for a
+// No batch is decompressed to more than [MaxInflatedBytes], and a [Budget] bounds the total for a
 // request. A bad batch gives an [*Error], which has the code to answer with and names the records at fault.
 //
 // Only message format 2 is supported, as in Kafka 4. Times are in Unix milliseconds.

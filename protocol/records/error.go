@@ -29,6 +29,7 @@ type Fault struct {
 	Reason string
 }
 
+// Error returns the name of the code, and the reason.
 func (e *Error) Error() string { return e.Code.Message + ": " + e.Reason }
 
 // Unwrap returns the code.

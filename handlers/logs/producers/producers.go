@@ -20,16 +20,16 @@ const (
 	// keptBatches is how many an idempotent producer may have in flight.
 	keptBatches = 5
 
-	// MaxProducers is how many producers a table remembers. One more makes it forget the quarter that wrote
+	// maxProducers is how many producers a table remembers. One more makes it forget the quarter that wrote
 	// least recently, of those that have no open transaction.
-	MaxProducers = 10_000
+	maxProducers = 10_000
 
 	// DefaultExpiration is Kafka's producer.id.expiration.ms.
 	DefaultExpiration = 24 * time.Hour
 )
 
-// A Table holds the latest batches of one log's producers, by their ids. Its JSON form is stable,
-// and may be stored. It is not safe for concurrent use.
+// A Table holds the latest batches of one log's producers, by their ids, for up to 10,000 of them.
+// Its JSON form is stable, and may be stored. It is not safe for concurrent use.
 type Table map[int64]Producer
 
 // A Producer is what a log knows of one client that writes to it with a producer id.
@@ -118,7 +118,7 @@ func (t Table) Check(s Stamp, whole bool) (original int64, repeated bool, err er
 }
 
 // isRoomy is false once the table may have forgotten a producer to make room.
-func (t Table) isRoomy() bool { return len(t) <= MaxProducers-MaxProducers/4 }
+func (t Table) isRoomy() bool { return len(t) <= maxProducers-maxProducers/4 }
 
 func (p *Producer) check(s Stamp, known, startsAtZero bool) (original int64, repeated bool, err error) {
 	var expected int32
@@ -161,7 +161,7 @@ func (t *Table) put(id int64, p Producer) (forgottenBelow int64) {
 		*t = Table{}
 	}
 	(*t)[id] = p
-	if len(*t) <= MaxProducers {
+	if len(*t) <= maxProducers {
 		return 0
 	}
 	return t.forgetOldest()
@@ -174,11 +174,11 @@ func (t Table) forgetOldest() (below int64) {
 			offsets = append(offsets, p.lastOffset())
 		}
 	}
-	if len(offsets) <= MaxProducers/4 { // only in a log that was written without MaxOpenTransactions
+	if len(offsets) <= maxProducers/4 { // only in a log that was written without maxOpenTransactions
 		return 0
 	}
 	slices.Sort(offsets)
-	below = offsets[MaxProducers/4]
+	below = offsets[maxProducers/4]
 	maps.DeleteFunc(t, func(_ int64, p Producer) bool { return !p.InTransaction && p.lastOffset() < below })
 	return below
 }

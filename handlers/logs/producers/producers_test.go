@@ -52,12 +52,12 @@ func TestSequences(t *testing.T) {
 
 func TestTheLongestSilentAreForgottenAndMayResume(t *testing.T) {
 	var table Table
-	for id := range int64(MaxProducers) {
+	for id := range int64(maxProducers) {
 		table.Add(Stamp{ID: id}, id)
 	}
-	table.Add(Stamp{ID: 0, First: 1, Last: 1}, MaxProducers)
-	table.Add(Stamp{ID: MaxProducers}, MaxProducers+1)
-	assert.Len(t, table, MaxProducers+1-MaxProducers/4)
+	table.Add(Stamp{ID: 0, First: 1, Last: 1}, maxProducers)
+	table.Add(Stamp{ID: maxProducers}, maxProducers+1)
+	assert.Len(t, table, maxProducers+1-maxProducers/4)
 	assert.Contains(t, table, int64(0))
 	assert.NotContains(t, table, int64(1))
 	_, _, err := table.Check(Stamp{ID: 1, First: 1, Last: 1}, true)

@@ -13,7 +13,8 @@ import (
 )
 
 // A State is what one log's batches say of their producers and transactions. Its size is bounded, however
-// long the log. Its JSON form is stable, and may be stored. It is not safe for concurrent use.
+// long the log, and at most 5,000 transactions may be open. Its JSON form is stable, and may be stored.
+// It is not safe for concurrent use.
 type State struct {
 	Producers    Table `json:"producers,omitempty"`
 	ExpiredBelow int64 `json:"expired_below,omitempty"` // producers with lower ids may have expired

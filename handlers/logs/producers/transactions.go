@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// MaxOpenTransactions is how many transactions may be open in one log. One more is told to try again.
-	MaxOpenTransactions = MaxProducers / 2
+	// maxOpenTransactions is how many transactions may be open in one log. One more is told to try again.
+	maxOpenTransactions = maxProducers / 2
 
 	// maxEnded is how many uncommitted markers are told apart. Beyond it the oldest count as one, which
 	// can only keep the last stable offset lower for longer.
@@ -26,7 +26,8 @@ var (
 	errStillOpen        = reject.With(kerr.InvalidTxnState, "a transaction of the producer's earlier epoch has not ended")
 	errNoProducer       = reject.With(kerr.InvalidRequest, "a marker needs a producer id and an epoch")
 
-	errTooManyOpen = reject.With(kerr.NotEnoughReplicas, "a partition may have %d open transactions", MaxOpenTransactions)
+	errTooManyOpen = reject.With(kerr.NotEnoughReplicas,
+		"a partition may have %d open transactions", maxOpenTransactions)
 )
 
 // A Transaction is open in a log: it has a batch there, and no marker yet.
@@ -77,7 +78,7 @@ func (s *State) checkRoom(p *Producer, epoch int16) error {
 	switch {
 	case p.InTransaction && p.Epoch != epoch: // one marker would decide both
 		return errStillOpen
-	case !p.InTransaction && len(s.Open) >= MaxOpenTransactions:
+	case !p.InTransaction && len(s.Open) >= maxOpenTransactions:
 		return errTooManyOpen
 	}
 	return nil

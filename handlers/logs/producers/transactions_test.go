@@ -99,21 +99,21 @@ func TestAProducerKnownOnlyByAMarkerMayResume(t *testing.T) {
 
 func TestAnOpenTransactionIsNeverForgotten(t *testing.T) {
 	l := &ledger{t: t}
-	for id := range int64(MaxOpenTransactions) {
+	for id := range int64(maxOpenTransactions) {
 		require.NoError(t, l.write(id, 0, 0, l.now()))
 	}
-	require.ErrorContains(t, l.write(MaxOpenTransactions, 0, 0, l.now()), "5000 open transactions")
+	require.ErrorContains(t, l.write(maxOpenTransactions, 0, 0, l.now()), "5000 open transactions")
 	early := l.now()
 	require.NoError(t, l.mark(records.Marker{ProducerID: 0}, 0))
-	for id := range int64(MaxProducers) {
-		l.add(records.Marker{ProducerID: MaxProducers + id}.Batch(0))
+	for id := range int64(maxProducers) {
+		l.add(records.Marker{ProducerID: maxProducers + id}.Batch(0))
 	}
-	require.LessOrEqual(t, len(l.Producers), MaxProducers)
+	require.LessOrEqual(t, len(l.Producers), maxProducers)
 	require.Equal(t, ErrUnverified, l.write(0, 0, 1, early), "its marker has been forgotten")
 	for hours := range time.Duration(3) {
 		l.Expire(time.Now().Add(hours*time.Hour), time.Hour, l.end())
 	}
-	assert.Len(t, l.Producers, MaxOpenTransactions-1)
+	assert.Len(t, l.Producers, maxOpenTransactions-1)
 	assert.EqualValues(t, 1, l.LastStable(l.end()))
 }
 

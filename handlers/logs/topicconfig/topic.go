@@ -11,22 +11,22 @@ import (
 )
 
 const (
-	// MaxNameBytes leaves room in a file name for a dash and a partition number.
-	MaxNameBytes = 249
+	// maxNameBytes leaves room in a file name for a dash and a partition number.
+	maxNameBytes = 249
 	// MaxTopicPartitions is the most that one topic may have.
 	MaxTopicPartitions = 10_000
 	// MaxPartitions is the most that a cluster may have.
 	MaxPartitions = 100_000
 )
 
-// CheckName applies Kafka's rules, which also make a name safe as one element of a path.
+// CheckName applies Kafka's rules, which allow 249 bytes and make a name safe as one element of a path.
 func CheckName(name string) error {
 	switch {
 	case name == "" || name == "." || name == "..":
 		return reject.With(kerr.InvalidTopicException, "a topic cannot be named %q", name)
-	case len(name) > MaxNameBytes:
+	case len(name) > maxNameBytes:
 		return reject.With(kerr.InvalidTopicException,
-			"the topic name has %d bytes and the limit is %d", len(name), MaxNameBytes)
+			"the topic name has %d bytes and the limit is %d", len(name), maxNameBytes)
 	case strings.ContainsFunc(name, illegalInName):
 		return reject.With(kerr.InvalidTopicException,
 			"topic name %.64q may hold only ASCII letters, digits, '.', '_' and '-'", name)

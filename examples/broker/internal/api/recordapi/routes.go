@@ -29,7 +29,7 @@ type server struct {
 // Transactions is the broker's side of the coordinators.
 type Transactions interface {
 	rules.Transactions
-	InitProducer(context.Context, *kmsg.InitProducerIDRequest, *kmsg.InitProducerIDResponse)
+	InitTransactional(context.Context, *kmsg.InitProducerIDRequest, *kmsg.InitProducerIDResponse)
 }
 
 // Routes returns the routes for the data plane. Only a connection that passes isBroker may fetch as a replica.
@@ -57,7 +57,7 @@ func newServer(replicas *replica.Manager, logger *slog.Logger) *server {
 func (s *server) config(transactions Transactions) rules.Options {
 	config := rules.Options{Backend: backend{s.replicas}, Explain: s.explain}
 	if transactions != nil {
-		config.Transactions, config.InitTransactional = transactions, transactions.InitProducer
+		config.Transactions, config.InitTransactional = transactions, transactions.InitTransactional
 	}
 	return config
 }

@@ -86,7 +86,7 @@ func (r *Router) NewProducerID() (int64, bool) { return r.opts.Replicas.TakeProd
 
 // MarkOffsets implements [rules.Transactions].
 func (r *Router) MarkOffsets(ctx context.Context, partition int32, m rules.Marker) error {
-	return r.opts.Groups.Mark(ctx, partition, m)
+	return r.opts.Groups.MarkOffsets(ctx, partition, m)
 }
 
 // Verify implements [rules.Transactions].

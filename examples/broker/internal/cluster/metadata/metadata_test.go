@@ -200,10 +200,10 @@ func TestTheClusterHasALimitOnPartitions(t *testing.T) {
 }
 
 func TestNames(t *testing.T) {
-	for _, name := range []string{"", ".", "..", "a/b", "é", "a b", strings.Repeat("n", topicconfig.MaxNameBytes+1)} {
+	for _, name := range []string{"", ".", "..", "a/b", "é", "a b", strings.Repeat("n", 250)} {
 		require.ErrorIs(t, topicconfig.CheckName(name), kerr.InvalidTopicException, name)
 	}
-	for _, name := range []string{"a", "...", "A-z_0.9", strings.Repeat("n", topicconfig.MaxNameBytes)} {
+	for _, name := range []string{"a", "...", "A-z_0.9", strings.Repeat("n", 249)} {
 		require.NoError(t, topicconfig.CheckName(name))
 	}
 }
