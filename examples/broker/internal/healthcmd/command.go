@@ -17,7 +17,7 @@ const maxReplyBytes = 4 << 10
 type command struct {
 	MetricsListen string        `default:"${metrics}" help:"The node's --metrics-listen."`
 	Check         string        `default:"ready" enum:"ready,live,stop" help:"Whether it serves clients (ready), runs at all (live) or can be stopped safely (stop)."`
-	Timeout       time.Duration `default:"5s" help:"How long to wait for the answer."`
+	Timeout       time.Duration `default:"10s" help:"How long to wait for the answer."`
 }
 
 var paths = map[string]string{"ready": "/readyz", "live": "/healthz", "stop": "/stopz"}

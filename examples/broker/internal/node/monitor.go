@@ -24,7 +24,7 @@ import (
 const (
 	httpTimeout = 10 * time.Second
 
-	// stopCheckTimeout leaves time to write the answer.
+	// stopCheckTimeout leaves time to write the answer, and for "broker health" to read it.
 	stopCheckTimeout = 8 * time.Second
 
 	// maxScrapes bounds the snapshots being taken at once, since each visits every connection.
