@@ -46,6 +46,11 @@ func TestOpenListenerIsServedAndThenClosed(t *testing.T) {
 		early.expectServed()
 		require.NoError(t, srv.Reconfigure(cfg))
 		dial(t, socket.Addr()).expectServed()
+		for _, name := range []string{"renamed", "again"} {
+			cfg.Data.Listeners[0].Name = name
+			require.NoError(t, srv.Reconfigure(cfg))
+			dial(t, socket.Addr()).expectServed()
+		}
 		require.NoError(t, srv.Shutdown(t.Context()))
 		require.NoError(t, receive(t, served))
 		assert.ErrorIs(t, socket.Close(), net.ErrClosed)

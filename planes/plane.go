@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 
 	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/reactor"
@@ -26,10 +27,11 @@ type boundListener struct {
 	socket *reactor.Listener
 }
 
-// close ends a listener that has been in service, whose Socket is therefore the server's.
-func (l *boundListener) close() {
+// close ends a listener that has been in service, whose Socket is therefore the server's. That stays open if
+// it is still in use, as after a change of name: closing it would remove a Unix socket's path.
+func (l *boundListener) close(inUse map[net.Listener]bool) {
 	l.socket.Close()
-	if l.config.Socket != nil {
+	if l.config.Socket != nil && !inUse[l.config.Socket] {
 		_ = l.config.Socket.Close()
 	}
 }
@@ -131,11 +133,11 @@ func (c *change) cancel() {
 	}
 }
 
-func (c *change) apply(serving bool) {
+func (c *change) apply(serving bool, inUse map[net.Listener]bool) {
 	p := c.plane
 	for name, l := range p.listeners {
 		if c.listeners[name] == nil {
-			l.close()
+			l.close(inUse)
 			p.channel.Drain(func(listener string) bool { return listener == name })
 		}
 	}
@@ -156,7 +158,7 @@ func (c *change) apply(serving bool) {
 
 func (p *plane) stopAccepting() {
 	for _, l := range p.listeners {
-		l.close()
+		l.close(nil)
 	}
 }
 

@@ -73,7 +73,7 @@ func (s *Server) Reconfigure(cfg Config) error {
 		return needsRestart("the control plane cannot be added or removed without a restart")
 	}
 	var changes []*change
-	names := make(map[string]bool)
+	names, sockets := make(map[string]bool), make(map[net.Listener]bool)
 	for name, planeCfg := range cfg.planes() {
 		c, err := s.planes[len(changes)].prepare(planeCfg, names)
 		if err != nil {
@@ -83,9 +83,12 @@ func (s *Server) Reconfigure(cfg Config) error {
 			return fmt.Errorf("%s plane: %w", name, err)
 		}
 		changes = append(changes, c)
+		for _, l := range planeCfg.Listeners {
+			sockets[l.Socket] = true
+		}
 	}
 	for _, c := range changes {
-		c.apply(s.serving)
+		c.apply(s.serving, sockets)
 	}
 	return nil
 }
