@@ -2,6 +2,7 @@ package logs
 
 import (
 	"context"
+	"errors"
 	"hash/maphash"
 	"math"
 
@@ -49,6 +50,8 @@ func (s *sink) produce(ctx context.Context, c *handlers.Call, req *kmsg.ProduceR
 				valid, err := s.validate(ctx, req, part.Records, &budget)
 				if err == nil {
 					answer.BaseOffset, err = s.accept(ctx, sent.Topic, part.Partition, valid)
+				} else if errors.Is(err, kerr.RequestTimedOut) || ctx.Err() != nil {
+					s.keepPlace(sent.Topic, part.Records)
 				}
 				if err != nil {
 					requests.Fail(answer, req.Version, s.explain(ctx, sent.Topic, err))
@@ -94,13 +97,8 @@ func (s *sink) accept(ctx context.Context, topic string, partition int32, b reco
 	case b.Count() > maxSinkRecords:
 		return 0, errTooManyInOne
 	}
-	stamp := producers.StampOf(b)
+	stamp := s.stampOf(topic, b)
 	if stamp.ID >= 0 {
-		type writer struct {
-			topic string
-			id    int64
-		}
-		stamp.ID = int64(maphash.Comparable(s.seed, writer{topic, stamp.ID}) >> 1)
 		defer s.takeTurn(stamp.ID)()
 		if original, repeated, err := s.check(stamp); repeated || err != nil {
 			return original, err
@@ -114,6 +112,28 @@ func (s *sink) accept(ctx context.Context, topic string, partition int32, b reco
 	defer s.mu.Unlock()
 	s.producers.Add(stamp, offset)
 	return offset, nil
+}
+
+// stampOf gives a producer a different id for each topic.
+func (s *sink) stampOf(topic string, b records.Batch) producers.Stamp {
+	type writer struct {
+		topic string
+		id    int64
+	}
+	stamp := producers.StampOf(b)
+	if stamp.ID >= 0 {
+		stamp.ID = int64(maphash.Comparable(s.seed, writer{topic, stamp.ID}) >> 1)
+	}
+	return stamp
+}
+
+// keepPlace is for a batch that was turned away unread, and will be sent again. If it is a stranger's
+// first, its second must not overtake it.
+func (s *sink) keepPlace(topic string, b records.Batch) {
+	if len(b) >= records.HeaderSize && b.ProducerID() >= 0 {
+		_, _, _ = s.check(s.stampOf(topic, b))
+		s.takeOffsets(1)
+	}
 }
 
 // takeOffsets is for batches that fail too, since it is by offsets that the oldest producers are forgotten.

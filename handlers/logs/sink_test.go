@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -97,6 +98,37 @@ func TestASinkKeepsAProducersOrderFromWhereverItStarts(t *testing.T) {
 		require.ErrorIs(t, err, step.want)
 	}
 	assert.Equal(t, []string{"40", "41"}, b.received())
+}
+
+func TestASinkKeepsThePlaceOfAFirstBatchThatItHadNoAllowanceFor(t *testing.T) {
+	t.Parallel()
+	b := newBasin(t, logs.SinkOptions{}, succeed)
+	// Each of these is renumbered, which costs 4 MiB of the request's allowance.
+	unnumbered := batchtest.Records(1, "x", "x")
+	unnumbered[1].OffsetDelta = 0
+	filler := batchtest.Encode(batchtest.New(t, records.Snappy, unnumbered))
+	parts := slices.Repeat([]kmsg.ProduceRequestTopicPartition{{Partition: 1, Records: filler}}, 64)
+	sequenced := batchtest.New(t, records.Snappy, batchtest.Records(1, "first"))
+	sequenced.ProducerID, sequenced.ProducerEpoch, sequenced.FirstSequence = 1, 0, 0
+	first, second := batchtest.Encode(sequenced), batchtest.Sequenced(t, 1, 0, 1, "second")
+	parts = append(parts, kmsg.ProduceRequestTopicPartition{Records: first})
+
+	socket, err := net.Dial("tcp", b.Bootstrap())
+	require.NoError(t, err)
+	conn := planestest.NewClient(socket)
+	defer conn.Close()
+	req := kmsg.ProduceRequest{Version: 9, Acks: -1, Topics: []kmsg.ProduceRequestTopic{{Topic: orders, Partitions: parts}}}
+	resp, err := req.RequestWith(t.Context(), conn)
+	require.NoError(t, err)
+	require.Equal(t, kerr.RequestTimedOut.Code, resp.Topics[0].Partitions[len(parts)-1].ErrorCode)
+
+	_, err = b.produceWithin(patience, second)
+	require.ErrorIs(t, err, kerr.OutOfOrderSequenceNumber)
+	for _, batch := range []records.Batch{first, second} {
+		_, err = b.produceWithin(patience, batch)
+		require.NoError(t, err)
+	}
+	assert.Equal(t, []string{"first", "second"}, b.received())
 }
 
 func TestASinkRefusesWhatItCannotDeliverWhole(t *testing.T) {
