@@ -102,7 +102,7 @@ func (q *Quorum) HandOver() error {
 		return cmp.Or(cmp.Compare(a.End, b.End), a.Heard.Compare(b.Heard))
 	})
 	s, _ := t.seats().find(heir.ID)
-	return q.LeadershipTransferToServer(serverID(s.ID), addressOf(s.Voter)).Error()
+	return q.await(q.LeadershipTransferToServer(serverID(s.ID), addressOf(s.Voter)))
 }
 
 // Tend finishes what this leader or an earlier one began. It gives the vote to learners that have
@@ -181,7 +181,7 @@ var lostLead = []error{
 
 // settle waits for a change to be committed.
 func (q *Quorum) settle(change raft.Future) error {
-	err := change.Error()
+	err := q.await(change)
 	if err != nil && !slices.Contains(lostLead, err) { // Raft now goes by a configuration that is in no log
 		q.transport.stop()
 		q.Shutdown()
@@ -192,6 +192,18 @@ func (q *Quorum) settle(change raft.Future) error {
 		return reject.With(kerr.NotController, "%v", err)
 	}
 	return nil
+}
+
+// await ends when the voter is closed, since Raft never answers what is still in its queues when it shuts down.
+func (q *Quorum) await(future raft.Future) error {
+	done := make(chan error, 1)
+	go func() { done <- future.Error() }()
+	select {
+	case err := <-done:
+		return err
+	case <-q.transport.ctx.Done():
+		return raft.ErrRaftShutdown
+	}
 }
 
 // canvass is probe for seats, this voter's among them.

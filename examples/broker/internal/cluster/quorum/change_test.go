@@ -374,3 +374,26 @@ func TestAnAnswerDoesNotRaceTheMoveOfItsSeat(t *testing.T) {
 	})
 	s.settle(s.members...)
 }
+
+func TestClosingEndsAChangeThatWaitsToBeApplied(t *testing.T) {
+	t.Parallel()
+	g := newGroupOf(t, 1)
+	m := g.members[0]
+	start(m)
+	g.commit("a")
+	q := m.running.Swap(nil)
+	var closing sync.WaitGroup
+	defer closing.Wait()
+	m.state.mu.Lock() // which holds up the next entry, and the change behind it
+	defer m.state.mu.Unlock()
+	before := q.LastIndex()
+	q.Apply([]byte("b"), 0)
+	var ended atomic.Bool
+	go func() {
+		assert.ErrorIs(t, q.place(m.options.Voters[0]), kerr.NotController)
+		ended.Store(true)
+	}()
+	eventually(t, "the change is committed", func() bool { return q.CommitIndex() == before+2 })
+	closing.Go(func() { assert.NoError(t, q.Close()) })
+	eventually(t, "the change has ended", ended.Load)
+}
