@@ -2,12 +2,15 @@ package main
 
 import (
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 	"regexp"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -15,6 +18,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sluice/sluice/examples/broker/internal/storage/durable"
 	"github.com/sluice/sluice/internal/testcert"
 	"github.com/sluice/sluice/planes/planestest"
 )
@@ -176,6 +180,7 @@ func TestAUserWhoWasRemovedThroughTheAPICannotLogInBeforeTheNodeHasMetadata(t *t
 	t.Parallel()
 	const users = "listener.name.sasl_plaintext.plain.sasl.jaas.config=" + plainUsers
 	const node = "username=node password=n user_node=n "
+	errUnanswered := errors.New("the login was not answered")
 	voter := startWith(t, "broker.session.timeout.ms=600000")
 	dir, flags := t.TempDir(), asSecondBroker(t, voter)
 	for _, setting := range []string{
@@ -192,7 +197,9 @@ func TestAUserWhoWasRemovedThroughTheAPICannotLogInBeforeTheNodeHasMetadata(t *t
 		require.NoError(t, err)
 		token := []byte("\x00" + user + "\x00" + password)
 		resp, err := (&kmsg.SASLAuthenticateRequest{Version: 1, SASLAuthBytes: token}).RequestWith(t.Context(), conn)
-		require.NoError(t, err)
+		if err != nil {
+			return errUnanswered
+		}
 		return kerr.ErrorForCode(resp.ErrorCode)
 	}
 	setUsers := func(options string) error { return alterBroker(t, broker.control, "2", users+options) }
@@ -207,4 +214,30 @@ func TestAUserWhoWasRemovedThroughTheAPICannotLogInBeforeTheNodeHasMetadata(t *t
 	broker = start(t, dir, flags...)
 	require.ErrorIs(t, logIn("bob", "b"), kerr.SaslAuthenticationFailed)
 	require.NoError(t, logIn("alice", "a"))
+
+	noted := filepath.Join(dir, "private", "listeners.json")
+	broker.kill(t)
+	rewrite(t, noted, "{")
+	broker = start(t, dir, flags...)
+	require.ErrorIs(t, logIn("bob", "b"), errUnanswered)
+}
+
+func TestADamagedCopyOfTheListenersSettingsIsMadeGood(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	flags := []string{
+		"--override", "security.protocol=SASL_PLAINTEXT", "--override", "sasl.enabled.mechanisms=PLAIN",
+		"--override", "listener.name.sasl_plaintext.plain.sasl.jaas.config=" + plainUsers + "user_alice=" + password + ";",
+	}
+	start(t, dir, flags...).kill(t)
+	noted := filepath.Join(dir, "private", "listeners.json")
+	require.NoError(t, os.MkdirAll(filepath.Dir(noted), 0o700))
+	require.NoError(t, os.WriteFile(noted, []byte("{"), 0o600))
+
+	broker := start(t, dir, flags...)
+	require.Eventually(t, func() bool {
+		return intrude(t, broker.data, kgo.SASL(mechanisms["PLAIN"]("alice", password))) == nil
+	}, time.Minute, 50*time.Millisecond)
+	_, err := durable.ReadJSON[map[string]string](noted)
+	assert.NoError(t, err)
 }

@@ -36,12 +36,12 @@ func (n *node) listen(s *settings.Settings) (err error) {
 	if err := n.authorize(s); err != nil {
 		return err
 	}
-	if n.server, err = planes.Listen(n.config(s)); err == nil {
-		bound, _ := n.server.Addr(n.peers.Load().control.listener).(*net.TCPAddr)
-		n.controlBound.Store(bound)
-		n.recallListeners()
+	if n.server, err = planes.Listen(n.config(s)); err != nil {
+		return err
 	}
-	return err
+	bound, _ := n.server.Addr(n.peers.Load().control.listener).(*net.TCPAddr)
+	n.controlBound.Store(bound)
+	return n.recallListeners()
 }
 
 func (n *node) config(s *settings.Settings) planes.Config {

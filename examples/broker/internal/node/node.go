@@ -40,7 +40,8 @@ type node struct {
 	quotas        storedQuotas
 	storedIn      int64 // the version of the image that inForce has its stored values from
 
-	ignoresACLs atomic.Bool // the cluster has some, and this node no authorizer
+	ignoresACLs      atomic.Bool // the cluster has some, and this node no authorizer
+	listenersUnknown atomic.Bool // the copy of their stored settings is damaged, and no image has come yet
 
 	dir      *datadir.Dir
 	voter    *controller.Controller // nil on a node that is only a broker

@@ -11,6 +11,8 @@ import (
 	"github.com/sluice/sluice/planes"
 )
 
+var errListenersUnknown = errors.New("nobody is let in until the node has the listeners' stored settings")
+
 // reload reads the file again. The values that are stored in the metadata go on beating it.
 func (n *node) reload() {
 	n.reconfiguring.Lock()
@@ -42,13 +44,14 @@ func (n *node) reload() {
 // restart no record is deleted by a retention that has been overridden.
 func (n *node) retune(image *metadata.Image) {
 	stored := tuning.StoredFor(n.id, image)
-	if stored.Equal(n.inForce.Load().Stored) {
+	if stored.Equal(n.inForce.Load().Stored) && !n.listenersUnknown.Load() {
 		return
 	}
 	n.reconfiguring.Lock()
 	defer n.reconfiguring.Unlock()
 	n.storedIn = image.Version
-	if values := stored.Listeners(); !maps.Equal(values, n.inForce.Load().Stored.Listeners()) {
+	wereUnknown := n.listenersUnknown.Swap(false)
+	if values := stored.Listeners(); wereUnknown || !maps.Equal(values, n.inForce.Load().Stored.Listeners()) {
 		if err := n.dir.SaveListeners(values); err != nil {
 			n.logger.Error("cannot note the listeners' stored settings for the next start", "error", err)
 		}
@@ -58,14 +61,17 @@ func (n *node) retune(image *metadata.Image) {
 
 // recallListeners comes before the first connection is accepted. Otherwise, until it had metadata, the node
 // would offer a certificate that has been replaced, and log in users who have been removed.
-func (n *node) recallListeners() {
+func (n *node) recallListeners() error {
 	values, err := n.dir.Listeners()
 	if err != nil {
-		n.logger.Error("the listeners follow the settings file until the node has metadata", "error", err)
+		n.logger.Error("the data listeners take no handshake or login until the node has metadata", "error", err)
+		n.listenersUnknown.Store(true)
+		return n.install(n.inForce.Load())
 	}
 	if len(values) > 0 {
 		n.follow(tuning.Stored{Own: values})
 	}
+	return nil
 }
 
 func (n *node) follow(stored tuning.Stored) {
@@ -98,8 +104,11 @@ func (n *node) reread() {
 
 func (n *node) install(f *tuning.InForce) error {
 	cfg := n.config(f.Settings)
-	_, replication := peerListeners(f.Settings)
-	cfg.Data.Listeners = f.Restrict(cfg.Data.Listeners, replication.Name)
+	replication := newPeers(f.Settings).replication
+	cfg.Data.Listeners = f.Restrict(cfg.Data.Listeners, replication.listener, replication.principals)
+	if n.listenersUnknown.Load() {
+		tuning.Shut(cfg.Data.Listeners, errListenersUnknown)
+	}
 	if err := n.server.Reconfigure(cfg); !errors.Is(err, planes.ErrServerClosed) {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sluice/sluice/examples/broker/internal/cluster/metadata"
+	"github.com/sluice/sluice/handlers"
 	"github.com/sluice/sluice/handlers/logs/topicapi"
 	"github.com/sluice/sluice/handlers/logs/topicconfig"
 	"github.com/sluice/sluice/planes/settings"
@@ -129,4 +130,25 @@ func TestALimitThatTheServerCannotTakeIsNotShownAndStopsNoReload(t *testing.T) {
 	f, err = reloaded.Reload(static, func(*InForce) error { return nil })
 	require.NoError(t, err)
 	assert.Equal(t, stored.Own, f.Applied)
+}
+
+func TestTheFilesUsersDoNotStandInForStoredOnesThatAreRefused(t *testing.T) {
+	const name = "listener.name.sasl_plaintext.plain.sasl.jaas.config"
+	const module = "org.apache.kafka.common.security.plain.PlainLoginModule required user_node=secret "
+	static, err := settings.Load(settings.Options{
+		Own: TopicDefaultSettings(), Listen: settings.Address{Default: ":0"},
+		Overrides: []string{
+			"security.protocol=SASL_PLAINTEXT", "sasl.enabled.mechanisms=PLAIN", name + "=" + module + "user_bob=secret;",
+			"config.providers=file", // which came after the stored value, and rules out its password
+		},
+	})
+	require.NoError(t, err)
+	f := Resolve(static, Stored{Own: values{name: module + `user_alice="${a}";`}})
+	require.Error(t, f.Refused[name])
+
+	listeners := f.Restrict(f.Settings.Config(nil, nil, nil).Data.Listeners, "SASL_PLAINTEXT", []string{"node"})
+	for user, want := range map[string]error{"bob": handlers.ErrCannotCheck, "node": nil} {
+		_, _, err := listeners[0].SASL.Mechanisms[0].Start()(t.Context(), []byte("\x00"+user+"\x00secret"))
+		assert.ErrorIs(t, err, want, user)
+	}
 }
