@@ -101,19 +101,24 @@ func mend(o Options, snapshots *snapshotFiles, forget func(why string) error) er
 	return durable.Sync(o.Dir)
 }
 
-// setAside keeps the voter's files for the operator, in place of any that were set aside before.
+// setAside keeps the voter's files for the operator. Each replaces only its own namesake, so that a
+// second attempt after a crash keeps what the first had moved.
 func setAside(o Options) error {
 	aside := filepath.Join(o.Dir, asideName)
 	o.Logger.Warn("setting aside the voter's files", "to", aside)
-	if err := os.RemoveAll(aside); err != nil {
-		return err
-	}
 	if err := durable.MkdirAll(aside); err != nil {
 		return err
 	}
-	for _, name := range []string{storeName, snapshotsName, witnessName} {
-		err := os.Rename(filepath.Join(o.Dir, name), filepath.Join(aside, name))
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	// The snapshots go last, because every start makes their directory anew.
+	for _, name := range []string{storeName, witnessName, snapshotsName} {
+		from, to := filepath.Join(o.Dir, name), filepath.Join(aside, name)
+		if _, err := os.Stat(from); errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err := os.RemoveAll(to); err != nil {
+			return err
+		}
+		if err := os.Rename(from, to); err != nil {
 			return err
 		}
 	}

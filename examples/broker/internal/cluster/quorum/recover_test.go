@@ -178,3 +178,24 @@ func TestOverruledEntriesAreNotTakenForLostOnes(t *testing.T) {
 	_, err = recoverStore(o, snapshots, nil)
 	require.ErrorContains(t, err, "the log ends at entry 1, and had reached 2")
 }
+
+func TestSettingAsideAfterACrashKeepsWhatWasMovedBeforeIt(t *testing.T) {
+	dir := t.TempDir()
+	for name, text := range map[string]string{
+		"damaged/raft.db": "moved", "raft.last": "not yet moved", "snapshots/new": "",
+		"damaged/raft.last": "from earlier damage", "damaged/snapshots/old": "",
+	} {
+		path := filepath.Join(dir, name)
+		require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
+		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+	}
+
+	require.NoError(t, setAside(Options{Dir: dir, Logger: slog.New(slog.DiscardHandler)}))
+
+	for name, want := range map[string]string{"raft.db": "moved", "raft.last": "not yet moved", "snapshots/new": ""} {
+		got, err := os.ReadFile(filepath.Join(dir, asideName, name))
+		require.NoError(t, err)
+		assert.Equal(t, want, string(got))
+	}
+	assert.NoFileExists(t, filepath.Join(dir, "damaged/snapshots/old"))
+}
