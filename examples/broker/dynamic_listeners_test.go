@@ -241,3 +241,18 @@ func TestADamagedCopyOfTheListenersSettingsIsMadeGood(t *testing.T) {
 	_, err := durable.ReadJSON[map[string]string](noted)
 	assert.NoError(t, err)
 }
+
+func TestACopyOfTheListenersSettingsThatCouldNotBeWrittenIsTriedAgain(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	start(t, dir).kill(t)
+	obstacle := filepath.Join(dir, "private")
+	require.NoError(t, os.WriteFile(obstacle, nil, 0o600))
+	broker := start(t, dir)
+	createTopic(t, broker.data, "before")
+
+	require.NoError(t, os.Remove(obstacle))
+	createTopic(t, broker.data, "after")
+
+	assert.FileExists(t, filepath.Join(dir, "private", "listeners.json"))
+}

@@ -42,6 +42,7 @@ type node struct {
 
 	ignoresACLs      atomic.Bool // the cluster has some, and this node no authorizer
 	listenersUnknown atomic.Bool // the copy of their stored settings is damaged, and no image has come yet
+	listenersUnsaved atomic.Bool // that copy could not be brought up to date
 
 	dir      *datadir.Dir
 	voter    *controller.Controller // nil on a node that is only a broker

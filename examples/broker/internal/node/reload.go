@@ -45,18 +45,29 @@ func (n *node) reload() {
 func (n *node) retune(image *metadata.Image) {
 	stored := tuning.StoredFor(n.id, image)
 	if stored.Equal(n.inForce.Load().Stored) && !n.listenersUnknown.Load() {
+		if n.listenersUnsaved.Load() {
+			n.saveListeners(stored)
+		}
 		return
 	}
 	n.reconfiguring.Lock()
 	defer n.reconfiguring.Unlock()
 	n.storedIn = image.Version
 	wereUnknown := n.listenersUnknown.Swap(false)
-	if values := stored.Listeners(); wereUnknown || !maps.Equal(values, n.inForce.Load().Stored.Listeners()) {
-		if err := n.dir.SaveListeners(values); err != nil {
-			n.logger.Error("cannot note the listeners' stored settings for the next start", "error", err)
-		}
+	changed := !maps.Equal(stored.Listeners(), n.inForce.Load().Stored.Listeners())
+	if changed || wereUnknown || n.listenersUnsaved.Load() {
+		n.saveListeners(stored)
 	}
 	n.follow(stored)
+}
+
+// saveListeners logs only the first of a series of failures, since every image makes it try again.
+func (n *node) saveListeners(stored tuning.Stored) {
+	err := n.dir.SaveListeners(stored.Listeners())
+	hadFailed := n.listenersUnsaved.Swap(err != nil)
+	if err != nil && !hadFailed {
+		n.logger.Error("cannot note the listeners' stored settings for the next start", "error", err)
+	}
 }
 
 // recallListeners comes before the first connection is accepted. Otherwise, until it had metadata, the node
