@@ -8,7 +8,6 @@ cd "$(dirname "$0")/.."
 version=v0.0.0-20261121134650-e1094eeca1b5
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/sluice/apidiff-$version
 [ -x "$tools/apidiff" ] || GOBIN=$tools go install "golang.org/x/exp/cmd/apidiff@$version"
-export GOFLAGS=-trimpath
 shopt -s nullglob
 
 for baseline in .ci/api/*.export; do
@@ -21,6 +20,7 @@ for baseline in .ci/api/*.export; do
 done
 
 [ "${1:-}" = record ] || exit 0
+export GOFLAGS=-trimpath # keeps local paths out of the baseline
 for package in $(go list -f '{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}}{{end}}' ./... | grep -v /internal/ | cut -d/ -f4-); do
 	"$tools/apidiff" -w ".ci/api/${package//\//.}.export" "./$package"
 done

@@ -14,8 +14,9 @@ import (
 )
 
 // Each bug is compiled into a copy of the server, which the model test must then fail.
+// The short form checks that every bug can still be planted, and runs the first two.
 func TestModelCatchesPlantedBugs(t *testing.T) {
-	for _, bug := range []struct{ name, file, right, wrong, complaint string }{
+	for i, bug := range []struct{ name, file, right, wrong, complaint string }{
 		{"a reply overtakes a parked one", "handlers/order.go",
 			"if c.pending.Len() == 0 {\n\t\tc.send(call)", "if call.state == running || c.pending.Len() == 0 {\n\t\tc.send(call)", "out of order"},
 		{"any route overlaps", "handlers/nextstep.go", "len(s.calls) > 0 && !r.overlaps", "false", "was parked"},
@@ -34,6 +35,9 @@ func TestModelCatchesPlantedBugs(t *testing.T) {
 			source, err := os.ReadFile(original)
 			require.NoError(t, err)
 			require.Equal(t, 1, strings.Count(string(source), bug.right), "the code has changed, so plant this bug anew")
+			if i >= 2 && os.Getenv("SLUICE_FULL") == "" {
+				t.Skip("needs SLUICE_FULL=1, as it compiles the tests again")
+			}
 			planted, overlay := filepath.Join(t.TempDir(), "planted.go"), filepath.Join(t.TempDir(), "overlay.json")
 			require.NoError(t, os.WriteFile(planted, []byte(strings.Replace(string(source), bug.right, bug.wrong, 1)), 0o600))
 			replacements, err := json.Marshal(map[string]map[string]string{"Replace": {original: planted}})

@@ -16,8 +16,8 @@ import (
 // TestTheImagesBinaryRunsInAnEmptyRoot builds with the Dockerfile's own command, which takes too long for every run.
 func TestTheImagesBinaryRunsInAnEmptyRoot(t *testing.T) {
 	const user, workDir = 1000, "/var/lib/kafka"
-	if !isFullRun() && os.Getenv("SLUICE_IMAGE") == "" {
-		t.Skip("needs SLUICE_IMAGE=1, as it compiles the broker again")
+	if !isFullRun() {
+		t.Skip("needs SLUICE_FULL=1, as it compiles the broker again")
 	}
 	if os.Getuid() != 0 {
 		t.Skip("needs root, for chroot and a change of user")
