@@ -190,18 +190,25 @@ func (m *Manager) parseConfig(t *metadata.Topic) (*topicconfig.Config, error) {
 func (m *Manager) update(change topicChange, elected []*Partition) []*Partition {
 	before, t := change.before, change.after
 	for index := range t.indexes() {
-		p, state := t.hosted[index], &t.Partitions[index]
+		p := t.hosted[index]
 		isNew := before.replica(index) != p
 		if !isNew && !change.touches(index) {
 			continue
 		}
+		state := t.Partitions[index]
+		isShort := p.isShortAfterRepair(state)
+		if isShort && state.Leader == m.opts.NodeID {
+			state.Leader = noLeader // the report will depose it, and until then it would deny having acknowledged records
+		}
 		if p.broken != nil {
-			p.observe(*state)
-		} else if p.update(*state, t.config, t.configErr) {
-			m.follow(p, *state)
+			p.observe(state)
+		} else if p.update(state, t.config, t.configErr) {
+			m.follow(p, state)
 			elected = append(elected, p)
 		}
-		p.ownUpToRepair(state)
+		if isShort { // only now, or a report could judge it by the old state
+			p.health.notice(metadata.Short)
+		}
 		if isNew || state.Leader == noLeader || !p.health.isWell() {
 			m.reports.add(p)
 		}

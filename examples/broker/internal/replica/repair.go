@@ -19,9 +19,9 @@ type repair struct {
 	// attempts counts the replicas that this one has replaced, and so spaces out the next.
 	attempts  int
 	notBefore time.Time
-	// held is the high watermark before the cut, and leaderEpoch the partition's at the time.
-	held        int64
-	leaderEpoch int32
+	// held is where the log ended before the cut, for as long as the cluster may count on that.
+	held     int64
+	admitted bool // it has been seen in the ISR since the cut
 }
 
 func (m *Manager) repairLogs() {
@@ -63,12 +63,13 @@ func (m *Manager) retire(p *Partition, t *hostedTopic, now time.Time) *Partition
 	next := newPartition(m, t, p.index)
 	next.saved = p.watermark()
 	next.health.notice(metadata.Short)
-	next.repair.held, next.repair.leaderEpoch = next.saved.Offset, t.Partitions[p.index].LeaderEpoch
+	next.repair.held = max(p.repair.held, next.saved.Offset)
 	next.repair.attempts = p.repair.attempts + 1
 	next.repair.notBefore = now.Add(min(time.Duration(next.repair.attempts)*repairInterval, maxRepairBackoff))
 	_, next.health.keepBelow = p.health.repairNeeded()
 	switch {
 	case p.broken == nil:
+		next.repair.held = max(next.repair.held, p.log.Bounds().End)
 		p.log.Abandon()
 	case !m.isRedundant(t.Partitions[p.index]):
 		next.health.keepBelow = keepAll // the copy has come to matter again
@@ -79,18 +80,24 @@ func (m *Manager) retire(p *Partition, t *hostedTopic, now time.Time) *Partition
 	return next
 }
 
-// ownUpToRepair reports a repaired log again if it has yet to regain what it held, since the leader may
-// have proposed it for the ISR before the cut. Only the first admission can be that one. It needs applyMu.
-func (p *Partition) ownUpToRepair(state *metadata.Partition) {
-	if p.repair.held == 0 || p.broken != nil || state.LeaderEpoch != p.repair.leaderEpoch {
-		return
+// isShortAfterRepair reports whether a repaired log has yet to regain what the cluster may think that it holds.
+// The leader can have proposed it for the ISR before the cut, and it can have been elected since. Only its
+// first admission is in doubt. It needs applyMu.
+func (p *Partition) isShortAfterRepair(state metadata.Partition) bool {
+	if p.repair.held == 0 || p.broken != nil {
+		return false
 	}
-	if p.log.Bounds().End < p.repair.held {
-		p.health.notice(metadata.Short)
-	}
-	if slices.Contains(state.ISR, p.m.opts.NodeID) {
+	self := p.m.opts.NodeID
+	inSync := slices.Contains(state.ISR, self)
+	regained := p.log.Bounds().End >= p.repair.held
+	hasLeft := p.repair.admitted && !inSync
+	hasNoDeputy := state.Leader == self && !p.m.image.Load().Heeds(state, self, metadata.Short)
+	if regained || hasLeft || hasNoDeputy {
 		p.repair.held = 0
+		return false
 	}
+	p.repair.admitted = inSync
+	return true
 }
 
 // finishRepair cuts from a log that has been opened again whatever was in question.
