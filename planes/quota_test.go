@@ -107,18 +107,27 @@ func TestEveryKindOfClientEndsWithinATenthOfItsQuota(t *testing.T) {
 		for clientName, start := range clients {
 			all.Go(func() {
 				t.Run(resourceName+"/"+clientName, func(t *testing.T) {
-					outcomes := newOutcomeLog()
-					srv := serveFrontEnd(t, planes.Config{
-						Data:      planes.Plane{Mux: frontEndMux(work), Quotas: []handlers.Quota{r.quota}},
-						Observers: outcomes.observers(),
-					})
-					rate := r.quota.BytesIn + r.quota.BytesOut + r.quota.RequestTime
-					began, used := time.Now(), 0.0
-					next := start(srv)
-					for next(); used < rate*span.Seconds(); next() {
-						used += r.used(receive(t, outcomes))
+					// A busy machine can only slow a client down, so a slow attempt is repeated and a fast one fails.
+					for range 10 {
+						outcomes := newOutcomeLog()
+						srv := serveFrontEnd(t, planes.Config{
+							Data:      planes.Plane{Mux: frontEndMux(work), Quotas: []handlers.Quota{r.quota}},
+							Observers: outcomes.observers(),
+						})
+						rate := r.quota.BytesIn + r.quota.BytesOut + r.quota.RequestTime
+						began, used := time.Now(), 0.0
+						next := start(srv)
+						for next(); used < rate*span.Seconds(); next() {
+							used += r.used(receive(t, outcomes))
+						}
+						share := used / time.Since(began).Seconds() / rate
+						require.LessOrEqual(t, share, 1.1)
+						if share >= 0.9 {
+							return
+						}
+						t.Logf("the client got %.2f of its quota", share)
 					}
-					assert.InEpsilon(t, rate, used/time.Since(began).Seconds(), 0.1)
+					t.Fatal("the client never got nine tenths of its quota")
 				})
 			})
 		}

@@ -171,13 +171,19 @@ func dial(t *testing.T, addr net.Addr) *wire {
 	conn, err := net.DialTimeout(addr.Network(), addr.String(), patience)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
-	require.NoError(t, conn.SetDeadline(time.Now().Add(2*patience)))
 	if tcp, ok := conn.(*net.TCPConn); ok {
 		// Fixed sizes stop the kernel from growing the buffers to hold whatever a test sends.
 		require.NoError(t, tcp.SetReadBuffer(128<<10))
 		require.NoError(t, tcp.SetWriteBuffer(128<<10))
 	}
-	return &wire{Conn: conn, t: t}
+	w := &wire{Conn: conn, t: t}
+	w.extendDeadline()
+	return w
+}
+
+// extendDeadline is for a connection that does so much that a busy machine could outlast its first deadline.
+func (w *wire) extendDeadline() {
+	assert.NoError(w.t, w.SetDeadline(time.Now().Add(2*patience)))
 }
 
 func (w *wire) send(frames ...[]byte) {
