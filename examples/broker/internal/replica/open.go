@@ -82,6 +82,9 @@ func judge(log *commitlog.Log, saved datadir.Watermark) (_ metadata.Fault, commi
 	switch {
 	case found.EpochFell, canCompare && epoch > saved.Epoch, canCompare && epoch < saved.Epoch && !short:
 		return metadata.Damaged, 0
+	case canCompare && epoch < saved.Epoch:
+		// A loss of power can undo a cut inside the last epoch, and so bring back records that were never committed.
+		return metadata.Short, log.EndOfEpoch(epoch - 1).End
 	case found.Short || short:
 		return metadata.Short, saved.Offset
 	}

@@ -72,8 +72,10 @@ func (n *node) open() {
 	n.watermark = min(int(saved.End), len(n.log))
 	switch reached := markAt(n.log, n.watermark); {
 	case reached == saved || saved.End == 0:
-	case reached.End < saved.End && reached.Epoch <= saved.Epoch:
+	case reached.End < saved.End && reached.Epoch == saved.Epoch:
 		n.fault = max(n.fault, Short)
+	case reached.End < saved.End && reached.Epoch < saved.Epoch:
+		n.fault, n.watermark = max(n.fault, Short), int(endOfEpoch(n.log, reached.Epoch-1).End)
 	default:
 		n.fault, n.watermark = max(n.fault, Damaged), 0
 	}

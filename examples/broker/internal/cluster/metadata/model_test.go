@@ -487,6 +487,13 @@ func TestNoScheduleOfFaultsLosesTheLastWholeCopy(t *testing.T) {
 	require.LessOrEqual(t, counts.conflicts, schedules/100, "few need an operator")
 }
 
+// In this schedule a loss of power undoes a cut, in a log whose saved high watermark lies beyond it.
+func TestRecordsThatComeBackAfterACutAreNotTakenForCommitted(t *testing.T) {
+	w := newWorld(52035, new(tally))
+	w.run()
+	require.Empty(t, w.failure)
+}
+
 func TestTheModelCatchesAShortLogThatIsTrusted(t *testing.T) {
 	for seed := range uint64(3000) {
 		w := newWorld(seed, new(tally))
