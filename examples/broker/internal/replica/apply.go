@@ -196,9 +196,13 @@ func (m *Manager) update(change topicChange, elected []*Partition) []*Partition 
 			continue
 		}
 		state := t.Partitions[index]
-		isShort := p.isShortAfterRepair(state)
-		if isShort && state.Leader == m.opts.NodeID {
-			state.Leader = noLeader // the report will depose it, and until then it would deny having acknowledged records
+		fault := metadata.NoFault
+		if p.isShortAfterRepair(state) {
+			fault = metadata.Short
+			if state.Leader == m.opts.NodeID {
+				// It would tell producers that it lacks their records. Only this fault deposes even a lone leader.
+				state.Leader, fault = noLeader, metadata.Unreadable
+			}
 		}
 		if p.broken != nil {
 			p.observe(state)
@@ -206,9 +210,7 @@ func (m *Manager) update(change topicChange, elected []*Partition) []*Partition 
 			m.follow(p, state)
 			elected = append(elected, p)
 		}
-		if isShort { // only now, or a report could judge it by the old state
-			p.health.notice(metadata.Short)
-		}
+		p.health.notice(fault) // only now, or a report could judge it by the old state
 		if isNew || state.Leader == noLeader || !p.health.isWell() {
 			m.reports.add(p)
 		}

@@ -91,8 +91,8 @@ func (p *Partition) isShortAfterRepair(state metadata.Partition) bool {
 	inSync := slices.Contains(state.ISR, self)
 	regained := p.log.Bounds().End >= p.repair.held
 	hasLeft := p.repair.admitted && !inSync
-	hasNoDeputy := state.Leader == self && !p.m.image.Load().Heeds(state, self, metadata.Short)
-	if regained || hasLeft || hasNoDeputy {
+	isLastResort := state.Leader == self && len(state.ISR) == 1 && len(state.Eligible) == 0
+	if regained || hasLeft || isLastResort {
 		p.repair.held = 0
 		return false
 	}

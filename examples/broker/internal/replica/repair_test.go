@@ -72,9 +72,9 @@ func (c *repairedCluster) elect() {
 	require.EqualValues(c, 1, c.state().Leader)
 }
 
-func (c *repairedCluster) requireReportedShort() {
+func (c *repairedCluster) requireReported(fault metadata.Fault) {
 	require.Len(c, c.faults, 1)
-	require.Equal(c, metadata.Short, <-c.faults)
+	require.Equal(c, fault, <-c.faults)
 }
 
 func afterARepair(t *testing.T, check func(*repairedCluster)) {
@@ -112,7 +112,7 @@ func TestAReplicaThatIsAdmittedJustAfterARepairLeavesAgain(t *testing.T) {
 	afterARepair(t, func(c *repairedCluster) {
 		c.admit()
 		c.tellTheBroker()
-		c.requireReportedShort()
+		c.requireReported(metadata.Short)
 	})
 }
 
@@ -122,11 +122,11 @@ func TestAReplicaThatIsElectedJustAfterARepairDoesNotLead(t *testing.T) {
 			c.admit()
 			if seesItsAdmission {
 				c.tellTheBroker()
-				c.requireReportedShort() // which the controller has yet to act on
+				c.requireReported(metadata.Short) // which the controller has yet to act on
 			}
 			c.elect()
 			c.tellTheBroker()
-			c.requireReportedShort()
+			c.requireReported(metadata.Unreadable)
 			_, err := c.replica().Leading(AnyEpoch)
 			require.ErrorIs(c, err, errNotLeader)
 
@@ -136,4 +136,25 @@ func TestAReplicaThatIsElectedJustAfterARepairDoesNotLead(t *testing.T) {
 			assert.NoError(c, err, "with nobody to take its place, it serves what it has")
 		})
 	}
+}
+
+func TestARepairedReplicaWaitsForAWholeOneThatIsDown(t *testing.T) {
+	afterARepair(t, func(c *repairedCluster) {
+		c.admit()
+		c.do(metadata.Command{AlterConfigs: []metadata.ConfigChange{{
+			TopicID: [16]byte{1}, Values: map[string]*string{"min.insync.replicas": new("2")},
+		}}})
+		c.do(metadata.Command{Fence: c.brokers[:1]})
+		require.EqualValues(c, 1, c.state().Leader)
+		c.tellTheBroker()
+		_, err := c.replica().Leading(AnyEpoch)
+		require.ErrorIs(c, err, errNotLeader)
+
+		require.Len(c, c.faults, 1)
+		c.do(metadata.Command{Report: &metadata.Reports{
+			Broker: c.brokers[1], Logs: []metadata.LogReport{{TopicID: [16]byte{1}, Fault: <-c.faults}},
+		}})
+		assert.EqualValues(c, metadata.NoLeader, c.state().Leader)
+		assert.Equal(c, []int32{0}, c.state().Eligible)
+	})
 }
