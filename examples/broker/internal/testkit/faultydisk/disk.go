@@ -31,6 +31,7 @@ type Disk struct {
 	dir string
 
 	links  atomic.Int64 // counts scratch names
+	linked sync.Map     // the ids of files that are known to have a link on the platter
 	roomMu sync.Mutex   // held from finding room until it is used
 	turns  sync.Map     // a *sync.Mutex for each id, so that an earlier sync never lands after a later one
 }

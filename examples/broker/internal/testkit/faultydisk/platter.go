@@ -74,6 +74,22 @@ func (d *Disk) identifyPath(path string) (id, error) {
 	return d.identify(file)
 }
 
+// identifyEntry opens a file only once, since a log that is reopened may sync its directory once for each segment.
+func (d *Disk) identifyEntry(path string) (id, error) {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return "", err
+	}
+	if _, found := d.linked.Load(fileID(info)); found {
+		return fileID(info), nil
+	}
+	i, err := d.identifyPath(path)
+	if err == nil && !i.isDir() {
+		d.linked.Store(i, true)
+	}
+	return i, err
+}
+
 // capture returns what a sync would flush now.
 func (d *Disk) capture(file *os.File, i id) ([]byte, error) {
 	switch {
@@ -99,7 +115,7 @@ func (d *Disk) list(dir string) (listing, error) {
 		}
 		now := listing{}
 		for _, entry := range entries {
-			i, err := d.identifyPath(filepath.Join(dir, entry.Name()))
+			i, err := d.identifyEntry(filepath.Join(dir, entry.Name()))
 			if err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return nil, err
 			}
@@ -140,6 +156,7 @@ func (d *Disk) Flush() error {
 	if err != nil {
 		return err
 	}
+	d.linked.Clear()
 	entries, err := os.ReadDir(d.synced(""))
 	for _, entry := range entries {
 		if path := d.synced(id(entry.Name())); !inUse[path] {
