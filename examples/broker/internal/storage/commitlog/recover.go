@@ -53,6 +53,7 @@ func Open(dir string, config Config, cleanShutdown bool) (_ *Log, err error) {
 
 func (l *Log) loadSegments(cleanShutdown bool) (loaded []*segment, err error) {
 	later, err := l.listSegments()
+	namesSynced := false
 	for err == nil && len(later) > 0 {
 		s := later[0]
 		loaded, later = append(loaded, s), later[1:]
@@ -73,7 +74,11 @@ func (l *Log) loadSegments(cleanShutdown bool) (loaded []*segment, err error) {
 		for _, merged := range later[:next] { // compaction was stopped before it had deleted them
 			err = errors.Join(err, merged.removeFiles(segmentSuffixes...))
 		}
-		later, err = later[next:], errors.Join(err, s.seal())
+		later = later[next:]
+		if s.dirty {
+			err = errors.Join(err, s.reseal(namesSynced))
+			namesSynced = true
+		}
 		s.contents.dropIndexes()
 	}
 	return loaded, err

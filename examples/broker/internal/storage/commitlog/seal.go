@@ -29,6 +29,17 @@ func (s *segment) seal() error {
 	return s.writeSeal()
 }
 
+// reseal is seal for Open. A loss of power can cost many seals, and one sync of the directory covers every segment.
+func (s *segment) reseal(namesSynced bool) error {
+	if !namesSynced {
+		return s.seal()
+	}
+	if err := syncFile(s.path(logSuffix)); err != nil {
+		return err
+	}
+	return s.writeSeal()
+}
+
 // flush puts the batches on the disk, where they can be found.
 func (s *segment) flush() error {
 	if err := syncFile(s.path(logSuffix)); err != nil {
