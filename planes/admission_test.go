@@ -242,6 +242,6 @@ func TestShutdownClosesConnectionsHeldForTheirAddressRate(t *testing.T) {
 	excess := srv.exceedAddressRate()
 	require.NoError(t, srv.Shutdown(t.Context()))
 	require.NoError(t, excess.SetDeadline(time.Now().Add(300*time.Millisecond))) // before its own delay is up
-	_, err := io.ReadAll(excess)
+	_, err := io.ReadAll(excess.Conn)
 	assert.NotErrorIs(t, err, os.ErrDeadlineExceeded)
 }

@@ -75,7 +75,6 @@ func TestAllocationsOnTheHotPath(t *testing.T) {
 		const rounds = 1000
 		frames, replies := bytes.Repeat(tc.frame, tc.inFlight), make([]byte, tc.inFlight*tc.replyBytes)
 		mallocs := func() uint64 {
-			w.extendDeadline()
 			for range rounds {
 				_, err := w.Write(frames)
 				if err == nil {

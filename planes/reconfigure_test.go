@@ -109,7 +109,6 @@ func TestResizingBothPoolsUnderLoadLosesNothing(t *testing.T) {
 		results = append(results, inBackground(func() (err error) {
 			defer stop()
 			for last := int32(0); err == nil && running.Err() == nil; last += perRound {
-				w.extendDeadline()
 				err = load.round(w, last, perRound)
 			}
 			_ = w.Close()
@@ -139,7 +138,6 @@ func TestResizingBothPoolsUnderLoadLosesNothing(t *testing.T) {
 		require.NoError(t, receive(t, result))
 	}
 	for _, w := range quiet {
-		w.extendDeadline()
 		w.expectServed()
 		_ = w.Close()
 	}

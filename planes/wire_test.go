@@ -171,19 +171,24 @@ func dial(t *testing.T, addr net.Addr) *wire {
 	conn, err := net.DialTimeout(addr.Network(), addr.String(), patience)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
+	require.NoError(t, conn.SetDeadline(time.Now().Add(2*patience)))
 	if tcp, ok := conn.(*net.TCPConn); ok {
 		// Fixed sizes stop the kernel from growing the buffers to hold whatever a test sends.
 		require.NoError(t, tcp.SetReadBuffer(128<<10))
 		require.NoError(t, tcp.SetWriteBuffer(128<<10))
 	}
-	w := &wire{Conn: conn, t: t}
-	w.extendDeadline()
-	return w
+	return &wire{Conn: conn, t: t}
 }
 
-// extendDeadline is for a connection that does so much that a busy machine could outlast its first deadline.
-func (w *wire) extendDeadline() {
-	assert.NoError(w.t, w.SetDeadline(time.Now().Add(2*patience)))
+// Read and Write renew the deadline, so that it catches a stall and not a busy machine.
+func (w *wire) Read(data []byte) (int, error) {
+	_ = w.SetDeadline(time.Now().Add(2 * patience))
+	return w.Conn.Read(data)
+}
+
+func (w *wire) Write(data []byte) (int, error) {
+	_ = w.SetDeadline(time.Now().Add(2 * patience))
+	return w.Conn.Write(data)
 }
 
 func (w *wire) send(frames ...[]byte) {
