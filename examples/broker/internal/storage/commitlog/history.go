@@ -58,16 +58,9 @@ func (h *history) encode() []byte { return durable.Encode(h) }
 
 // restoreHistory starts from the newest usable .history file and reads the headers after it.
 func restoreHistory(segments []*segment) (history, error) {
-	var h history
-	for _, s := range slices.Backward(segments) {
-		saved, ok, err := s.savedHistory()
-		if err != nil {
-			return h, err
-		}
-		if ok {
-			h = saved
-			break
-		}
+	h, err := latestSavedHistory(segments)
+	if err != nil {
+		return h, err
 	}
 	for _, s := range segments {
 		if s.contents.size > 0 && s.contents.end > h.End {
@@ -79,16 +72,27 @@ func restoreHistory(segments []*segment) (history, error) {
 	return h, nil
 }
 
-func (s *segment) savedHistory() (h history, ok bool, err error) {
-	h, err = durable.ReadJSON[history](s.path(historySuffix))
-	if errors.Is(err, fs.ErrNotExist) {
-		return h, false, nil
+// latestSavedHistory removes each that is unfit. Left in place, it could be believed once the log has grown past it again.
+func latestSavedHistory(segments []*segment) (latest history, _ error) {
+	removed := false
+	for _, s := range slices.Backward(segments) {
+		h, err := durable.ReadJSON[history](s.path(historySuffix))
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err == nil && s.base <= h.End && h.End <= s.contents.end && h.Producers.WellFormed() {
+			latest = h
+			break
+		}
+		if _, err := s.unlink(historySuffix); err != nil {
+			return history{}, err
+		}
+		removed = true
 	}
-	if err == nil && s.base <= h.End && h.End <= s.contents.end && h.Producers.WellFormed() {
-		return h, true, nil
+	if removed {
+		return latest, durable.Sync(segments[0].dir)
 	}
-	// Left in place, it could be believed once the log has grown past it again.
-	return history{}, false, s.removeFiles(historySuffix)
+	return latest, nil
 }
 
 func (h *history) replay(s *segment) error {

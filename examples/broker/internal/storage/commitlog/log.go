@@ -45,9 +45,10 @@ type Config struct {
 // A Log is safe for concurrent use. Appends take turns, and readers never wait
 // for an append's IO. Its locks are taken in the order of their fields.
 type Log struct {
-	dir      string
-	config   Config
-	recovery Recovery
+	dir          string
+	config       Config
+	recovery     Recovery
+	sealsRemoved bool // by Open, which then syncs the directory once
 
 	segmentBytes, segmentMillis atomic.Int64
 	written                     atomic.Int64

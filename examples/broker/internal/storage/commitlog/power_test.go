@@ -165,3 +165,43 @@ func TestAFailedSyncOfTheDirectoryIsFinal(t *testing.T) {
 	require.ErrorIs(t, l.Sync(), syscall.EIO)
 	require.Zero(t, l.Synced())
 }
+
+// A dirSyncCounter is the real disk, and counts the syncs of one directory.
+type dirSyncCounter struct {
+	durable.Disk
+	dir   string
+	syncs int
+}
+
+func (c *dirSyncCounter) Sync(file *os.File) error {
+	if file.Name() == c.dir {
+		c.syncs++
+	}
+	return c.Disk.Sync(file)
+}
+
+func TestALogThatHasLostItsSealsOpensWithFewSyncsOfItsDirectory(t *testing.T) {
+	dir := filepath.Join(seeded.QuickDir(t), "topic", "topic-0")
+	l := mustOpen(t, dir, rollingAt(2000), false)
+	for range 20 {
+		_, err := l.Append(batchtest.Plain(t, 0, strings.Repeat(".", 1800)), 0)
+		require.NoError(t, err)
+	}
+	require.NoError(t, l.Close())
+	for _, suffix := range []string{sealSuffix, historySuffix} {
+		paths, err := filepath.Glob(filepath.Join(dir, "*"+suffix))
+		require.NoError(t, err)
+		require.Greater(t, len(paths), 10)
+		for _, path := range paths {
+			require.NoError(t, os.Truncate(path, 0))
+		}
+	}
+	counter := &dirSyncCounter{Disk: durable.Device, dir: dir}
+	useDevice(t, counter)
+
+	l = mustOpen(t, dir, rollingAt(2000), true)
+
+	require.EqualValues(t, 20, l.Bounds().End)
+	require.Equal(t, 3, counter.syncs, "before the new seals, after the old ones have gone, and after the histories")
+	require.NoError(t, l.Close())
+}

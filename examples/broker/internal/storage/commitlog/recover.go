@@ -14,6 +14,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/sluice/sluice/examples/broker/internal/storage/durable"
 	"github.com/sluice/sluice/protocol/records"
 )
 
@@ -31,6 +32,11 @@ func Open(dir string, config Config, cleanShutdown bool) (_ *Log, err error) {
 	}
 	if l.segments, err = l.loadSegments(cleanShutdown); err != nil {
 		return nil, err
+	}
+	if l.sealsRemoved {
+		if err := durable.Sync(l.dir); err != nil {
+			return nil, err
+		}
 	}
 	if len(l.segments) == 0 {
 		l.segments = []*segment{l.newSegment(l.checkpoint.Start)}
@@ -152,9 +158,11 @@ func (s *segment) load(trustSeal bool, gapsBelow int64) (excess int64, err error
 	found.EpochFell = found.EpochFell || epochFell
 	if !ok || sealed.size > s.contents.size {
 		// Left in place, it could come to vouch for batches that were never flushed.
-		if err := s.removeFiles(sealSuffix); err != nil {
+		removed, err := s.unlink(sealSuffix)
+		if err != nil {
 			return 0, err
 		}
+		s.log.sealsRemoved = s.log.sealsRemoved || removed
 	}
 	return info.Size() - s.contents.size, nil
 }
